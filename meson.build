@@ -1,0 +1,68 @@
+project(
+  'sbxfs',
+  'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>= 0.61',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+fs = import('fs')
+cc = meson.get_compiler('c')
+
+# Callbacks share signatures, so unused parameters are normal; so are tables with short rows.
+c_flags = [
+  '-D_GNU_SOURCE',
+  '-Wshadow',
+  '-Wformat=2',
+  '-Wstrict-prototypes',
+  '-Wmissing-prototypes',
+  '-Wvla',
+  '-Wno-unused-parameter',
+  '-Wno-missing-field-initializers',
+]
+add_project_arguments(
+  c_flags,
+  '-DFUSE_USE_VERSION=35',
+  '-DSBXFS_VERSION="@0@"'.format(meson.project_version()),
+  language: 'c',
+)
+
+root = include_directories('.')
+foreach header, package : {'uthash.h': 'uthash-dev', 'xxhash.h': 'libxxhash-dev'}
+  assert(cc.has_header(header), '@0@ is missing: install @1@'.format(header, package))
+endforeach
+
+# Each folder adds its files and libraries to these.
+common_sources = []
+guest_sources = []
+daemon_sources = []
+daemon_deps = [
+  dependency('fuse3', version: '>= 3.10'),
+  dependency('libuv'),
+  dependency('jansson'),
+  dependency('inih'),
+  dependency('threads'),
+]
+
+subdir('common')
+subdir('journal')
+subdir('providers')
+subdir('fs')
+
+daemon = declare_dependency(
+  link_with: static_library(
+    'sbxfs',
+    common_sources + daemon_sources,
+    include_directories: root,
+    dependencies: daemon_deps,
+  ),
+  include_directories: root,
+  dependencies: daemon_deps,
+)
+
+foreach part : ['tools', 'tests']
+  if fs.exists(part / 'meson.build') # SCAFFOLD
+    subdir(part)
+  endif
+endforeach

@@ -1,0 +1,5 @@
+#pragma once
+
+#include "providers/guest/guest.h"
+
+worker_fn files_worker;

@@ -1,0 +1,57 @@
+/* What the parts of the helper share. */
+#pragma once
+
+#include "common/mux.h"
+#include "common/protocol.h"
+
+extern struct guest {
+    const char *path; /* the helper's directory, absolute */
+    int dir;
+    char *workspace; /* absolute; NULL until the first setup, and no other service runs before */
+    struct buf env;  /* the sandbox's own variables, a list of NAME=VALUE */
+    struct {
+        uint64_t open_files, file_size, processes; /* 0 for none */
+    } run_limits;
+    uint64_t inherited_open_files; /* the soft limit, before the supervisor raised its own */
+} guest;
+
+/* Runs in the supervisor, so it must not block. Accepts or closes the channel before it returns. */
+typedef void service_fn(struct channel *channel, struct reader *args);
+
+/*
+ * Runs in a process of its own, with SIGPIPE ignored and of the supervisor's descriptors only
+ * guest.dir, and may block. `fd` is a socket that carries the channel's bytes, and ends with it.
+ */
+typedef int worker_fn(int fd, struct reader *args, struct buf *result, struct error *err);
+
+/* Closes the channel if `args` was short, and says so. */
+bool refuse_bad_args(struct channel *channel, const struct reader *args);
+
+/* services.c */
+void serve_channel(struct channel *channel, const char *name, struct reader *args);
+
+/* setup.c */
+service_fn setup_service;
+void load_environment(void);
+
+/* bridge.c */
+service_fn dial_service;
+void serve_in_worker(struct channel *channel, struct reader *args, worker_fn *work);
+
+/* session.c: takes a connection that the supervisor has accepted. */
+void connection_start(int socket);
+
+/* The helper's commands. Each has its arguments, from the directory on, and gives 0 or -1. */
+typedef int command_fn(char **args, struct error *err);
+command_fn serve_command, relay_command, stop_command, erase_command;
+
+/* supervisor.c */
+int open_guest_dir(const char *path, struct error *err);
+int guest_socket(bool listens);
+_Noreturn void supervise(int listener);
+
+/*
+ * relay.c: a socket to the supervisor of `path`, which is started if there is none. Send it one
+ * byte, and it greets.
+ */
+int reach_supervisor(const char *path, struct error *err);

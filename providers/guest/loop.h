@@ -1,0 +1,43 @@
+/* The supervisor's event loop. One event is handled at a time, so a callback may free anything. */
+#pragma once
+
+#include "common/error.h"
+
+#include <sys/epoll.h>
+#include <sys/resource.h>
+
+struct watch {
+    int fd;
+    void (*ready)(struct watch *watch, uint32_t events);
+    uint32_t events;
+};
+
+/* Level-triggered EPOLLIN and EPOLLOUT. With none, hang-ups are not reported either. */
+void watch_set(struct watch *watch, uint32_t events);
+/* Stops watching and closes the descriptor, if there is one. */
+void watch_close(struct watch *watch);
+
+struct timer {
+    void (*fire)(struct timer *timer); /* NULL while it is stopped */
+    uint64_t due;
+    struct timer *prev, *next;
+};
+
+void timer_start(struct timer *timer, uint64_t ms, void (*fire)(struct timer *));
+void timer_stop(struct timer *timer);
+
+/* The loop reaps every child and orphan, and tells of those that are watched. */
+struct child {
+    pid_t pid; /* 0 once it is reaped */
+    void (*ended)(struct child *child, int status, const struct rusage *usage);
+    struct child *prev, *next;
+};
+
+void child_watch(struct child *child);
+void child_unwatch(struct child *child);
+
+/* fork, with default signal handling in the child and no descriptor above 2 but those in `keep`. */
+pid_t fork_clean(const int *keep, size_t count);
+
+int loop_init(void (*on_terminate)(void), struct error *err);
+_Noreturn void loop_run(void);

@@ -1,0 +1,132 @@
+/* The process that outlives every stream: its directory, its socket, its start and its end. */
+#include "common/file.h"
+#include "common/text.h"
+#include "providers/guest/guest.h"
+#include "providers/guest/loop.h"
+#include "providers/guest/runs/runs.h"
+
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+enum {
+    ACCEPT_PAUSE_MS = 100
+};
+
+static struct watch listening;
+
+int open_guest_dir(const char *path, struct error *err)
+{
+    struct stat st;
+    if (make_dirs(AT_FDCWD, path, 0700) < 0 || !(guest.path = realpath(path, NULL)) ||
+        (guest.dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
+        fstat(guest.dir, &st) < 0)
+        return error_errno(err, "cannot use %s for the helper's files", path);
+    /* Whoever owns it could put a socket there and be sent every command. */
+    if (st.st_uid != geteuid() && st.st_uid != 0)
+        return error_set(err, EACCES, "%s belongs to another user", path);
+    return 0;
+}
+
+/* From inside the directory, since a socket's whole path may have only 107 bytes. */
+int guest_socket(bool listens)
+{
+    static const struct sockaddr_un address = { AF_UNIX, GUEST_SOCKET };
+    const struct sockaddr *name = (const struct sockaddr *)&address;
+    cleanup_close int back = open(".", O_PATH | O_CLOEXEC);
+    cleanup_close int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || fchdir(guest.dir) < 0)
+        return -1;
+    if (listens)
+        unlink(GUEST_SOCKET);
+    bool ok = listens ? bind(fd, name, sizeof address) == 0 && chmod(GUEST_SOCKET, 0600) == 0 &&
+                            listen(fd, SOMAXCONN) == 0
+                      : connect(fd, name, sizeof address) == 0;
+    int cause = errno;
+    if (fchdir(back) < 0 && chdir("/") < 0)
+        return -1;
+    errno = cause;
+    return ok ? steal_fd(&fd) : -1;
+}
+
+static void resume_accepting(struct timer *timer)
+{
+    watch_set(&listening, EPOLLIN);
+}
+
+static void on_connection(struct watch *watch, uint32_t events)
+{
+    static struct timer pause;
+    int fd = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
+    if (fd >= 0) {
+        connection_start(fd);
+    } else if (errno != EAGAIN) { /* out of descriptors or memory: do not spin */
+        watch_set(watch, 0);
+        timer_start(&pause, ACCEPT_PAUSE_MS, resume_accepting);
+    }
+}
+
+static void leave(void)
+{
+    _exit(0);
+}
+
+static void on_terminate(void)
+{
+    watch_close(&listening);
+    runs_shut_down(leave);
+}
+
+static void raise_file_limit(void)
+{
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) < 0)
+        return;
+    guest.inherited_open_files = files.rlim_cur;
+    files.rlim_cur = files.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &files);
+}
+
+/* A record lock, because it names its holder to `stop` and no child inherits it. */
+static int take_lock(struct error *err)
+{
+    int fd = openat(guest.dir, GUEST_LOCK, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0 || fcntl(fd, F_SETLK, &(struct flock){ .l_type = F_WRLCK }) < 0)
+        return error_errno(err, "cannot lock %s/" GUEST_LOCK, guest.path);
+    return 0;
+}
+
+static int prepare(int listener, struct error *err)
+{
+    if (take_lock(err) < 0 || loop_init(on_terminate, err) < 0)
+        return -1;
+    listening = (struct watch){ listener < 0 ? guest_socket(true) : listener, on_connection, 0 };
+    if (listening.fd < 0 || set_nonblocking(listening.fd) < 0)
+        return error_errno(err, "cannot listen on %s/" GUEST_SOCKET, guest.path);
+    fcntl(listening.fd, F_SETFD, FD_CLOEXEC);
+    watch_set(&listening, EPOLLIN);
+    raise_file_limit();
+    load_environment();
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
+        return error_errno(err, "cannot become a subreaper, so no kill could be confirmed");
+    return runs_init(err);
+}
+
+void supervise(int listener)
+{
+    struct error err;
+    if (prepare(listener, &err) == 0)
+        loop_run();
+    fprintf(stderr, "sbxfs-guest: %s\n", err.text);
+    _exit(1);
+}
+
+int serve_command(char **args, struct error *err)
+{
+    uint64_t listener = 0;
+    if ((args[1] && parse_count(args[1], &listener, err) < 0) || open_guest_dir(args[0], err) < 0)
+        return -1;
+    supervise(args[1] ? (int)listener : -1);
+}

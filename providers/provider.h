@@ -1,0 +1,48 @@
+/* A provider is a driver with its settings: one directory at the top of the mount. */
+#pragma once
+
+#include "providers/driver.h"
+
+struct provider {
+    char *name;
+    const struct driver *driver;
+    struct options settings; /* the driver's `settings` keys of its section */
+    struct options defaults; /* the sandbox options of its section */
+    void *data;              /* the driver's */
+
+    /* The rest is the core's. */
+    struct sandbox *sandboxes; /* by name */
+    struct error trouble;      /* why it cannot be used or reached now */
+    struct error last_error;
+    bool is_open, has_listed;
+    struct job *listing;
+    uint64_t listed_at, listing_began;
+    struct op *listers;
+    struct timer relist;
+    struct provider *prev, *next;
+};
+
+extern struct provider *providers;
+
+/* How long a call waits for a broken link: -o timeout. */
+extern uint64_t link_timeout_ms;
+
+struct provider *provider_add(const char *name, const struct driver *driver);
+struct provider *provider_find(const char *name);
+/* Opens every driver and takes up the sandboxes on record. */
+void providers_start(void);
+void providers_stop(void);
+
+/* Finishes `op` once the listing is fresh, or is known not to be had. */
+void provider_refresh(struct provider *provider, struct op *op);
+/* "ready", "unreachable", "refused" or "unusable". */
+const char *provider_state(const struct provider *provider);
+
+/*
+ * For drivers, from `list` or an event stream: the provider has this sandbox. Gives it, made if it
+ * is new, for sandbox_observe and its facts; or NULL if there is nothing to tell the core, because
+ * a verb is under way on it or the report is older than what the core knows.
+ */
+struct sandbox *provider_saw(struct provider *provider, const char *native_name, const char *id);
+/* For drivers: something has changed there, so list again now. */
+void provider_changed(struct provider *provider);
