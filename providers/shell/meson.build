@@ -1,0 +1,1 @@
+daemon_sources += files('child.c', 'child-stream.c', 'process.c')
