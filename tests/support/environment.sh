@@ -1,0 +1,11 @@
+# Sourced, with SOURCE and BUILD set, before the warden starts a case or a benchmark.
+# shellcheck shell=sh
+
+export SOURCE BUILD
+export SHARED="$SOURCE/../shared"
+export PATH="$BUILD/tools:$BUILD/tests:$SOURCE/tests/programs:$PATH:/usr/sbin:/sbin"
+export LC_ALL=C.UTF-8
+
+# Nothing of the user's own may point a test at a real mount, account or server.
+unset SBXFS_MOUNT DOCKER_HOST DOCKER_CONTEXT CONTAINER_HOST KUBECONFIG SSH_AUTH_SOCK \
+    BL_API_KEY BL_WORKSPACE http_proxy https_proxy all_proxy HTTP_PROXY HTTPS_PROXY ALL_PROXY
