@@ -1,0 +1,31 @@
+/* What subcommands share. Each takes its own name as argv[0], and gives the exit status. */
+#pragma once
+
+#include "common/error.h"
+
+#include <getopt.h>
+
+enum {
+    EXIT_USAGE = 2,
+    EXIT_TIMED_OUT = 124,
+    EXIT_NO_STATUS = 125, /* where every lower number may be a run's own */
+};
+
+int mount_command(int argc, char **argv);
+int unmount_command(int argc, char **argv);
+int ctl_command(int argc, char **argv);
+
+/*
+ * getopt_long that answers --help, and exits on a wrong option. `letters` start with ":", or with
+ * "+:" to stop at the first operand. `names` may be NULL.
+ */
+int next_option(int argc, char **argv, const char *letters, const struct option *names);
+/* Exits, with the message and the subcommand's usage. */
+_Noreturn void usage_error(const char *format, ...) printf_like(1, 2);
+/* Exits unless between `least` and `most` operands follow the options. */
+void expect_operands(int argc, int least, int most);
+
+/* A line on standard error. */
+void say(const char *format, ...) printf_like(1, 2);
+/* Says the sentence, and gives the subcommand's status for failure. */
+int fail(const struct error *err);

@@ -1,0 +1,37 @@
+/* The mounted files, as every subcommand but `mount` uses them. */
+#pragma once
+
+#include "common/buf.h"
+#include "tools/sbxfs/mount_table.h"
+
+#include <jansson.h>
+
+/* A place in a mount, whether or not anything is there yet. */
+struct place {
+    struct mount mount;
+    char path[PATH_MAX];  /* absolute */
+    const char *in_mount; /* the end of `path`, such as PROVIDER/NAME */
+};
+
+/* `name` is a path that leads into a mount, or else is relative to mount_find's. */
+int find_place(const char *name, struct place *place, struct error *err);
+/* The same, for PROVIDER/NAME of a provider that exists. */
+int find_sandbox_place(const char *name, struct place *sandbox, struct error *err);
+/* The same, for a sandbox that exists. */
+int find_sandbox(const char *name, struct place *sandbox, struct error *err);
+
+/*
+ * After a call on DIR/FILE has failed and set errno: the sentence in DIR/error if the daemon wrote
+ * one for that kind of failure, and otherwise the path and errno's. Gives -1.
+ */
+int explain_failure(const char *dir, const char *file, struct error *err);
+
+/* Each works on DIR/FILE. */
+int open_in(const char *dir, const char *file, int flags, struct error *err);
+/* The contents without the final newline, or NULL. */
+char *read_value(const char *dir, const char *file, struct error *err);
+json_t *read_json(const char *dir, const char *file, struct error *err);
+int write_value(const char *dir, const char *file, struct span value, struct error *err);
+/* Gives a control file one command. `result` may be NULL. */
+int control(const char *dir, const char *file, const char *command, struct buf *result,
+            struct error *err);
