@@ -52,14 +52,14 @@ test_relay_delays() {
 
 test_relay_stalls_and_cuts() {
     mkfifo input
-    relay --stall stall --cut cut cat <input >output &
+    relay --stall stall --cut down cat <input >output &
     exec 3>input
     : >stall
     echo one >&3
     refute test -s output
     rm stall
     wait_for output one
-    : >cut
+    : >down
     assert_status 255 wait $!
-    assert_fails 'the link is down' relay --cut cut true
+    assert_fails 'the link is down' relay --cut down true
 }

@@ -1,6 +1,6 @@
 # Assertions, waiting and runs, for the mount tests and the conformance suite; lib.sh describes
 # them. Needs SCRATCH. Names that start with _ are private, since POSIX has no local variables.
-# shellcheck shell=sh disable=SC2034
+# shellcheck disable=SC2034
 
 FAILED=$SCRATCH/failed
 

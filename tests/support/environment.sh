@@ -1,9 +1,9 @@
 # Sourced, with SOURCE and BUILD set, before the warden starts a case or a benchmark.
-# shellcheck shell=sh
 
 export SOURCE BUILD
 export SHARED="$SOURCE/../shared"
 export PATH="$BUILD/tools:$BUILD/tests:$SOURCE/tests/programs:$PATH:/usr/sbin:/sbin"
+PATH=$PATH:${XDG_CACHE_HOME:-$HOME/.cache}/sbxfs/conda/bin
 export LC_ALL=C.UTF-8
 
 # Nothing of the user's own may point a test at a real mount, account or server.

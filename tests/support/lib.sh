@@ -53,7 +53,7 @@
 #   need PROGRAM...              and need_root: skip without them
 #   need_shared PATH             skips, in CI too, without $SHARED/PATH
 #   check_guest                  before mounting: use the helper built with sanitizers, if any
-# shellcheck shell=sh disable=SC2034
+# shellcheck disable=SC2034
 
 set -eu
 . "$SOURCE/tests/support/assert.sh"
