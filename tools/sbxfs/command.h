@@ -13,6 +13,10 @@ enum {
 
 int mount_command(int argc, char **argv);
 int unmount_command(int argc, char **argv);
+int ls_command(int argc, char **argv);
+int run_command(int argc, char **argv);
+int shell_command(int argc, char **argv);
+int wait_command(int argc, char **argv);
 int ctl_command(int argc, char **argv);
 
 /*

@@ -6,6 +6,15 @@
 #include <stdio.h>
 #include <strings.h>
 
+#define RUN_OPTIONS                                                                                \
+    "      --rm                create the sandbox, then destroy it; one that exists is left\n"     \
+    "  -o, --option KEY=VALUE  for the sandbox that --rm creates, such as image=debian:12\n"       \
+    "  -e, --env NAME[=VALUE]  set a variable, or pass one of yours\n"                             \
+    "  -w, --cwd DIR           start there, and not in the workspace\n"                            \
+    "      --timeout TIME      kill it after that long\n"
+#define RUN_STATUSES                                                                               \
+    "\nExits with 124 if it timed out, and 125 if it failed or was lost, or sbxfs failed.\n"
+
 static const struct command {
     const char *name, *usage, *summary, *details;
     int (*run)(int argc, char **argv);
@@ -22,6 +31,18 @@ static const struct command {
     { "unmount", "[--force] [MNT]", "unmount, and wait for the daemon to exit; runs go on",
       "      --force  cut off whatever still uses the mount, and wait for no pending write\n",
       unmount_command },
+    { "ls", "[--json]", "list every sandbox; fails if a provider cannot be asked",
+      "      --json  print an array of each sandbox's info\n", ls_command },
+    { "run", "[--rm] [-i] [-t] [-e NAME[=VALUE]] [--timeout TIME] SANDBOX -- ARG...",
+      "run a command in a sandbox, and exit with its status",
+      RUN_OPTIONS "  -i, --interactive       give it standard input\n"
+                  "  -t, --tty               give it a terminal\n" RUN_STATUSES,
+      run_command, .exits_as_run = true },
+    { "shell", "[--rm] [-e NAME[=VALUE]] SANDBOX", "open an interactive shell in a sandbox",
+      RUN_OPTIONS RUN_STATUSES, shell_command, .exits_as_run = true },
+    { "wait", "RUN", "wait for a run to end, and exit with its status",
+      "RUN is PROVIDER/NAME/runs/ID, or PROVIDER/NAME for its last run, or a path.\n" RUN_STATUSES,
+      wait_command, .exits_as_run = true },
     { "ctl", "FILE [TEXT...]", "write a command to a control file, and print its result",
       "  sbxfs ctl ctl/create local/demo memory=1G\n"
       "  sbxfs ctl local/demo/ctl/run 'make test'\n",

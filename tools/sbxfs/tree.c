@@ -155,6 +155,11 @@ json_t *read_json(const char *dir, const char *file, struct error *err)
     return json;
 }
 
+const char *text_at(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key)) ?: "";
+}
+
 int write_value(const char *dir, const char *file, struct span value, struct error *err)
 {
     cleanup_close int fd = open_in(dir, file, O_WRONLY | O_TRUNC, err);
@@ -171,14 +176,17 @@ int control(const char *dir, const char *file, const char *command, struct buf *
     if (fd < 0)
         return -1;
     cleanup_free char *line = xasprintf("%s\n", command);
-    if (write_all(fd, span_of(line)) == 0)
+    struct span rest = span_of(line);
+    for (ssize_t wrote; rest.len && (wrote = write(fd, rest.data, rest.len)) >= 0;)
+        rest = span_after(rest, (size_t)wrote);
+    if (rest.len == 0)
         return result && read_all(fd, VALUE_LIMIT, result) < 0 ? explain_failure(dir, file, err)
                                                                : 0;
 
     /* This descriptor has our own sentence, whoever else fails meanwhile. */
     int code = errno;
     cleanup_buf struct buf sentence = { 0 };
-    if (read_all(fd, VALUE_LIMIT, &sentence) == 0 && sentence.len > 1)
+    if (code != EINTR && read_all(fd, VALUE_LIMIT, &sentence) == 0 && sentence.len > 1)
         return error_set(err, code, "%s", buf_string(&sentence));
     errno = code;
     return explain_failure(dir, file, err);

@@ -31,7 +31,9 @@ int open_in(const char *dir, const char *file, int flags, struct error *err);
 /* The contents without the final newline, or NULL. */
 char *read_value(const char *dir, const char *file, struct error *err);
 json_t *read_json(const char *dir, const char *file, struct error *err);
+/* The string under `key`, or "". */
+const char *text_at(const json_t *object, const char *key);
 int write_value(const char *dir, const char *file, struct span value, struct error *err);
-/* Gives a control file one command. `result` may be NULL. */
+/* Gives a control file one command. `result` may be NULL. After EINTR the command goes on. */
 int control(const char *dir, const char *file, const char *command, struct buf *result,
             struct error *err);

@@ -1,0 +1,242 @@
+/* Stays with a run: a thread for each of its streams, while the first forwards signals. */
+#include "common/file.h"
+#include "tools/sbxfs/command.h"
+#include "tools/sbxfs/run.h"
+#include "tools/sbxfs/terminal.h"
+#include "tools/sbxfs/tree.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+
+enum {
+    CHUNK = 128 * KIB,
+    UNREAD_GRACE_MS = 1000,
+};
+
+enum direction {
+    INPUT = STDIN_FILENO,
+    OUTPUT = STDOUT_FILENO,
+    ERRORS = STDERR_FILENO,
+    DIRECTIONS,
+};
+
+struct pump {
+    const char *file;
+    enum direction ours;
+    int theirs;
+    struct error failure;
+};
+
+/* Static, since a pump that waits for input outlives attend_run. */
+static struct pump pumps[DIRECTIONS] = {
+    { "stdin", INPUT },
+    { "follow", OUTPUT },
+    { "follow-stderr", ERRORS },
+};
+static char run_dir[PATH_MAX];
+
+/* A byte each: a signal's number, or PUMP_ENDED and a direction. */
+static int news[2] = { -1, -1 };
+static volatile sig_atomic_t first_signal;
+enum {
+    PUMP_ENDED = 128
+};
+
+static const int forwarded[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM };
+
+static void tell(int what)
+{
+    int saved = errno;
+    write_all(news[1], (struct span){ &(char){ (char)what }, 1 });
+    errno = saved;
+}
+
+static void on_signal(int signal)
+{
+    first_signal = first_signal ? first_signal : signal;
+    tell(signal);
+}
+
+void signals_catch(void)
+{
+    if (pipe2(news, O_CLOEXEC | O_NONBLOCK) < 0)
+        exit(fail(ERROR(errno, "cannot make a pipe: %s", strerror(errno))));
+    struct sigaction before, interrupts = { .sa_handler = on_signal };
+    for_each_row (number, forwarded)
+        if (sigaction(*number, NULL, &before) == 0 && before.sa_handler != SIG_IGN) /* nohup */
+            sigaction(*number, &interrupts, NULL);
+    signal(SIGPIPE, SIG_IGN);
+}
+
+int signal_caught(void)
+{
+    return first_signal;
+}
+
+/* Our standard streams may be shared with a program that has made them non-blocking. */
+static bool worth_retrying(int fd, short event)
+{
+    return errno == EINTR ||
+           (errno == EAGAIN && poll(&(struct pollfd){ .fd = fd, .events = event }, 1, -1) > 0);
+}
+
+/* Gives -1 at end of file, or else the descriptor that failed. */
+static int copy(int from, int to)
+{
+    char chunk[CHUNK];
+    for (ssize_t got; (got = read(from, chunk, sizeof chunk)) != 0;) {
+        if (got < 0 && !worth_retrying(from, POLLIN))
+            return from;
+        for (ssize_t done = 0, wrote; done < got; done += MAX(wrote, 0))
+            if ((wrote = write(to, chunk + done, (size_t)(got - done))) < 0 &&
+                !worth_retrying(to, POLLOUT))
+                return to;
+    }
+    return -1;
+}
+
+static void *pump_main(void *context)
+{
+    static const char *const cannot[] = { "read standard input", "write standard output",
+                                          "write standard error" };
+    struct pump *pump = context;
+    int ours = (int)pump->ours;
+    int failed = ours == INPUT ? copy(ours, pump->theirs) : copy(pump->theirs, ours);
+    if (failed == ours)
+        error_format_errno(&pump->failure, "cannot %s", cannot[ours]);
+    else if (failed >= 0)
+        explain_failure(run_dir, pump->file, &pump->failure);
+    else if (ours == INPUT)
+        control(run_dir, "ctl/eof", "", NULL, &pump->failure);
+    tell(PUMP_ENDED + ours);
+    return NULL;
+}
+
+static int start_pumps(enum direction first, struct error *err)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    sigdelset(&all, SIGTTIN); /* job control goes on working */
+    sigdelset(&all, SIGTTOU);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int code = 0;
+    for (struct pump *pump = &pumps[first]; pump < pumps + DIRECTIONS && !code; pump++) {
+        pthread_t thread;
+        if ((code = pthread_create(&thread, NULL, pump_main, pump)) == 0)
+            pthread_detach(thread);
+    }
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return code ? error_set(err, code, "cannot start a thread: %s", strerror(code)) : 0;
+}
+
+static bool has_ended(void)
+{
+    struct error err;
+    cleanup_free char *exit = read_value(run_dir, "exit", &err);
+    return exit ? *exit : err.code == ENOENT;
+}
+
+/* The run may end at any moment, and then nothing more needs to reach it. */
+static int deliver(const char *verb, const char *command, struct error *err)
+{
+    while (control(run_dir, verb, command, NULL, err) < 0 && !has_ended())
+        if (err->code != EINTR)
+            return -1;
+        else if (streq(verb, "ctl/signal"))
+            break; /* it is on its way, and to give it again would send two */
+    return 0;
+}
+
+static int forward_signal(int signal, const struct run_request *request, struct error *err)
+{
+    char command[32];
+    if (signal == SIGCONT && request->is_interactive)
+        terminal_make_raw();
+    if (signal == SIGWINCH || signal == SIGCONT) {
+        struct winsize size = terminal_size();
+        snprintf(command, sizeof command, "%u %u", size.ws_row, size.ws_col);
+        deliver("ctl/resize", command, err); /* a stale size is no reason to leave */
+        return 0;
+    }
+    /* An interactive shell ignores SIGTERM. */
+    snprintf(command, sizeof command, "%d",
+             request->is_shell && signal == SIGTERM ? SIGHUP : signal);
+    return deliver("ctl/signal", command, err) < 0 ? error_prefix(err, "cannot signal the run") : 0;
+}
+
+/* Nobody reads its output any more, as in `| head`: the run ends as it would here. */
+static int end_unread(int wait_fd, struct error *err)
+{
+    if (deliver("ctl/signal", "PIPE", err) < 0)
+        return -1;
+    poll(&(struct pollfd){ .fd = wait_fd, .events = POLLIN }, 1, UNREAD_GRACE_MS);
+    return has_ended() ? 0 : deliver("ctl/kill", "term", err);
+}
+
+static int pump_ended(const struct pump *pump, int wait_fd, struct error *err)
+{
+    int code = pump->failure.code;
+    if (code == 0 || (pump->ours == INPUT && (code == EPIPE || has_ended())))
+        return 0;
+    if (code == EPIPE)
+        return end_unread(wait_fd, err);
+    *err = pump->failure;
+    return -1;
+}
+
+static int serve_until_end(const struct run_request *request, int wait_fd, struct error *err)
+{
+    for (int outputs = 2; outputs > 0;) {
+        unsigned char what;
+        poll(&(struct pollfd){ .fd = news[0], .events = POLLIN }, 1, -1);
+        if (read(news[0], &what, 1) != 1)
+            continue;
+        outputs -= what > PUMP_ENDED + INPUT;
+        if ((what < PUMP_ENDED ? forward_signal(what, request, err)
+                               : pump_ended(&pumps[what - PUMP_ENDED], wait_fd, err)) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* The files are opened first, so that they outlast a sandbox that someone destroys. */
+static int start(enum direction first, struct error *err)
+{
+    for (struct pump *pump = &pumps[first]; pump < pumps + DIRECTIONS; pump++) {
+        pump->theirs = open_in(run_dir, pump->file, pump->ours == INPUT ? O_WRONLY : O_RDONLY, err);
+        if (pump->theirs < 0)
+            return -1;
+    }
+    if (control(run_dir, "ctl/start", "start", NULL, err) == 0)
+        return 0;
+    if (err->code == EINTR) /* which stops the wait, and not the start */
+        return deliver("ctl/kill", "kill", err) < 0 ? -1 : error_set(err, EINTR, "interrupted");
+    return -1;
+}
+
+int attend_run(const char *dir, const struct run_request *request)
+{
+    struct error err;
+    snprintf(run_dir, sizeof run_dir, "%s", dir);
+    enum direction first = request->is_interactive ? INPUT : OUTPUT;
+    cleanup_close int wait_fd = open_in(dir, "wait", O_RDONLY, &err);
+    if (wait_fd < 0 || start(first, &err) < 0)
+        return err.code == EINTR ? 128 + first_signal : fail(&err);
+
+    if (request->has_terminal) {
+        signal(SIGWINCH, tell);
+        signal(SIGCONT, tell);
+        if (request->is_interactive)
+            terminal_make_raw();
+    }
+    bool saw_end = start_pumps(first, &err) == 0 && serve_until_end(request, wait_fd, &err) == 0;
+    terminal_restore();
+    if (saw_end)
+        return await_status(dir, wait_fd);
+    say("%s", err.text);
+    if (!has_ended())
+        say("the run goes on as %s", dir);
+    return EXIT_NO_STATUS;
+}

@@ -1,0 +1,256 @@
+/* sbxfs run and sbxfs shell: from the arguments to a run that is ready to start. */
+#include "tools/sbxfs/run.h"
+
+#include "common/file.h"
+#include "tools/sbxfs/command.h"
+#include "tools/sbxfs/terminal.h"
+#include "tools/sbxfs/tree.h"
+
+#include <stdio.h>
+
+struct invocation {
+    const char *sandbox;
+    bool removes;
+    struct buf sandbox_options; /* quoted words, each after a space */
+    struct run_request run;
+};
+
+static void invocation_free(struct invocation *call)
+{
+    buf_free(&call->sandbox_options);
+    buf_free(&call->run.argv);
+    buf_free(&call->run.options);
+    words_free(&call->run.env);
+}
+
+static void add_line(struct buf *lines, const char *key, size_t key_len, const char *value)
+{
+    buf_printf(lines, "%.*s=", (int)key_len, key);
+    buf_quote(lines, value);
+    buf_putc(lines, '\n');
+}
+
+static void add_option(struct run_request *run, const char *key, const char *value)
+{
+    if (strchr(value, '\n'))
+        usage_error("%s cannot hold a newline", key);
+    add_line(&run->options, key, strlen(key), value);
+}
+
+static void add_inherited(struct run_request *run, const char *name)
+{
+    const char *value = getenv(name);
+    cleanup_free char *entry = value ? xasprintf("%s=%s", name, value) : NULL;
+    if (entry)
+        words_add(&run->env, entry);
+}
+
+/* Takes a value out of the process list. */
+static void hide_value(char *assignment)
+{
+    char *value = strchr(assignment, '=');
+    if (value)
+        memset(value + 1, 0, strlen(value + 1));
+}
+
+static void add_env(struct run_request *run, char *word)
+{
+    size_t name_len = strcspn(word, "=");
+    if (name_len == 0 || strcspn(word, " \t\n#;") < name_len)
+        usage_error("-e takes NAME=VALUE, or the NAME of a variable of yours");
+    if (word[name_len])
+        words_add(&run->env, word);
+    else if (getenv(word))
+        add_inherited(run, word);
+    else
+        usage_error("-e %s: you have no such variable", word);
+    hide_value(word);
+}
+
+static void add_sandbox_option(struct invocation *call, char *word)
+{
+    if (strchr(word, '\n'))
+        usage_error("-o cannot hold a newline");
+    buf_putc(&call->sandbox_options, ' ');
+    buf_quote(&call->sandbox_options, word);
+    if (strncasecmp(word, "env.", 4) == 0)
+        hide_value(word);
+}
+
+static void read_options(int argc, char **argv, struct invocation *call)
+{
+    static const struct option names[] = {
+        { "rm", no_argument, NULL, 'r' },
+        { "option", required_argument, NULL, 'o' },
+        { "interactive", no_argument, NULL, 'i' },
+        { "tty", no_argument, NULL, 't' },
+        { "env", required_argument, NULL, 'e' },
+        { "cwd", required_argument, NULL, 'w' },
+        { "timeout", required_argument, NULL, 'T' },
+        { 0 },
+    };
+    for (int option; (option = next_option(argc, argv, "+:o:ite:w:", names)) != -1;) {
+        call->removes |= option == 'r';
+        call->run.is_interactive |= option == 'i';
+        call->run.has_terminal |= option == 't';
+        if (option == 'o')
+            add_sandbox_option(call, optarg);
+        else if (option == 'e')
+            add_env(&call->run, optarg);
+        else if (option == 'w' || option == 'T')
+            add_option(&call->run, option == 'w' ? "cwd" : "timeout", optarg);
+    }
+}
+
+/* Options may stand on either side of SANDBOX. What is left, from optind on, is the command. */
+static void read_arguments(int argc, char **argv, struct invocation *call)
+{
+    read_options(argc, argv, call);
+    if (optind == argc)
+        usage_error("name a sandbox, such as local/demo");
+    call->sandbox = argv[optind];
+    int taken = optind;
+    optind = 0;
+    read_options(argc - taken, argv + taken, call);
+    optind += taken;
+    if (call->sandbox_options.len && !call->removes)
+        usage_error("-o is for the sandbox that --rm creates");
+}
+
+static void add_argument(struct run_request *run, const char *word)
+{
+    buf_add(&run->argv, word, strlen(word) + 1);
+}
+
+static bool names_variable(const struct words *env, const char *prefix)
+{
+    for (size_t i = 0; i < env->count; i++)
+        if (after_prefix(env->word[i], prefix))
+            return true;
+    return false;
+}
+
+static void add_streams(struct run_request *run)
+{
+    if (run->is_interactive)
+        add_option(run, "stdin", "pipe");
+    if (!run->has_terminal)
+        return;
+    struct winsize size = terminal_size();
+    buf_printf(&run->options, "tty=%ux%u\n", size.ws_row, size.ws_col);
+    if (!names_variable(&run->env, "TERM="))
+        add_inherited(run, "TERM");
+}
+
+/* Lines where they will do; only entries that end in NUL can hold a newline. */
+static void format_env(const struct words *env, struct buf *out)
+{
+    bool needs_nul = false;
+    for (size_t i = 0; i < env->count; i++)
+        needs_nul |= strchr(env->word[i], '\n') != NULL;
+    for (size_t i = 0; i < env->count; i++) {
+        const char *entry = env->word[i];
+        size_t name_len = strcspn(entry, "=");
+        if (needs_nul)
+            buf_add(out, entry, strlen(entry) + 1);
+        else
+            add_line(out, entry, name_len, entry + name_len + 1);
+    }
+}
+
+static int fill_in(const char *dir, const struct run_request *run, struct error *err)
+{
+    cleanup_buf struct buf env = { 0 };
+    format_env(&run->env, &env);
+    const struct {
+        const char *name;
+        const struct buf *text;
+    } files[] = { { "argv", &run->argv }, { "env", &env }, { "options", &run->options } };
+    for_each_row (file, files)
+        if (file->text->len && write_value(dir, file->name, buf_span(file->text), err) < 0)
+            return -1;
+    return 0;
+}
+
+static int run_in(const char *sandbox, const struct run_request *run)
+{
+    struct error err;
+    cleanup_free char *name = xasprintf("runs/run-%08x", (unsigned)random_id());
+    cleanup_free char *dir = xasprintf("%s/%s", sandbox, name);
+    if (mkdir(dir, 0777) < 0 && explain_failure(sandbox, name, &err) < 0)
+        return fail(&err);
+    int status = fill_in(dir, run, &err) < 0 ? fail(&err) : attend_run(dir, run);
+
+    if (status >= EXIT_NO_STATUS) {
+        cleanup_free char *state = read_value(dir, "status", &err);
+        if (state && streq(state, "new"))
+            rmdir(dir);
+    }
+    return status;
+}
+
+/* Whether we may have made it, so that it is ours to destroy. `err` says if it cannot be used. */
+static bool create(const struct place *sandbox, struct buf *options, struct error *err)
+{
+    *err = (struct error){ 0 };
+    if (access(sandbox->path, F_OK) < 0) {
+        cleanup_buf struct buf command = { 0 };
+        buf_quote(&command, sandbox->in_mount);
+        buf_add_span(&command, buf_span(options));
+        if (control(sandbox->mount.path, "ctl/create", buf_string(&command), NULL, err) == 0)
+            return true;
+        if (err->code != EEXIST)
+            return err->code != EINVAL && access(sandbox->path, F_OK) == 0;
+    }
+    if (options->len) {
+        error_format(err, EEXIST, "%s exists already, so -o cannot apply: choose another name",
+                     sandbox->in_mount);
+        return false;
+    }
+    *err = (struct error){ 0 };
+    say("%s exists already, so --rm will leave it", sandbox->in_mount);
+    return false;
+}
+
+static int carry_out(struct invocation *call)
+{
+    struct error err = { 0 };
+    struct place sandbox;
+    if ((call->removes ? find_sandbox_place : find_sandbox)(call->sandbox, &sandbox, &err) < 0)
+        return fail(&err);
+    add_streams(&call->run);
+    signals_catch();
+
+    bool is_ours = call->removes && create(&sandbox, &call->sandbox_options, &err);
+    int status = signal_caught()             ? 128 + signal_caught()
+                 : call->removes && err.code ? fail(&err)
+                                             : run_in(sandbox.path, &call->run);
+    if (is_ours && control(sandbox.path, "ctl/destroy", "destroy", NULL, &err) < 0 &&
+        err.code != ENOENT && error_prefix(&err, "%s may still exist", sandbox.in_mount) < 0)
+        return fail(&err);
+    return status;
+}
+
+int run_command(int argc, char **argv)
+{
+    __attribute__((cleanup(invocation_free))) struct invocation call = { 0 };
+    read_arguments(argc, argv, &call);
+    if (optind == argc)
+        usage_error("give a command to run in %s", call.sandbox);
+    while (optind < argc)
+        add_argument(&call.run, argv[optind++]);
+    return carry_out(&call);
+}
+
+int shell_command(int argc, char **argv)
+{
+    __attribute__((cleanup(invocation_free))) struct invocation call = {
+        .run = { .is_shell = true, .is_interactive = true, .has_terminal = isatty(STDIN_FILENO) },
+    };
+    read_arguments(argc, argv, &call);
+    expect_operands(argc, 0, 0);
+    add_argument(&call.run, "/bin/sh");
+    add_argument(&call.run, "-c");
+    add_argument(&call.run, "exec \"$(command -v \"${SHELL:-bash}\" || echo /bin/sh)\"");
+    return carry_out(&call);
+}
