@@ -131,10 +131,10 @@ static const struct saying {
     void (*act)(struct bootstrap *self, const char *text);
     int code; /* of a failure */
 } sayings[] = {
-    { "hello", on_hello },          { "terminal", on_terminal },   { "probe", on_probe },
-    { "machine", on_machine },      { "send", on_send },           { "fact", on_fact },
-    { "relaying", on_relaying },    { "finished", on_finished },   { "gone", NULL, ENODEV },
-    { "stopped", NULL, EHOSTDOWN }, { "failed", NULL, EREMOTEIO },
+    { "hello", on_hello },          { "terminal", on_terminal }, { "probe", on_probe },
+    { "machine", on_machine },      { "send", on_send },         { "fact", on_fact },
+    { "relaying", on_relaying },    { "finished", on_finished }, { "gone", NULL, ENODEV },
+    { "stopped", NULL, EHOSTDOWN }, { "invalid", NULL, EINVAL }, { "failed", NULL, EREMOTEIO },
 };
 
 /* What follows `word` and a space, or NULL. */

@@ -23,9 +23,9 @@ struct bootstrap_spec {
      *   install_helper        makes $dir, puts the helper in it if need be, and sets $helper
      *   relay [COMMAND]       becomes "$helper" relay "$dir"; success is its greeting
      *   finish                success, with no stream
-     *   fail KIND SENTENCE    KIND is gone (ENODEV), stopped (EHOSTDOWN) or failed (EREMOTEIO).
-     *                         What the last tool printed is added. It first calls undo, a
-     *                         function that the script may define
+     *   fail KIND SENTENCE    KIND is gone (ENODEV), stopped (EHOSTDOWN), invalid (EINVAL) or
+     *                         failed (EREMOTEIO). What the last tool printed is added. It first
+     *                         calls undo, a function that the script may define
      *   say fact KEY VALUE    a line for bootstrap_fact
      * So a stop is: install_helper; "$helper" stop "$dir" || fail failed 'cannot stop'; finish
      */

@@ -30,6 +30,14 @@ make_raw() {
     say probe "$probe"
 }
 
+resolve() {
+    case $1 in
+    /* | '') resolved=$1 ;;
+    \~ | \~/*) resolved=$HOME${1#?} ;;
+    *) resolved=${PWD%/}/$1 ;;
+    esac
+}
+
 make_dir() {
     (umask 077 && mkdir -p "$dir") || fail failed "cannot make $dir for the helper"
     [ -O "$dir" ] && return
@@ -95,8 +103,5 @@ relay() {
 exec 2>&1
 say hello
 [ -t 0 ] && make_raw
-case $dir in
-/* | '') ;;
-\~ | \~/*) dir=$HOME${dir#?} ;;
-*) dir=${PWD%/}/$dir ;;
-esac
+resolve "$dir"
+dir=$resolved
