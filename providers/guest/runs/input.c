@@ -1,0 +1,130 @@
+/* A run's standard input. Each piece waits, unanswered, until the run has taken it. */
+#include "providers/guest/runs/run.h"
+
+#include <termios.h>
+#include <utlist.h>
+
+struct parcel {
+    struct run *run;
+    struct channel *sender;
+    struct buf bytes;
+    struct parcel *prev, *next;
+};
+
+static void parcel_free(struct parcel *parcel)
+{
+    DL_DELETE(parcel->run->parcels, parcel);
+    buf_free(&parcel->bytes);
+    free(parcel);
+}
+
+static void answer(struct parcel *parcel, const struct error *err)
+{
+    channel_close(parcel->sender, err, NO_BYTES);
+    parcel_free(parcel);
+}
+
+void input_close(struct run *run)
+{
+    struct parcel *parcel, *next;
+    DL_FOREACH_SAFE (run->parcels, parcel, next)
+        answer(parcel, ERROR(EPIPE, "run %s has closed its standard input", run->spec.id));
+    watch_close(&run->input);
+    run->is_input_ended = true;
+}
+
+static void deliver(struct run *run)
+{
+    if (run->input.fd < 0)
+        return;
+    struct parcel *parcel, *next;
+    DL_FOREACH_SAFE (run->parcels, parcel, next) {
+        struct span bytes = buf_span(&parcel->bytes);
+        ssize_t wrote = write(run->input.fd, bytes.data, bytes.len);
+        if (wrote < 0 && errno != EAGAIN) {
+            input_close(run);
+            return;
+        }
+        buf_drop(&parcel->bytes, (size_t)MAX(wrote, 0));
+        if (parcel->bytes.len)
+            break;
+        answer(parcel, NULL);
+    }
+    watch_set(&run->input, run->parcels ? EPOLLOUT : 0);
+    if (!run->parcels && run->is_input_ended)
+        watch_close(&run->input);
+}
+
+static void on_room(struct watch *watch, uint32_t events)
+{
+    deliver(container_of(watch, struct run, input));
+}
+
+void input_open(struct run *run, int fd)
+{
+    run->input = (struct watch){ .fd = fd, .ready = on_room };
+    deliver(run);
+}
+
+/* As with an interrupted write to a pipe, the rest is not delivered. */
+static void on_sender_closed(struct channel *channel, const struct error *err, struct span result)
+{
+    parcel_free(channel->owner);
+}
+
+static bool takes_input(const struct run *run)
+{
+    return (run->spec.flags & RUN_STDIN_PIPE) || run_has_terminal(run);
+}
+
+static int check_input(const struct run *run, struct error *err)
+{
+    if (!takes_input(run))
+        return error_set(err, EINVAL, "run %s reads /dev/null: start it with stdin=pipe",
+                         run->spec.id);
+    if (run->is_input_ended)
+        return error_set(err, EPIPE, "the standard input of run %s is closed", run->spec.id);
+    return 0;
+}
+
+void input_add(struct run *run, struct channel *channel, struct span bytes)
+{
+    static const struct channel_ops ops = { .closed = on_sender_closed };
+    struct error err;
+    if (check_input(run, &err) < 0) {
+        channel_close(channel, &err, NO_BYTES);
+        return;
+    }
+    struct parcel *parcel = NEW(struct parcel);
+    parcel->run = run;
+    parcel->sender = channel;
+    buf_add_span(&parcel->bytes, bytes);
+    DL_APPEND(run->parcels, parcel);
+    channel_accept(channel, &ops, parcel);
+    if (bytes.len)
+        run->is_mid_line = !strchr("\r\n", bytes.data[bytes.len - 1]);
+    deliver(run);
+}
+
+/* A terminal has no end, only Ctrl-D; in the middle of a line, the first one just sends the line.
+ */
+static void type_eof(struct run *run, struct channel *channel)
+{
+    struct termios modes = { .c_cc[VEOF] = '\4' };
+    tcgetattr(run->input.fd, &modes);
+    const char keys[] = { (char)modes.c_cc[VEOF], (char)modes.c_cc[VEOF] };
+    bool needs_two = run->is_mid_line && (modes.c_lflag & ICANON);
+    input_add(run, channel, (struct span){ keys, needs_two ? 2 : 1 });
+    run->is_mid_line = false;
+}
+
+void input_end(struct run *run, struct channel *channel)
+{
+    if (run_has_terminal(run)) {
+        type_eof(run, channel);
+        return;
+    }
+    run->is_input_ended = true;
+    deliver(run);
+    channel_close(channel, NULL, NO_BYTES);
+}

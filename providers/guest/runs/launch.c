@@ -1,0 +1,210 @@
+#include "providers/guest/runs/launch.h"
+
+#include "common/file.h"
+#include "common/text.h"
+#include "providers/guest/guest.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+
+char *launch_directory(const char *cwd)
+{
+    if (*cwd == '/')
+        return xstrdup(cwd);
+    return xasprintf("%s%s%s", guest.workspace, *cwd ? "/" : "", cwd);
+}
+
+/* The last value that a list of NAME=VALUE gives after `prefix`, or else `otherwise`. */
+static const char *find_value(struct span list, const char *prefix, const char *otherwise)
+{
+    for (const char *entry; (entry = list_next(&list));)
+        if (after_prefix(entry, prefix))
+            otherwise = after_prefix(entry, prefix);
+    return otherwise;
+}
+
+static const char *base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+/* Scripts are written for /bin/sh, which fish, csh and nologin cannot stand in for. */
+static bool is_usable_shell(const char *path)
+{
+    static const char *const names[] = { "bash", "dash", "ash", "sh", "busybox" };
+    for_each_row (name, names)
+        if (streq(base_name(path), *name))
+            return !strchr(path, '/') || access(path, X_OK) == 0;
+    return false;
+}
+
+static const char *choose_shell(struct span env)
+{
+    const char *sandboxes = find_value(buf_span(&guest.env), "SHELL=", getenv("SHELL"));
+    const char *const choices[] = { find_value(env, "SHELL=", sandboxes), "/bin/bash",
+                                    "/usr/bin/bash", "/usr/local/bin/bash" };
+    for_each_row (choice, choices)
+        if (*choice && is_usable_shell(*choice))
+            return *choice;
+    return "/bin/sh";
+}
+
+void launch_add_shell(struct buf *argv, struct span env, bool is_login)
+{
+    const char *shell = choose_shell(env);
+    list_add(argv, shell);
+    if (streq(base_name(shell), "busybox"))
+        list_add(argv, "sh");
+    if (is_login)
+        list_add(argv, "-l");
+}
+
+/* The helper is known by its directory, which its successors have too. */
+char *run_mark(const char *id)
+{
+    struct stat st = { 0 };
+    fstat(guest.dir, &st);
+    return xasprintf("%s@%jx.%jx", id, (uintmax_t)st.st_dev, (uintmax_t)st.st_ino);
+}
+
+char *marked_run(pid_t pid)
+{
+    cleanup_free char *path = xasprintf("/proc/%d/environ", pid);
+    cleanup_free char *ours = run_mark("");
+    cleanup_buf struct buf env = { 0 };
+    read_file(AT_FDCWD, path, 4 * MIB, &env);
+    const char *mark = find_value(buf_span(&env), RUN_VARIABLE "=", "");
+    const char *helper = strchr(mark, '@');
+    return helper && streq(helper, ours) ? xstrndup(mark, (size_t)(helper - mark)) : NULL;
+}
+
+static int take_stdio(const struct launch *launch, struct error *err)
+{
+    if (setsid() < 0)
+        return error_errno(err, "cannot start a session");
+    for (int fd = 0; fd <= STDERR_FILENO; fd++) {
+        int given = launch->stdio[fd];
+        if (dup2(given >= 0 ? given : open("/dev/null", O_RDWR | O_CLOEXEC), fd) < 0)
+            return error_errno(err, "cannot open /dev/null");
+    }
+    if (launch->has_terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0)
+        return error_errno(err, "cannot take the terminal");
+    return 0;
+}
+
+static void put_variables(struct span list)
+{
+    for (const char *entry; (entry = list_next(&list));)
+        if (strchr(entry, '='))
+            putenv((char *)entry);
+}
+
+static void take_environment(const struct launch *launch)
+{
+    cleanup_free char *mark = run_mark(launch->run);
+    if (launch->inherited.len)
+        clearenv();
+    put_variables(launch->inherited.len ? launch->inherited : buf_span(&guest.env));
+    unsetenv(CGROUP_VARIABLE);
+    cleanup_free char *directory = getcwd(NULL, 0);
+    setenv("PWD", directory ? directory : launch->directory, true);
+    const char *terminal = getenv("TERM");
+    if (launch->has_terminal && (!terminal || streq(terminal, "dumb")))
+        setenv("TERM", "xterm", true);
+    put_variables(launch->env);
+    setenv(RUN_VARIABLE, mark, true);
+}
+
+static int take_limits(struct error *err)
+{
+    const struct {
+        int resource;
+        uint64_t most;
+        const char *what;
+    } limits[] = {
+        { RLIMIT_NOFILE, guest.run_limits.open_files, "open files" },
+        { RLIMIT_FSIZE, guest.run_limits.file_size, "the size of files" },
+        { RLIMIT_NPROC, guest.run_limits.processes, "processes" },
+    };
+    struct rlimit limit;
+    if (guest.inherited_open_files && getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = guest.inherited_open_files;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+    for_each_row (row, limits) {
+        if (!row->most)
+            continue;
+        bool is_known = getrlimit(row->resource, &limit) == 0;
+        limit.rlim_cur = limit.rlim_max = is_known ? MIN(row->most, limit.rlim_max) : row->most;
+        if (setrlimit(row->resource, &limit) < 0)
+            return error_errno(err, "cannot limit %s", row->what);
+    }
+    return 0;
+}
+
+static int join_cgroups(struct error *err)
+{
+    const char *given = getenv(CGROUP_VARIABLE);
+    if (!given)
+        return 0;
+    cleanup_free char *path = xasprintf("%s/join", given);
+    cleanup_dir DIR *groups = open_dir(AT_FDCWD, path);
+    if (!groups)
+        return error_errno(err, "cannot enter the sandbox's limits: %s", path);
+    for (struct dirent *group; (group = next_entry(groups));) {
+        cleanup_close int fd = openat(dirfd(groups), group->d_name, O_WRONLY | O_CLOEXEC);
+        if (fd < 0 || write_all(fd, span_of("0")) < 0)
+            return error_errno(err, "cannot enter the sandbox's limits: %s", group->d_name);
+    }
+    return 0;
+}
+
+/* When memory runs out the kernel should take a run, and leave the helper to tell of it. */
+static void volunteer_for_oom(void)
+{
+    cleanup_close int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    if (score >= 0)
+        write_all(score, span_of("1000"));
+}
+
+static int explain_exec(const char *program, struct error *err)
+{
+    int cause = errno;
+    if (cause == ENOENT && !strchr(program, '/'))
+        return error_set(err, cause, "cannot run '%s': there is no such program in PATH", program);
+    if (cause == ENOENT && access(program, F_OK) == 0)
+        return error_set(err, cause, "cannot run '%s': its interpreter is missing", program);
+    if (cause == ENOEXEC)
+        return error_set(err, cause, "cannot run '%s': it is no program, and has no #! line",
+                         program);
+    errno = cause;
+    return error_errno(err, "cannot run '%s'", program);
+}
+
+int launch_become(const struct launch *launch, struct error *err)
+{
+    if (launch->is_doomed)
+        kill(getpid(), SIGKILL);
+    cleanup_words struct words argv = { 0 };
+    struct span list = launch->argv;
+    for (const char *word; (word = list_next(&list));)
+        words_add(&argv, word);
+    if (!argv.count || !*argv.word[0])
+        return error_set(err, EINVAL, "argv names no program");
+    if (join_cgroups(err) < 0 || take_stdio(launch, err) < 0)
+        return -1;
+    if (chdir(launch->directory) < 0)
+        return error_errno(err, "cannot enter the directory %s", launch->directory);
+    take_environment(launch);
+    volunteer_for_oom();
+    if (take_limits(err) < 0)
+        return -1;
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    execvp(argv.word[0], argv.word);
+    return explain_exec(argv.word[0], err);
+}

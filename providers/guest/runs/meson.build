@@ -1,0 +1,17 @@
+guest_sources += files(
+  'family.c',
+  'feed.c',
+  'input.c',
+  'keep.c',
+  'keeper.c',
+  'kill.c',
+  'launch.c',
+  'memory.c',
+  'roster.c',
+  'run.c',
+  'shell.c',
+  'solo.c',
+  'spool.c',
+  'streams.c',
+  'verbs.c',
+)

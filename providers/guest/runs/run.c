@@ -1,0 +1,243 @@
+#include "providers/guest/runs/run.h"
+
+#include "common/file.h"
+#include "common/text.h"
+#include "providers/guest/guest.h"
+#include "providers/guest/runs/shell.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+#include <utlist.h>
+
+/* Linux takes 128 KiB in one argument, and with a small stack no more in all of them. */
+#define INLINE_SCRIPT_MAX (64 * KIB)
+
+struct run *live_runs;
+
+static void answer_starter(struct run *run, const struct error *err)
+{
+    if (run->starter)
+        channel_close(steal(&run->starter), err, NO_BYTES);
+}
+
+static void on_starter_closed(struct channel *channel, const struct error *err, struct span result)
+{
+    struct run *run = channel->owner;
+    run->starter = NULL;
+}
+
+int run_script(struct run *run, struct buf *script, struct error *err)
+{
+    struct span text = run->spec.command;
+    if (memchr(text.data, '\0', text.len))
+        return error_set(err, EINVAL, "the script has a NUL byte in it; arguments go in argv");
+    if (text.len <= INLINE_SCRIPT_MAX) {
+        buf_add_span(script, text);
+        return 0;
+    }
+    run->script_path = xasprintf("%s/" GUEST_RUNS "/" SCRIPT_PREFIX "%s", guest.path, run->spec.id);
+    cleanup_close int fd = open_in_runs(run->script_path, O_WRONLY | O_TRUNC);
+    if (fd < 0 || write_all(fd, text) < 0)
+        return error_errno(err, "cannot store the script in %s", guest.path);
+    buf_puts(script, ". ");
+    buf_quote(script, run->script_path);
+    return 0;
+}
+
+static int dispatch(struct run *run, struct error *err)
+{
+    if (spool_begin(run->entry->spool, &run->spec) < 0)
+        return error_errno(err, "cannot record the run in %s", guest.path);
+    if (run->spec.flags & RUN_DOOMED) {
+        run->kill_signal = SIGKILL;
+        run->kill_outcome = OUTCOME_KILLED;
+    } else if (*run->spec.shell && !(run->spec.flags & RUN_INHERIT)) {
+        return shell_submit(run, err);
+    }
+    return solo_start(run, err);
+}
+
+void run_begin(struct entry *entry, struct span request, struct channel *starter)
+{
+    static const struct channel_ops ops = { .closed = on_starter_closed };
+    struct run *run = entry->run = NEW(struct run);
+    *run = (struct run){
+        .entry = entry,
+        .starter = starter,
+        .stdio = { -1, -1, -1 },
+        .output = { { .pipe.fd = -1, .run = run }, { .pipe.fd = -1, .run = run } },
+        .input.fd = -1,
+    };
+    buf_add_span(&run->request, request);
+    get_run_spec(&(struct reader){ .rest = buf_span(&run->request) }, &run->spec);
+    DL_APPEND(live_runs, run);
+    channel_accept(starter, &ops, run);
+
+    struct error err;
+    if (dispatch(run, &err) < 0) {
+        run_not_started(run, &err);
+        run_gone(run);
+    }
+}
+
+static void send_kill(struct run *run, int number)
+{
+    if (!run->runner || run->kill_signal == number || run->kill_signal == SIGKILL)
+        return;
+    run->kill_signal = number;
+    run->runner->kill(run);
+}
+
+static void on_grace_over(struct timer *timer)
+{
+    send_kill(container_of(timer, struct run, grace), SIGKILL);
+}
+
+void run_kill(struct run *run, enum outcome outcome, const char *reason, uint64_t grace_ms)
+{
+    if (!run->kill_outcome) {
+        run->kill_outcome = outcome;
+        set_string(&run->kill_reason, reason);
+    }
+    if (grace_ms && (!run->grace.fire || monotonic_ms() + grace_ms < run->grace.due))
+        timer_start(&run->grace, grace_ms, on_grace_over);
+    send_kill(run, grace_ms ? SIGTERM : SIGKILL);
+}
+
+void run_fail(struct run *run, const char *format, ...)
+{
+    struct error why;
+    va_list args;
+    va_start(args, format);
+    error_vformat(&why, EIO, format, args);
+    va_end(args);
+    if (!run->failure)
+        run->failure = xstrdup(why.text);
+    run_kill(run, OUTCOME_FAILED, NULL, 0);
+}
+
+static void on_timeout(struct timer *timer)
+{
+    struct run *run = container_of(timer, struct run, timeout);
+    cleanup_free char *why =
+        xasprintf("it reached its timeout of %.10g s", (double)run->spec.timeout_ms / 1000);
+    run_kill(run, OUTCOME_TIMED_OUT, why, 0);
+}
+
+void run_queued(struct run *run)
+{
+    answer_starter(run, NULL);
+}
+
+void run_started(struct run *run, pid_t pid)
+{
+    run->pid = pid;
+    spool_started(run->entry->spool, pid);
+    answer_starter(run, NULL);
+    streams_listen(run);
+    if (run->spec.timeout_ms)
+        timer_start(&run->timeout, MIN(run->spec.timeout_ms, INT64_MAX), on_timeout);
+}
+
+void run_not_started(struct run *run, const struct error *err)
+{
+    if (!run->failure)
+        run->failure = xstrdup(err->text);
+    answer_starter(run, err);
+}
+
+/* SIGKILL cannot be caught, so a process that ended in any other way had ended first. */
+static bool died_of_kill(const struct run *run)
+{
+    const struct demise *demise = &run->demise;
+    bool was_sigkill = WIFSIGNALED(demise->status) && WTERMSIG(demise->status) == SIGKILL;
+    return run->kill_signal && (was_sigkill || demise->was_asked);
+}
+
+static struct run_end describe_exit(const struct run *run)
+{
+    const struct demise *demise = &run->demise;
+    int number = WIFSIGNALED(demise->status) ? WTERMSIG(demise->status) : 0;
+    struct run_end end = {
+        .outcome = OUTCOME_EXITED,
+        .exit = (uint8_t)(number ? 128 + number : WEXITSTATUS(demise->status)),
+        .signal = (uint8_t)number,
+        .user_us = demise->user_us,
+        .system_us = demise->system_us,
+        .peak_bytes = demise->peak_bytes,
+        .processes_left = demise->processes_left,
+    };
+    if (died_of_kill(run)) {
+        end.outcome = run->kill_outcome;
+        end.reason = run->kill_reason;
+    } else if (end.exit) {
+        end.reason = blame_memory(run->oom_kills, end.exit == 128 + SIGKILL);
+    }
+    return end;
+}
+
+static void write_end(struct run *run)
+{
+    struct run_end end = { .outcome = OUTCOME_LOST, .reason = run->loss };
+    if (run->has_exited)
+        end = describe_exit(run);
+    if (run->failure) {
+        end.outcome = OUTCOME_FAILED;
+        end.reason = run->failure;
+    }
+    end.time = realtime_ns();
+    spool_end(run->entry->spool, &end);
+    run->has_end = true;
+}
+
+/* The end of a run that was killed is not told until the kill is confirmed, in run_gone. */
+void run_exited(struct run *run, const struct demise *demise)
+{
+    run->has_exited = true;
+    run->demise = *demise;
+    timer_stop(&run->timeout);
+    streams_drain(run);
+    if (!run->failure && !died_of_kill(run))
+        write_end(run);
+}
+
+void run_lost(struct run *run, const char *why)
+{
+    const char *memory = blame_memory(run->oom_kills, false);
+    timer_stop(&run->timeout);
+    if (!run->loss)
+        run->loss = xasprintf("%s%s%s", why, memory ? "; " : "", memory ? memory : "");
+}
+
+static void run_free(struct run *run)
+{
+    /* A script that stays behind costs only its space, and the next supervisor removes it. */
+    if (run->script_path)
+        unlink(run->script_path);
+    timer_stop(&run->timeout);
+    timer_stop(&run->grace);
+    buf_free(&run->request);
+    free(run->script_path);
+    free(run->kill_reason);
+    free(run->failure);
+    free(run->loss);
+    free(run);
+}
+
+void run_gone(struct run *run)
+{
+    bool had_end = run->has_end;
+    run->runner = NULL;
+    streams_drain(run);
+    streams_close(run);
+    input_close(run);
+    run->demise.processes_left = 0;
+    if (!had_end)
+        write_end(run);
+    answer_starter(run, NULL);
+    spool_done(run->entry->spool, had_end ? run->failure : NULL);
+    run->entry->run = NULL;
+    DL_DELETE(live_runs, run);
+    run_free(run);
+    kills_review();
+}

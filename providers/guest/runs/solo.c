@@ -1,0 +1,124 @@
+/* A run with a keeper to itself: any that is not in a persistent shell. */
+#include "providers/guest/runs/family.h"
+#include "providers/guest/runs/run.h"
+#include "providers/guest/runs/shell.h"
+
+#include <signal.h>
+
+static void on_started(void *run, pid_t pid)
+{
+    run_started(run, pid);
+}
+
+static void on_failed(void *run, const struct error *err)
+{
+    run_not_started(run, err);
+}
+
+static void on_exited(void *run, const struct demise *demise)
+{
+    run_exited(run, demise);
+}
+
+static void on_lost(void *run, const char *why)
+{
+    run_lost(run, why);
+}
+
+static void on_gone(void *run)
+{
+    run_gone(run);
+}
+
+static void solo_kill(struct run *run)
+{
+    keeper_kill(run->keeper, run->kill_signal);
+}
+
+static bool is_in_group(void *group, const struct process *process, const struct process *elder)
+{
+    return process->group == *(pid_t *)group;
+}
+
+/* Whom Ctrl-C would reach; or, when the first process has ended, all that it left behind. */
+static bool solo_signal(struct run *run, int number)
+{
+    struct family family = { .root = keeper_pid(run->keeper) };
+    if (run->has_exited || !family.root)
+        return family_signal(&family, number) > 0;
+    pid_t foreground = run_has_terminal(run) ? tcgetpgrp(run->output[STDOUT].pipe.fd) : 0;
+    pid_t group = foreground > 1 ? foreground : run->pid;
+    family.includes = is_in_group;
+    family.context = &group;
+    return kill(-group, number) == 0 || family_signal(&family, number) > 0 ||
+           kill(run->pid, number) == 0;
+}
+
+static int build_argv(struct run *run, struct buf *argv, struct error *err)
+{
+    const struct run_spec *spec = &run->spec;
+    if (spec->flags & RUN_LOGIN) {
+        launch_add_shell(argv, spec->env, true);
+        list_add(argv, "-c");
+    }
+    if (spec->flags & RUN_ARGV) {
+        if (spec->flags & RUN_LOGIN) {
+            list_add(argv, "exec \"$@\"");
+            list_add(argv, "sh");
+        }
+        buf_add_span(argv, spec->command);
+        if (argv->len && argv->data[argv->len - 1])
+            buf_putc(argv, '\0');
+        return 0;
+    }
+    if (!(spec->flags & RUN_LOGIN)) {
+        list_add(argv, "/bin/sh");
+        list_add(argv, "-c");
+    }
+    if (spec->command.len && strchr("-+", spec->command.data[0]))
+        buf_putc(argv, ' '); /* or it would be taken for an option */
+    if (run_script(run, argv, err) < 0)
+        return -1;
+    buf_putc(argv, '\0');
+    return 0;
+}
+
+static int describe(struct run *run, struct launch *launch, struct buf *argv, struct error *err)
+{
+    const char *directory = NULL;
+    if ((run->spec.flags & RUN_INHERIT) &&
+        shell_bequest(run->spec.shell, &directory, &launch->inherited, err) < 0)
+        return -1;
+    if (directory && !*run->spec.cwd)
+        launch->directory = directory;
+    if (build_argv(run, argv, err) < 0 || streams_open(run, err) < 0)
+        return -1;
+    launch->argv = buf_span(argv);
+    memcpy(launch->stdio, run->stdio, sizeof launch->stdio);
+    return 0;
+}
+
+int solo_start(struct run *run, struct error *err)
+{
+    static const struct keeper_ops ops = { on_started, on_failed, on_exited, on_lost, on_gone };
+    static const struct runner runner = { solo_kill, solo_signal };
+    cleanup_buf struct buf argv = { 0 };
+    cleanup_free char *directory = launch_directory(run->spec.cwd);
+    struct launch launch = {
+        .directory = directory,
+        .env = run->spec.env,
+        .run = run->spec.id,
+        .stdio = { -1, -1, -1 },
+        .has_terminal = run_has_terminal(run),
+        .is_doomed = run->kill_signal != 0,
+    };
+    if (!launch.is_doomed && describe(run, &launch, &argv, err) < 0)
+        return -1;
+    run->oom_kills = count_oom_kills();
+    run->keeper = keeper_start(&launch, &ops, run, err);
+    if (!run->keeper)
+        return -1;
+    run->runner = &runner;
+    streams_hand_over(run);
+    return 0;
+}

@@ -1,0 +1,285 @@
+#include "providers/guest/runs/spool.h"
+
+#include "common/file.h"
+#include "common/hash.h"
+#include "providers/guest/guest.h"
+
+enum {
+    RETRY_MS = 1000,
+    /* A finished file is made read-only, so that the next supervisor need not read through it. */
+    SEALED_MODE = 0400,
+    DONE_BODY = sizeof(struct stream_totals),
+};
+
+struct hashes {
+    XXH3_state_t *of[STREAMS];
+};
+
+int open_in_runs(const char *path, int flags)
+{
+    flags |= O_CREAT | O_CLOEXEC | O_NOFOLLOW;
+    int fd = openat(guest.dir, path, flags, 0600);
+    if (fd < 0 && errno == ENOENT && make_dirs(guest.dir, GUEST_RUNS, 0700) == 0)
+        fd = openat(guest.dir, path, flags, 0600);
+    return fd;
+}
+
+struct spool *spool_new(const char *path)
+{
+    struct spool *spool = NEW(struct spool);
+    spool->path = xstrdup(path);
+    spool->fd = -1;
+    for (int stream = 0; stream < STREAMS; stream++)
+        spool->totals.hash[stream] = XXH3_64bits("", 0);
+    return spool;
+}
+
+void spool_rest(struct spool *spool)
+{
+    if (!spool->is_done || spool->feeds)
+        return;
+    close_at(&spool->fd);
+    if (spool->is_removed) {
+        buf_free(&spool->unstored);
+        free(spool->path);
+        free(spool);
+    }
+}
+
+/* A write that fails leaves part of a record behind, for the next one to cover. */
+static int store(struct spool *spool, struct span records)
+{
+    if (spool->fd < 0)
+        spool->fd = open_in_runs(spool->path, O_RDWR);
+    if (spool->fd < 0 || pwrite_all(spool->fd, records, spool->stored) < 0)
+        return -1;
+    spool->stored += records.len;
+    if (spool->is_done)
+        fchmod(spool->fd, SEALED_MODE);
+    return 0;
+}
+
+static void on_retry(struct timer *timer);
+
+static int store_backlog(struct spool *spool)
+{
+    if (store(spool, buf_span(&spool->unstored)) < 0) {
+        timer_start(&spool->retry, RETRY_MS, on_retry);
+        return -1;
+    }
+    timer_stop(&spool->retry);
+    buf_free(&spool->unstored);
+    return 0;
+}
+
+static void on_retry(struct timer *timer)
+{
+    struct spool *spool = container_of(timer, struct spool, retry);
+    if (spool->is_done)
+        close_at(&spool->fd); /* a reader may have opened it, and only for reading */
+    store_backlog(spool);
+    spool_rest(spool);
+}
+
+static int append(struct spool *spool, struct span record)
+{
+    int result = 0;
+    if (spool->unstored.len || store(spool, record) < 0) {
+        buf_add_span(&spool->unstored, record);
+        result = store_backlog(spool);
+    }
+    int cause = errno;
+    feeds_offer(spool, record);
+    errno = cause;
+    return result;
+}
+
+static int append_message(struct spool *spool, struct buf *record)
+{
+    message_end(record, 0);
+    return append(spool, buf_span(record));
+}
+
+int spool_begin(struct spool *spool, const struct run_spec *spec)
+{
+    cleanup_buf struct buf names = { 0 };
+    cleanup_buf struct buf record = { 0 };
+    struct run_spec public = *spec;
+    for (const char *entry; (entry = list_next(&public.env));) {
+        buf_add(&names, entry, strcspn(entry, "="));
+        buf_putc(&names, '\0');
+    }
+    public.env = buf_span(&names);
+    message_begin(&record, SPOOL_BEGIN);
+    put_run_spec(&record, &public);
+    return append_message(spool, &record);
+}
+
+int spool_started(struct spool *spool, pid_t pid)
+{
+    cleanup_buf struct buf record = { 0 };
+    message_begin(&record, SPOOL_STARTED);
+    put_u64(&record, (uint64_t)realtime_ns());
+    put_u32(&record, (uint32_t)pid);
+    return append_message(spool, &record);
+}
+
+static XXH3_state_t *hash_state(struct spool *spool, int stream)
+{
+    if (!spool->hashes)
+        spool->hashes = NEW(struct hashes);
+    XXH3_state_t **state = &spool->hashes->of[stream];
+    if (!*state && XXH3_64bits_reset(*state = XXH3_createState()) != XXH_OK)
+        abort();
+    return *state;
+}
+
+int spool_output(struct spool *spool, int stream, char *record, size_t len)
+{
+    static struct buf header;
+    XXH3_state_t *state = hash_state(spool, stream);
+    XXH3_64bits_update(state, record + OUTPUT_HEADER, len);
+    spool->totals.hash[stream] = XXH3_64bits_digest(state);
+
+    buf_clear(&header);
+    put_u32(&header, (uint32_t)(OUTPUT_HEADER - MESSAGE_HEADER + len));
+    put_u8(&header, SPOOL_OUTPUT);
+    put_u8(&header, (uint8_t)stream);
+    put_u64(&header, spool->totals.size[stream]);
+    put_u64(&header, spool->totals.hash[stream]);
+    memcpy(record, header.data, OUTPUT_HEADER);
+    spool->totals.size[stream] += len;
+    return append(spool, (struct span){ record, OUTPUT_HEADER + len });
+}
+
+int spool_end(struct spool *spool, const struct run_end *end)
+{
+    cleanup_buf struct buf record = { 0 };
+    message_begin(&record, SPOOL_END);
+    put_run_end(&record, end);
+    put_stream_totals(&record, &spool->totals);
+    return append_message(spool, &record);
+}
+
+int spool_done(struct spool *spool, const char *loss)
+{
+    for (int stream = 0; spool->hashes && stream < STREAMS; stream++)
+        XXH3_freeState(spool->hashes->of[stream]);
+    free(steal(&spool->hashes));
+
+    cleanup_buf struct buf record = { 0 };
+    message_begin(&record, SPOOL_DONE);
+    put_stream_totals(&record, &spool->totals);
+    if (loss)
+        put_string(&record, loss);
+    spool->is_done = true;
+    int result = append_message(spool, &record);
+    spool_rest(spool);
+    return result;
+}
+
+static int open_to_read(struct spool *spool)
+{
+    if (spool->fd < 0)
+        spool->fd = openat(guest.dir, spool->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    return spool->fd;
+}
+
+ssize_t spool_read(struct spool *spool, char *into, size_t len, uint64_t at)
+{
+    if (at >= spool->stored) {
+        struct span rest = span_after(buf_span(&spool->unstored), at - spool->stored);
+        memcpy(into, rest.data, MIN(len, rest.len));
+        return (ssize_t)MIN(len, rest.len);
+    }
+    if (open_to_read(spool) < 0)
+        return -1;
+    ssize_t got = pread(spool->fd, into, MIN(len, spool->stored - at), (off_t)at);
+    if (got == 0)
+        errno = ENODATA;
+    return got ? got : -1;
+}
+
+bool spool_peek(struct spool *spool, struct spool_window *window, uint64_t at,
+                struct record_head *head)
+{
+    if (at < window->at || at + OUTPUT_HEADER > window->at + window->len) {
+        ssize_t got = spool_read(spool, window->bytes, sizeof window->bytes, at);
+        window->at = at;
+        window->len = (size_t)MAX(got, 0);
+    }
+    struct span held = { window->bytes, window->len };
+    struct reader in = { .rest = span_after(held, at - window->at) };
+    size_t body = get_u32(&in);
+    *head = (struct record_head){ .type = get_u8(&in), .size = MESSAGE_HEADER + body };
+    if (head->type == SPOOL_OUTPUT) {
+        head->stream = get_u8(&in);
+        head->offset = get_u64(&in);
+        head->hash = get_u64(&in);
+        head->end = head->offset + head->size - OUTPUT_HEADER;
+        in.bad |= head->size < OUTPUT_HEADER || head->stream >= STREAMS;
+    }
+    return !in.bad && head->type && body <= SPOOL_RECORD_MAX &&
+           at + head->size <= spool_size(spool);
+}
+
+/* The mode alone would not do: after a power cut it can be on the disk without the data. */
+static bool is_sealed(struct spool *spool, mode_t mode)
+{
+    const size_t size = MESSAGE_HEADER + DONE_BODY;
+    struct spool_window window = { 0 };
+    struct record_head head;
+    return !(mode & S_IWUSR) && spool->stored >= size &&
+           spool_peek(spool, &window, spool->stored - size, &head) && head.type == SPOOL_DONE;
+}
+
+/* The length of the records that are whole and in order. */
+static uint64_t replay(struct spool *spool, bool *has_end)
+{
+    struct spool_window window = { 0 };
+    struct record_head head;
+    uint64_t at = 0;
+    for (; !spool->is_done && spool_peek(spool, &window, at, &head); at += head.size) {
+        if (head.type == SPOOL_OUTPUT) {
+            if (head.offset != spool->totals.size[head.stream])
+                break;
+            spool->totals.size[head.stream] = head.end;
+            spool->totals.hash[head.stream] = head.hash;
+        }
+        *has_end |= head.type == SPOOL_END;
+        spool->is_done = head.type == SPOOL_DONE;
+    }
+    return at;
+}
+
+struct spool *spool_recover(const char *path, bool *has_end)
+{
+    struct spool *spool = spool_new(path);
+    struct stat st = { 0 };
+    fstatat(guest.dir, path, &st, 0);
+    spool->stored = (uint64_t)st.st_size;
+    *has_end = spool->is_done = is_sealed(spool, st.st_mode);
+    if (!spool->is_done)
+        spool->stored = replay(spool, has_end);
+    close_at(&spool->fd);
+    if (!spool->is_done) {
+        fchmodat(guest.dir, path, 0600, 0);
+        spool->fd = open_in_runs(path, O_RDWR);
+        /* If the torn end cannot be cut off, it is written over. */
+        if (ftruncate(spool->fd, (off_t)spool->stored) < 0)
+            close_at(&spool->fd);
+    }
+    return spool;
+}
+
+int spool_remove(struct spool *spool)
+{
+    if (spool->feeds)
+        open_to_read(spool);
+    if (unlinkat(guest.dir, spool->path, 0) < 0 && errno != ENOENT)
+        return -1;
+    timer_stop(&spool->retry);
+    spool->is_removed = true;
+    spool_rest(spool);
+    return 0;
+}

@@ -1,0 +1,117 @@
+/* The services that name one run. */
+#include "common/text.h"
+#include "providers/guest/runs/run.h"
+#include "providers/guest/runs/runs.h"
+
+#include <signal.h>
+
+void start_service(struct channel *channel, struct reader *args)
+{
+    struct span request = args->rest;
+    struct run_spec spec;
+    struct error err;
+    get_run_spec(args, &spec);
+    if (refuse_bad_args(channel, args))
+        return;
+    const struct entry *entry = roster_find(spec.id);
+    if (entry && entry->token == spec.token)
+        channel_close(channel, NULL, NO_BYTES);
+    else if (entry)
+        channel_close(channel, ERROR(EALREADY, "the sandbox has a run %s already", spec.id),
+                      NO_BYTES);
+    else if (check_name("run", spec.id, &err) < 0)
+        channel_close(channel, &err, NO_BYTES);
+    else if (is_shutting_down())
+        channel_close(channel, ERROR(EHOSTDOWN, "the sandbox is being stopped"), NO_BYTES);
+    else
+        run_begin(roster_add(spec.id, spec.token), request, channel);
+}
+
+/* Closes the channel, and gives NULL, if the arguments were short or there is no such run. */
+static struct entry *find_entry(struct channel *channel, const struct reader *args, const char *id)
+{
+    if (refuse_bad_args(channel, args))
+        return NULL;
+    struct entry *entry = roster_find(id);
+    if (!entry)
+        channel_close(channel, ERROR(ENOENT, "the sandbox has no run %s", id), NO_BYTES);
+    return entry;
+}
+
+/* The same, and with `code` if it is done. */
+static struct run *find_live(struct channel *channel, const struct reader *args, const char *id,
+                             int code)
+{
+    const struct entry *entry = find_entry(channel, args, id);
+    if (entry && !entry->run)
+        channel_close(channel, code ? ERROR(code, "run %s has ended", id) : NULL, NO_BYTES);
+    return entry ? entry->run : NULL;
+}
+
+void spool_service(struct channel *channel, struct reader *args)
+{
+    const char *id = get_string(args);
+    uint64_t held[STREAMS];
+    for_each_row (size, held)
+        *size = get_u64(args);
+    const struct entry *entry = find_entry(channel, args, id);
+    if (entry)
+        feed_start(entry->spool, channel, held);
+}
+
+static int send_signal(struct run *run, uint32_t number, struct error *err)
+{
+    if (number == 0 || number >= NSIG)
+        return error_set(err, EINVAL, "the sandbox has no signal %u", number);
+    if (!run->pid)
+        return error_set(err, ESRCH, "run %s has not started yet", run->spec.id);
+    if (!run->runner->signal(run, (int)number))
+        return error_set(err, ESRCH, "run %s has no process that can be signalled", run->spec.id);
+    return 0;
+}
+
+void signal_service(struct channel *channel, struct reader *args)
+{
+    const char *id = get_string(args);
+    uint32_t number = get_u32(args);
+    struct run *run = find_live(channel, args, id, ESRCH);
+    struct error err;
+    if (run)
+        channel_close(channel, send_signal(run, number, &err) < 0 ? &err : NULL, NO_BYTES);
+}
+
+static int resize(struct run *run, uint32_t rows, uint32_t columns, struct error *err)
+{
+    if (!run_has_terminal(run))
+        return error_set(err, EINVAL, "run %s has no terminal: start it with tty=ROWSxCOLS",
+                         run->spec.id);
+    if (streams_resize(run, rows, columns) < 0)
+        return error_errno(err, "cannot resize the terminal of run %s", run->spec.id);
+    return 0;
+}
+
+void resize_service(struct channel *channel, struct reader *args)
+{
+    const char *id = get_string(args);
+    uint32_t rows = get_u32(args), columns = get_u32(args);
+    struct run *run = find_live(channel, args, id, ESRCH);
+    struct error err;
+    if (run)
+        channel_close(channel, resize(run, rows, columns, &err) < 0 ? &err : NULL, NO_BYTES);
+}
+
+void input_service(struct channel *channel, struct reader *args)
+{
+    const char *id = get_string(args);
+    struct span bytes = get_bytes(args);
+    struct run *run = find_live(channel, args, id, EPIPE);
+    if (run)
+        input_add(run, channel, bytes);
+}
+
+void eof_service(struct channel *channel, struct reader *args)
+{
+    struct run *run = find_live(channel, args, get_string(args), 0);
+    if (run)
+        input_end(run, channel);
+}
