@@ -1,0 +1,25 @@
+daemon_sources += files(
+  'attempt.c',
+  'base64.c',
+  'call.c',
+  'dig.c',
+  'endpoint.c',
+  'greeting.c',
+  'pump.c',
+  'reply.c',
+  'request.c',
+  'sha1.c',
+  'tar.c',
+  'task.c',
+  'tunnel.c',
+  'upgrade.c',
+  'url.c',
+  'websocket.c',
+  'websocket_stream.c',
+  'yaml.c',
+)
+daemon_deps += [
+  dependency('libcurl', version: '>= 7.77'),
+  dependency('yaml-0.1'),
+  cc.find_library('wslay', has_headers: 'wslay/wslay.h'),
+]
