@@ -1,0 +1,21 @@
+if not fs.exists('../../journal/state.h') # SCAFFOLD
+  subdir_done()
+endif
+drivers += 'local'
+daemon_deps += dependency('libseccomp')
+daemon_sources += files(
+  'box.c',
+  'cgroup.c',
+  'driver.c',
+  'filter.c',
+  'freeze.c',
+  'image.c',
+  'jail.c',
+  'limits.c',
+  'network.c',
+  'process.c',
+  'snapshot.c',
+  'view.c',
+  'volume.c',
+  'worker.c',
+)

@@ -1,0 +1,17 @@
+/*
+ * A job as plain blocking code, in a fork of the daemon that has none of its descriptors. Unlike a
+ * thread, it can be killed at a deadline, and can change its namespaces and its user.
+ */
+#pragma once
+
+#include "providers/driver.h"
+
+/* In the worker. What it puts in job->result and job->made_nothing comes back. */
+typedef int work_fn(struct job *job, struct error *err);
+
+/* Calls `then` in the daemon if the work succeeded, and then ends the job. `then` may be NULL. */
+void worker_start(struct job *job, work_fn *work, job_fn *then);
+/* Work whose outcome nobody awaits: `job` may be freed at once. */
+void worker_start_detached(struct job *job, work_fn *work);
+/* The job's `cancel`: kills the worker and whatever it has started. */
+void worker_cancel(struct job *job);
