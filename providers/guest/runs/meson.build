@@ -1,4 +1,6 @@
 guest_sources += files(
+  'census.c',
+  'dialogue.c',
   'family.c',
   'feed.c',
   'input.c',
@@ -10,6 +12,7 @@ guest_sources += files(
   'roster.c',
   'run.c',
   'shell.c',
+  'shells.c',
   'solo.c',
   'spool.c',
   'streams.c',

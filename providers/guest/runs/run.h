@@ -61,7 +61,11 @@ struct run {
     bool has_exited, has_end;
 
     struct run *prev, *next;
+
+    /* Its shell's. */
     struct run *shell_prev, *shell_next;
+    uint32_t processes;
+    bool was_asked;
 };
 
 /* Those whose spools are not done, in order. */

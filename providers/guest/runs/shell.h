@@ -1,19 +1,70 @@
-/* Persistent shells: the runner of runs that name one. */
+/*
+ * Persistent shells. A shell has one keeper, and takes its runs one at a time over a socket. Each
+ * run has pipes of its own, and owns the processes that it starts.
+ */
 #pragma once
 
+#include "providers/guest/runs/family.h"
 #include "providers/guest/runs/run.h"
 
-/* Queues the run in its shell, which is started if it is new or dead. */
+struct shell {
+    char *name;
+    uint64_t order;        /* of its first run */
+    struct keeper *keeper; /* NULL once every process is gone */
+    pid_t pid;             /* 0 until it has started */
+    bool is_dead;
+    bool is_replaced;  /* a later shell has its name */
+    bool is_resumable; /* it was killed only to end a run, so the next one carries on from it */
+
+    struct run *queue;
+    struct run *members; /* those that have started and are not gone, the latest last */
+    struct run *current;
+    struct process at_start; /* of the current run */
+    char *directory;
+    struct buf exports; /* a list of NAME=VALUE */
+
+    struct watch socket;
+    struct buf to_say, heard;
+    uint64_t nonce;
+    int status; /* of the current run as the shell reported it, or -1 */
+
+    int kill_signal, sent_signal;
+    bool is_keeper_killing;
+    struct timer review, grace;
+    unsigned rounds;
+    struct claim *claims;
+    struct shell *prev, *next;
+};
+
+/* shells.c. Queues the run in its shell, which is started if it is new or dead. */
 int shell_submit(struct run *run, struct error *err);
 /* The directory and exports that its last run left; valid until the loop's next event. */
 int shell_bequest(const char *name, const char **directory, struct span *exports,
                   struct error *err);
-/* Some of its processes may have ended. */
-void shell_recount(struct shell *shell);
-
 /* For these two, no name means every shell. Later shells of that name are not counted. */
 void shell_kill(const char *name, uint64_t grace_ms);
 bool shell_has_processes(const char *name, uint64_t last_order);
-
 /* Adds an INDEX_SHELL for each. */
 void put_shells(struct buf *out);
+void shell_announce(const struct shell *shell);
+/* Frees it, if it has no process and no name any more. */
+void shell_release(struct shell *shell);
+
+/* shell.c: the life of one. */
+int shell_start(struct shell *shell, const struct run *first, struct error *err);
+void shell_enqueue(struct shell *shell, struct run *run);
+/* Looks at it again soon: some process may have ended, or is to be ended. */
+void shell_review(struct shell *shell);
+
+/* dialogue.c. Adds to shell->to_say the command that carries out the run. */
+int dialogue_ask(struct shell *shell, struct run *run, struct error *err);
+/* 1 once shell->heard has the whole answer, which sets the status, directory and exports. */
+int dialogue_answer(struct shell *shell, struct error *err);
+
+/* census.c: which of the shell's processes are whose. Sets `processes` in each member. */
+void census_take(struct shell *shell);
+/* Whether every process that was counted still lives, so that no member can be gone. */
+bool census_stands(const struct shell *shell);
+void census_forget(struct shell *shell);
+/* The processes of a member. */
+struct family census_family(struct run *run);

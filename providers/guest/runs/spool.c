@@ -100,15 +100,20 @@ static int append_message(struct spool *spool, struct buf *record)
     return append(spool, buf_span(record));
 }
 
+void list_add_names(struct buf *names, struct span env)
+{
+    for (const char *entry; (entry = list_next(&env));) {
+        buf_add(names, entry, strcspn(entry, "="));
+        buf_putc(names, '\0');
+    }
+}
+
 int spool_begin(struct spool *spool, const struct run_spec *spec)
 {
     cleanup_buf struct buf names = { 0 };
     cleanup_buf struct buf record = { 0 };
     struct run_spec public = *spec;
-    for (const char *entry; (entry = list_next(&public.env));) {
-        buf_add(&names, entry, strcspn(entry, "="));
-        buf_putc(&names, '\0');
-    }
+    list_add_names(&names, spec->env);
     public.env = buf_span(&names);
     message_begin(&record, SPOOL_BEGIN);
     put_run_spec(&record, &public);

@@ -26,6 +26,9 @@ struct spool {
 /* Opens a file of GUEST_RUNS, by its path in the helper's directory, and makes what is missing. */
 int open_in_runs(const char *path, int flags);
 
+/* Of a list of NAME=VALUE, only the names may leave the sandbox. */
+void list_add_names(struct buf *names, struct span env);
+
 struct spool *spool_new(const char *path);
 /* Takes over an earlier supervisor's. If it is not done, `has_end` says whether it has ended. */
 struct spool *spool_recover(const char *path, bool *has_end);

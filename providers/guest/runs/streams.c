@@ -43,7 +43,7 @@ static void on_output(struct watch *watch, uint32_t events)
         output->is_widened = true;
     }
     if (!watch->events && output->run->shell)
-        shell_recount(output->run->shell);
+        shell_review(output->run->shell);
 }
 
 void streams_listen(struct run *run)
