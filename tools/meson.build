@@ -16,6 +16,7 @@ tool_sources = files(
   'sbxfs/wait.c',
   'sbxfs/watchdog.c',
 )
+subdir('transfer')
 
 sbxfs = executable(
   'sbxfs',

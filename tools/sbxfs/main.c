@@ -1,6 +1,7 @@
 /* The sbxfs command: a table of subcommands, their help and their complaints. */
 #include "common/text.h"
 #include "tools/sbxfs/command.h"
+#include "tools/transfer/transfer.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -14,6 +15,9 @@
     "      --timeout TIME      kill it after that long\n"
 #define RUN_STATUSES                                                                               \
     "\nExits with 124 if it timed out, and 125 if it failed or was lost, or sbxfs failed.\n"
+#define TRANSFER_RULES                                                                             \
+    "PATH starts from the workspace, and is the workspace if left out. A directory's contents\n"   \
+    "are merged into the destination. Files with the same size, time and mode are skipped.\n"
 
 static const struct command {
     const char *name, *usage, *summary, *details;
@@ -47,6 +51,10 @@ static const struct command {
       "  sbxfs ctl ctl/create local/demo memory=1G\n"
       "  sbxfs ctl local/demo/ctl/run 'make test'\n",
       ctl_command },
+    { "push", "SRC SANDBOX[:PATH]", "copy a tree or a file into a sandbox", TRANSFER_RULES,
+      push_command },
+    { "pull", "SANDBOX[:PATH] DEST", "copy a tree or a file out of a sandbox", TRANSFER_RULES,
+      pull_command },
 };
 
 static const struct command *current;

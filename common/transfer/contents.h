@@ -1,0 +1,19 @@
+/* The bytes of regular files, without their holes. Failures set errno. */
+#pragma once
+
+#include "common/file.h"
+
+struct contents {
+    int fd;
+    uint64_t size; /* shrinks if the file turns out to be shorter */
+    bool is_sparse;
+    uint64_t at, data_end;
+};
+
+struct contents contents_of(int fd, const struct stat *st);
+/* Reads the next data, which ends at contents->at. Gives its length, 0 at the end, or -1. */
+ssize_t contents_read(struct contents *contents, char *into, size_t most);
+/* Into an empty file, sharing blocks where the file system can. */
+int contents_copy(struct contents *contents, int to);
+/* 1, 0 or -1. */
+int contents_equal(struct contents a, struct contents b);

@@ -1,0 +1,30 @@
+/*
+ * A file is made under a passing name and renamed once it is whole. So none is ever seen half
+ * written, and nothing is written through a link, hard or soft, that had its name.
+ */
+#pragma once
+
+#include "common/transfer/item.h"
+
+struct draft {
+    const struct folder *folder;
+    const struct item *item;
+    char name[40]; /* empty while there is nothing to clear away */
+    int fd;        /* of a regular file */
+};
+
+struct draft draft_of(const struct folder *folder, const struct item *item);
+/* Makes anything but a directory. */
+int draft_begin(struct draft *draft, struct error *err);
+/* Gives it its mode, time and name. Of directories, only an empty one is replaced. */
+int draft_commit(struct draft *draft, struct error *err);
+void draft_discard(struct draft *draft);
+#define cleanup_draft __attribute__((cleanup(draft_discard)))
+#define draft_error(draft, verb, err) folder_error((draft)->folder, (draft)->item->name, verb, err)
+
+/*
+ * Makes `item` one more name of the file at `first`, a path from the top of folder's tree. That
+ * file must be of the item's type, with no bit in its mode that the item lacks.
+ */
+int place_link(const struct folder *folder, const struct item *item, const char *first,
+               struct error *err);

@@ -1,0 +1,90 @@
+/*
+ * The way down a tree. Each step is one name from an open directory and follows no link, so no
+ * path is too long and nothing in the tree can lead out of it.
+ */
+#pragma once
+
+#include "common/error.h"
+#include "common/file.h"
+
+#ifndef ALLPERMS /* musl lacks them */
+#define ACCESSPERMS 0777
+#define ALLPERMS 07777
+#endif
+
+enum {
+    FOLDER_DEPTH_MAX = 4096 /* each level holds a descriptor and some stack */
+};
+
+/* What its owner must be able to do in a folder. Where the mode forbids it, that is lent. */
+enum access {
+    ACCESS_AS_IS = 0,
+    ACCESS_READ = R_OK | X_OK,
+    ACCESS_WRITE = R_OK | W_OK | X_OK,
+};
+
+struct folder {
+    const struct folder *parent;
+    const char *name;
+    int fd;         /* -1 for a folder that is not there, which scans as empty */
+    unsigned depth; /* 1 at the top of a tree */
+    struct stat st; /* as it was found */
+    bool is_new, is_lent;
+    const struct stat *helper; /* the guest helper's directory, or NULL */
+};
+
+/* Above every tree. A name here is a whole path, and one that ends in a slash may be a link. */
+#define FOLDER_ORIGIN(helper_dir)                                                                  \
+    ((struct folder){ .name = "", .fd = AT_FDCWD, .helper = (helper_dir) })
+
+struct folder folder_at(const struct folder *parent, const char *name);
+/* Takes back what was lent. Closing does too. */
+void folder_repay(struct folder *folder);
+void folder_close(struct folder *folder);
+#define cleanup_folder __attribute__((cleanup(folder_close)))
+
+int folder_open(struct folder *folder, enum access access, struct error *err);
+/* Opens it for writing; if it is missing, or something else has its name, makes it first. */
+int folder_make(struct folder *folder, struct error *err);
+/* Gives it its mode and time, once nothing more will change in it. */
+int folder_finish(struct folder *folder, mode_t mode, struct timespec mtime, struct error *err);
+
+/* Opens a regular file to read, and gives its state before any loan. ENOENT if it is not one. */
+int folder_open_file(const struct folder *folder, const char *name, enum access access,
+                     struct stat *st);
+/* Whether `name` is one of the helper's own files. Scans leave those out. */
+bool folder_hides(const struct folder *folder, const char *name);
+
+/* Adds the path of `name` from the top of the tree. */
+void folder_path(const struct folder *folder, const char *name, struct buf *out);
+/* "cannot VERB PATH", and errno's description. */
+void folder_blame(const struct folder *folder, const char *name, const char *verb,
+                  struct error *err);
+#define folder_error(...) (folder_blame(__VA_ARGS__), error_returned())
+
+/* A folder's entries in the order of their bytes, less those that vanish meanwhile. */
+struct scan {
+    const char *name; /* NULL at the end */
+    struct stat st;
+
+    const struct folder *folder;
+    struct buf text;
+    const char **names;
+    size_t count, next;
+};
+
+/* Each moves to an entry or to the end. */
+int scan_first(struct scan *scan, const struct folder *folder, struct error *err);
+int scan_next(struct scan *scan, struct error *err);
+void scan_free(struct scan *scan);
+#define cleanup_scan __attribute__((cleanup(scan_free)))
+
+static inline bool same_inode(const struct stat *a, const struct stat *b)
+{
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
+
+static inline bool same_time(struct timespec a, struct timespec b)
+{
+    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}

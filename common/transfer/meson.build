@@ -1,0 +1,10 @@
+common_sources += files(
+  'contents.c',
+  'draft.c',
+  'folder.c',
+  'item.c',
+  'map.c',
+  'receive.c',
+  'send.c',
+  'wire.c',
+)
