@@ -1,0 +1,111 @@
+#include "providers/guest/checkpoints/record.h"
+
+#include "common/hash.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+
+/* Longer than a tick of the clock that file times come from; some file systems count seconds. */
+#define FINE_TICK_NS INT64_C(50000000)
+#define COARSE_TICK_NS INT64_C(2100000000)
+
+struct record record_of(const char *name, const struct stat *st)
+{
+    return (struct record){
+        .item = item_of(name, st),
+        .uid = st->st_uid,
+        .gid = st->st_gid,
+        .xattrs = NO_BYTES,
+        .link = link_key(st),
+    };
+}
+
+bool record_resembles(const struct record *record, const struct stat *st)
+{
+    return record->item.mode == st->st_mode && record->uid == st->st_uid &&
+           record->gid == st->st_gid && record->item.size == item_of("", st).size;
+}
+
+static XXH128_hash_t hash_stat(const struct stat *st)
+{
+    int64_t facts[] = {
+        (int64_t)st->st_dev, (int64_t)st->st_ino, st->st_mode,        st->st_size,
+        st->st_mtim.tv_sec,  st->st_mtim.tv_nsec, st->st_ctim.tv_sec, st->st_ctim.tv_nsec,
+    };
+    return XXH3_128bits(facts, sizeof facts);
+}
+
+uint64_t stamp_of(const struct stat *st)
+{
+    return hash_stat(st).low64 | 1;
+}
+
+/* A store through a shared mapping may move no time at all. Only a writer denies a read lease. */
+static bool has_writer(int fd)
+{
+    if (fcntl(fd, F_SETLEASE, F_RDLCK) < 0)
+        return errno == EAGAIN;
+    fcntl(fd, F_SETLEASE, F_UNLCK);
+    return false;
+}
+
+bool stamp_will_hold(int fd, const struct stat *st)
+{
+    static bool survives_broken_lease;
+    if (!survives_broken_lease)
+        survives_broken_lease = signal(SIGIO, SIG_IGN) != SIG_ERR;
+    int64_t settled = realtime_ns() - (st->st_ctim.tv_nsec ? FINE_TICK_NS : COARSE_TICK_NS);
+    int64_t seconds = settled / 1000000000, rest = settled % 1000000000;
+    bool is_older =
+        st->st_ctim.tv_sec == seconds ? st->st_ctim.tv_nsec < rest : st->st_ctim.tv_sec < seconds;
+    return is_older && !has_writer(fd);
+}
+
+static void spell(char object[OBJECT_NAME_SIZE], XXH128_hash_t hash)
+{
+    snprintf(object, OBJECT_NAME_SIZE, "%016" PRIx64 "%016" PRIx64, hash.high64, hash.low64);
+}
+
+void name_by_hash(char object[OBJECT_NAME_SIZE], struct span bytes)
+{
+    spell(object, XXH3_128bits(bytes.data, bytes.len));
+}
+
+void name_by_stamp(char object[OBJECT_NAME_SIZE], const struct stat *st)
+{
+    spell(object, hash_stat(st));
+}
+
+void put_record(struct buf *out, const struct record *record)
+{
+    size_t mark = message_begin(out, 0);
+    put_item(out, &record->item);
+    put_u32(out, record->uid);
+    put_u32(out, record->gid);
+    put_bytes(out, record->xattrs);
+    put_string(out, record->object);
+    put_u64(out, record->stamp);
+    put_u64(out, record->link);
+    message_end(out, mark);
+}
+
+bool listing_next(struct span *listing, struct record *record)
+{
+    struct message message;
+    if (message_next(listing, listing->len, &message) <= 0)
+        return false;
+    struct reader *in = &message.body;
+    get_item(in, &record->item);
+    record->uid = get_u32(in);
+    record->gid = get_u32(in);
+    record->xattrs = get_bytes(in);
+    const char *object = get_string(in);
+    record->stamp = get_u64(in);
+    record->link = get_u64(in);
+    size_t len = strlen(object);
+    if (in->bad || len >= sizeof record->object || strchr(object, '/'))
+        return false;
+    memcpy(record->object, object, len + 1);
+    return true;
+}
