@@ -1,0 +1,102 @@
+/* The stream: ssh, set up as the openshell command says, to a shell in the sandbox. */
+#include "providers/openshell/openshell.h"
+
+enum {
+    SSH_FAILED = 255,
+    /* Its standard input has no back-pressure, and the command is ended once 4 MiB is waiting. */
+    FLIGHT_LIMIT = 2 * MIB,
+};
+
+/* A policy can leave /tmp out; the workspace is then the one place that every mount can find. */
+static const char script[] = "[ -n \"$dir\" ] || dir=/tmp/.sbxfs\n"
+                             "[ \"$dir\" != /tmp/.sbxfs ] || (umask 077 && mkdir -p \"$dir\") ||\n"
+                             "    dir=$PWD/.sbxfs\n"
+                             "install_helper; relay";
+
+/* The sandbox writes to the same standard error, so it cannot prove the sandbox gone. */
+static void explain(const struct child_result *result, struct error *why)
+{
+    if (result->status != SSH_FAILED && why->code != ENOEXEC)
+        return;
+    explain_failure(result, why);
+    if (why->code != EACCES)
+        why->code = EHOSTUNREACH;
+}
+
+/* The block's lines become options, so there is no file to keep or to clear away. */
+static int read_host_block(struct span block, struct words *argv, struct error *err)
+{
+    cleanup_free char *alias = NULL;
+    for (struct span line; text_next_line(&block, &line);) {
+        line = text_trim(line);
+        cleanup_free char *text = xstrndup(line.data, line.len);
+        if (after_prefix(text, "Host ")) {
+            set_string(&alias, after_prefix(text, "Host "));
+        } else if (alias && *text && *text != '#') {
+            words_add(argv, "-o");
+            words_add(argv, text);
+        }
+    }
+    /* Without the proxy, ssh would take the alias for a host's name and go looking for it. */
+    bool has_proxy = false;
+    for (size_t i = 0; i < argv->count; i++)
+        has_proxy |= after_prefix(argv->word[i], "ProxyCommand ") != NULL;
+    if (!alias || !has_proxy)
+        return error_set(err, EREMOTEIO, "openshell gave no usable ssh settings");
+    words_add(argv, "--");
+    words_add(argv, alias);
+    words_add(argv, "exec /bin/sh");
+    return 0;
+}
+
+static void on_greeted(void *context, const struct error *err)
+{
+    struct task *task = context;
+    if (!err)
+        task->job->stream = bootstrap_stream(steal(&task->bootstrap));
+    task_end(task, err);
+}
+
+static void on_ssh_config(struct task *task, const struct error *err, struct span block)
+{
+    static const char *const start[] = { "ssh", "-F", "/dev/null", "-T", "-oBatchMode=yes" };
+    cleanup_words struct words argv = { 0 };
+    struct error failure = err ? *err : (struct error){ 0 };
+    for_each_row (word, start)
+        words_add(&argv, *word);
+    if (err || read_host_block(block, &argv, &failure) < 0) {
+        failure.code = failure.code == ENODEV ? EREMOTEIO : failure.code; /* only get is believed */
+        task_end(task, &failure);
+        return;
+    }
+    struct stream *shell = child_stream(&(struct child_spec){
+        .argv = argv.word,
+        .env = (char *[]){ "RUST_LOG=off", "NO_COLOR=1", "SHELL=/bin/sh", NULL },
+        .dir = "/",
+        .explain = explain,
+    });
+    shell->flight_limit = FLIGHT_LIMIT;
+    const struct bootstrap_spec spec = {
+        .dir = options_text(&task->sandbox->options, "guest-dir", ""),
+        .script = script,
+    };
+    task->bootstrap = bootstrap_start(shell, &spec, on_greeted, task);
+}
+
+/* ssh goes by the name alone, and a namesake must not be given this sandbox's runs. */
+static void on_found(struct task *task, const struct error *err, json_t *report)
+{
+    const char *phase = report_text(report, "phase");
+    if (err)
+        task_end(task, err);
+    else if (streq(phase, "Ready"))
+        task_ask(task, ARGS("sandbox", "ssh-config", task->sandbox->native_name), on_ssh_config);
+    else
+        task_end(task, ERROR(streq(phase, "Stopped") ? EHOSTDOWN : EHOSTUNREACH,
+                             "its phase is %.40s", phase));
+}
+
+void openshell_connect(struct job *job)
+{
+    task_get(task_start(job), on_found);
+}

@@ -1,0 +1,170 @@
+/* The driver: its settings, and the verbs that are an order and then a wait for its effect. */
+#include "providers/openshell/openshell.h"
+
+#include "common/file.h"
+
+enum {
+    CALL_TIMEOUT_MS = 30000,
+    ERROR_GRACE_MS = 5000, /* a stop can pass through Error on its way */
+};
+
+static const char *variable(const char *name, const char *otherwise)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : otherwise;
+}
+
+/* The one that `openshell gateway select` chose, or "". */
+static char *active_gateway(void)
+{
+    const char *config = variable("XDG_CONFIG_HOME", NULL);
+    cleanup_free char *path =
+        xasprintf("%s%s/openshell/active_gateway", config ? config : variable("HOME", ""),
+                  config ? "" : "/.config");
+    cleanup_buf struct buf text = { 0 };
+    if (!variable("OPENSHELL_GATEWAY_ENDPOINT", NULL))
+        read_file(AT_FDCWD, path, KIB, &text);
+    struct span name = text_trim(buf_span(&text));
+    return xstrndup(name.data, name.len);
+}
+
+static bool openshell_detect(void)
+{
+    cleanup_free char *active = active_gateway();
+    return *variable("OPENSHELL_GATEWAY", variable("OPENSHELL_GATEWAY_ENDPOINT", active));
+}
+
+static int openshell_open(struct provider *provider, struct error *err)
+{
+    const struct options *settings = &provider->settings;
+    cleanup_free char *active = active_gateway();
+    struct gateway *gateway = provider->data = NEW(struct gateway);
+    gateway->name =
+        xstrdup(options_text(settings, "gateway", variable("OPENSHELL_GATEWAY", active)));
+    gateway->workspace = xstrdup(
+        options_text(settings, "gateway-workspace", variable("OPENSHELL_WORKSPACE", "default")));
+    gateway->call_timeout_ms = options_number(settings, "call-timeout", CALL_TIMEOUT_MS);
+    return 0;
+}
+
+static void openshell_close(struct provider *provider)
+{
+    struct gateway *gateway = steal(&provider->data);
+    free(gateway->name);
+    free(gateway->workspace);
+    free(gateway);
+}
+
+/* The order was accepted, so whatever hides its effect leaves the outcome open. */
+static void end_unconfirmed(struct task *task, const struct error *err)
+{
+    task_end(task, ERROR(ETIMEDOUT, "the %s was accepted, but is not confirmed: %s", task->verb,
+                         err->text));
+}
+
+static void await_deletion(struct task *task, const struct error *err, json_t *report)
+{
+    if (!err)
+        task_get_again(task, await_deletion);
+    else if (err->code == ENODEV)
+        task_end(task, NULL);
+    else
+        end_unconfirmed(task, err);
+}
+
+static void await_phase(struct task *task, const struct error *err, json_t *report)
+{
+    const char *phase = report_text(report, "phase");
+    bool is_stop = streq(task->verb, "stop");
+    bool is_on_its_way = is_stop ? streq(phase, "Stopping")
+                                 : streq(phase, "Starting") || streq(phase, "Provisioning");
+    if (err && err->code != ENODEV)
+        end_unconfirmed(task, err);
+    else if (err || streq(phase, is_stop ? "Stopped" : "Ready"))
+        task_end(task, err);
+    else if (is_on_its_way ||
+             (streq(phase, "Error") && monotonic_ms() - task->began < ERROR_GRACE_MS))
+        task_get_again(task, await_phase);
+    else
+        task_end(task, ERROR(EREMOTEIO, "after the %s its phase is %.40s", task->verb, phase));
+}
+
+/* A delete's words prove nothing: "Deleted" comes while the sandbox is still there. */
+static void on_ordered(struct task *task, const struct error *err, struct span output)
+{
+    task->began = monotonic_ms();
+    if (err)
+        task_end(task, err);
+    else
+        task_get(task, streq(task->verb, "delete") ? await_deletion : await_phase);
+}
+
+/* Orders go by the name alone, and must not reach a namesake. */
+static void on_identified(struct task *task, const struct error *err, json_t *report)
+{
+    bool may_yet_appear = !task->sandbox->id && monotonic_ms() - task->began < APPEARANCE_MS;
+    if (!err)
+        task_order(task, ARGS("sandbox", task->verb, task->sandbox->native_name), on_ordered);
+    else if (err->code == ENODEV && may_yet_appear)
+        task_get_again(task, on_identified);
+    else
+        task_end(task, err);
+}
+
+static void order(struct job *job, const char *verb)
+{
+    struct task *task = task_start(job);
+    task->verb = verb;
+    task_get(task, on_identified);
+}
+
+static void openshell_destroy(struct job *job)
+{
+    order(job, "delete");
+}
+
+static void openshell_stop(struct job *job)
+{
+    order(job, "stop");
+}
+
+static void openshell_start(struct job *job)
+{
+    order(job, "start");
+}
+
+static const struct option_def options[] = {
+    { "policy" },
+    { "provider", OPTION_TEXT, OPTION_REPEATS },
+    { "gpu", OPTION_COUNT, OPTION_POSITIVE },
+    { "guest-dir" },
+    { 0 },
+};
+
+static const struct option_def settings[] = {
+    { "program" },
+    { "gateway" },
+    { "gateway-workspace" },
+    { "call-timeout", OPTION_DURATION, OPTION_POSITIVE },
+    { "trust-limits", OPTION_FLAG },
+    { 0 },
+};
+
+const struct driver openshell_driver = {
+    .name = "openshell",
+    .idle_link_ms = 10 * 60 * UINT64_C(1000), /* a sandbox takes only 20 connections */
+    .enforces = "image cpus memory profile",
+    .options = options,
+    .settings = settings,
+    .detect = openshell_detect,
+    .open = openshell_open,
+    .close = openshell_close,
+    .check = openshell_check,
+    .list = openshell_list,
+    .inspect = openshell_inspect,
+    .create = openshell_create,
+    .connect = openshell_connect,
+    .destroy = openshell_destroy,
+    .stop = openshell_stop,
+    .start = openshell_start,
+};

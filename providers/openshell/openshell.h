@@ -1,0 +1,78 @@
+/* NVIDIA OpenShell, through its command for the lifecycle and through ssh for the stream. */
+#pragma once
+
+#include "providers/sandbox.h"
+#include "providers/shell/bootstrap.h"
+#include "providers/shell/child.h"
+
+/* provider->data */
+struct gateway {
+    char *name; /* "" leaves the choice to the command */
+    char *workspace;
+    uint64_t call_timeout_ms;
+};
+
+struct task;
+/* `err` is NULL if the command succeeded. */
+typedef void answer_fn(struct task *task, const struct error *err, struct span output);
+/* `report` is the sandbox's own, not a namesake's; NULL with any error, ENODEV included. */
+typedef void report_fn(struct task *task, const struct error *err, json_t *report);
+
+/* A job, as a chain of commands. */
+struct task {
+    struct job *job;
+    struct sandbox *sandbox;
+    uint64_t began; /* whatever is being waited for */
+    const char *verb;
+    json_t *listed; /* reports by name */
+    size_t pages;
+    struct bootstrap *bootstrap;
+
+    /* The rest is task.c's own. */
+    struct child *child;
+    bool only_reads;
+    answer_fn *answered;
+    report_fn *reported;
+    struct timer pause;
+    uint64_t pause_ms;
+};
+
+/* task.c */
+struct task *task_start(struct job *job);
+void task_end(struct task *task, const struct error *err);
+#define ARGS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+/* A question, bounded by call-timeout. */
+void task_ask(struct task *task, const char *const *args, answer_fn *then);
+/* A change, which may take as long as the job may. */
+void task_order(struct task *task, const char *const *args, answer_fn *then);
+void task_get(struct task *task, report_fn *then);
+/* After a pause that grows each time. */
+void task_get_again(struct task *task, report_fn *then);
+/* Notes which gateway has the sandbox: on any other it would seem to be gone. */
+void pin_gateway(struct sandbox *sandbox);
+bool is_on_another_gateway(const struct sandbox *sandbox);
+
+/* failure.c */
+/* Gives whether the failure came before the gateway could have acted. */
+bool explain_failure(const struct child_result *result, struct error *why);
+json_t *parse_output(struct span output, struct error *err);
+
+/* report.c: a report is the JSON object that describes one sandbox. */
+const char *report_text(const json_t *report, const char *key);
+int report_check(const json_t *report, struct error *err);
+bool report_is_of(const json_t *report, const struct sandbox *sandbox);
+bool report_has_phase(const json_t *report, const char *phase);
+void report_keep_facts(struct sandbox *sandbox, json_t *report);
+job_fn openshell_list, openshell_inspect;
+
+/* create.c */
+int openshell_check(struct provider *provider, const char *name, const struct options *options,
+                    struct error *err);
+job_fn openshell_create;
+
+/* connect.c */
+job_fn openshell_connect;
+
+enum {
+    APPEARANCE_MS = 3000 /* a new sandbox can be "not found" for about a second */
+};

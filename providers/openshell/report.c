@@ -1,0 +1,168 @@
+/* What the gateway says of its sandboxes. */
+#include "journal/state.h"
+#include "providers/openshell/openshell.h"
+
+enum {
+    FIRST_PAGE = 100, /* what 0.0.x gives unasked */
+    PAGE = 1000,
+    PAGES_LIMIT = 200,
+};
+
+static const struct phase {
+    const char *name;
+    enum sandbox_state state;
+    const char *reason;
+} phases[] = {
+    { "Provisioning", SB_CREATING },
+    { "Starting", SB_CREATING },
+    { "Ready", SB_RUNNING },
+    { "Stopping", SB_STOPPED, "it is stopping" },
+    { "Stopped", SB_STOPPED },
+    { "Completed", SB_STOPPED, "its main process has ended" },
+    { "Error", SB_FAILED, "its phase is Error: it did not start, or its main process has ended" },
+    { "Deleting", SB_DESTROYING },
+};
+
+const char *report_text(const json_t *report, const char *key)
+{
+    const char *text = json_string_value(json_object_get(report, key));
+    return text ? text : "";
+}
+
+int report_check(const json_t *report, struct error *err)
+{
+    static const char *const required[] = { "id", "name", "phase" };
+    for_each_row (key, required)
+        if (!*report_text(report, *key))
+            return error_set(err, EREMOTEIO, "openshell described a sandbox without its %s", *key);
+    if (*report_text(report, "name") == '-') /* it would be taken for a flag */
+        return error_set(err, EREMOTEIO, "openshell gave a name that no sandbox can have");
+    return 0;
+}
+
+/* Names are used again. After a create that was cut short, there is only the label to go by. */
+bool report_is_of(const json_t *report, const struct sandbox *sandbox)
+{
+    if (sandbox->id)
+        return streq(report_text(report, "id"), sandbox->id);
+    return streq(report_text(json_object_get(report, "labels"), OWNER_LABEL), state_owner());
+}
+
+bool report_has_phase(const json_t *report, const char *phase)
+{
+    return streq(report_text(report, "phase"), phase);
+}
+
+void report_keep_facts(struct sandbox *sandbox, json_t *report)
+{
+    const char *time = report_text(report, "created_at");
+    if (strlen(time) == strlen("YYYY-MM-DD HH:MM:SS"))
+        json_object_set_new(sandbox->facts, "created_at",
+                            json_sprintf("%.10sT%sZ", time, time + 11));
+    if (json_is_object(json_object_get(report, "labels")))
+        json_object_set(sandbox->facts, "labels", json_object_get(report, "labels"));
+    if (json_object_get(sandbox->memo, "limits"))
+        json_object_set(sandbox->facts, "limits", json_object_get(sandbox->memo, "limits"));
+    json_object_set(sandbox->facts, "provider", report);
+}
+
+/* A phase that is not known says nothing, least of all that the sandbox has gone. */
+static int observe(struct sandbox *sandbox, json_t *report, struct error *err)
+{
+    report_keep_facts(sandbox, report);
+    for_each_row (phase, phases) {
+        if (report_has_phase(report, phase->name)) {
+            sandbox_observe(sandbox, phase->state, phase->reason);
+            return 0;
+        }
+    }
+    return error_set(err, EHOSTUNREACH, "the gateway gives its phase as %.40s",
+                     report_text(report, "phase"));
+}
+
+static void on_inspected(struct task *task, const struct error *err, json_t *report)
+{
+    struct error failure;
+    if (err && err->code == ENODEV) {
+        sandbox_observe(task->sandbox, SB_GONE, err->text);
+        err = NULL;
+    } else if (!err && observe(task->sandbox, report, &failure) < 0) {
+        err = &failure;
+    }
+    task_end(task, err);
+}
+
+void openshell_inspect(struct job *job)
+{
+    task_get(task_start(job), on_inspected);
+}
+
+static void believe_listing(struct task *task)
+{
+    struct provider *provider = task->job->provider;
+    struct sandbox *sandbox, *next;
+    HASH_ITER (hh, provider->sandboxes, sandbox, next) {
+        if (is_on_another_gateway(sandbox) && sandbox->state != SB_GONE) {
+            json_object_del(task->listed, sandbox->native_name);
+            provider_saw(provider, sandbox->native_name, sandbox->id);
+        }
+    }
+    const char *name;
+    json_t *report;
+    struct error unknown;
+    json_object_foreach (task->listed, name, report) {
+        sandbox = provider_saw(provider, name, report_text(report, "id"));
+        if (!sandbox)
+            continue;
+        pin_gateway(sandbox);
+        observe(sandbox, report, &unknown);
+    }
+}
+
+static int keep_page(struct task *task, json_t *reports, struct error *err)
+{
+    size_t i;
+    json_t *report;
+    if (!json_is_array(reports))
+        return error_set(err, EREMOTEIO, "openshell answered with no list of sandboxes");
+    if (++task->pages > PAGES_LIMIT)
+        return error_set(err, EREMOTEIO, "openshell's list has over %d pages", PAGES_LIMIT);
+    json_array_foreach (reports, i, report) {
+        if (report_check(report, err) < 0)
+            return -1;
+        json_object_set(task->listed, report_text(report, "name"), report);
+    }
+    return 0;
+}
+
+/* 0.0.x answers with a bare array and takes an offset; 0.1.x has an object and a token. */
+static void on_page(struct task *task, const struct error *err, struct span output)
+{
+    struct error failure;
+    json_auto_t *page = err ? NULL : parse_output(output, &failure);
+    json_t *reports = json_is_array(page) ? page : json_object_get(page, "sandboxes");
+    if (!page || keep_page(task, reports, &failure) < 0) {
+        failure = err ? *err : failure;
+        failure.code = failure.code == ENODEV ? EREMOTEIO : failure.code;
+        task_end(task, &failure);
+        return;
+    }
+    cleanup_free char *limit = xasprintf("--limit=%d", PAGE);
+    cleanup_free char *offset = xasprintf("--offset=%zu", json_object_size(task->listed));
+    cleanup_free char *token = xasprintf("--page-token=%s", report_text(page, "next_page_token"));
+    if (json_array_size(page) >= (task->pages == 1 ? FIRST_PAGE : PAGE)) {
+        task_ask(task, ARGS("sandbox", "list", "-o", "json", limit, offset), on_page);
+    } else if (*report_text(page, "next_page_token")) {
+        task_ask(task, ARGS("sandbox", "list", "-o", "json", token), on_page);
+    } else {
+        believe_listing(task);
+        task_end(task, NULL);
+    }
+}
+
+void openshell_list(struct job *job)
+{
+    struct task *task = task_start(job);
+    task->listed = json_object();
+    task_ask(task, ARGS("sandbox", "list", "-o", "json"), on_page);
+}
