@@ -30,6 +30,7 @@
 #   cut_link, stall_link, mend_link       what happens to every such link
 #   start_run SCRIPT [K=V...]    starts a run in $SB with those options, and sets RUN
 #   run SCRIPT [K=V...]          also waits, prints both outputs, and returns its exit status
+#   conform [FLAG...] PROVIDER [K=V...]   the conformance suite, with $CONFIG and a mount of its own
 # Assertions; these fail the case even from a subshell
 #   fail TEXT...
 #   assert COMMAND...            and `refute COMMAND...`, since set -e ignores `! COMMAND`
@@ -182,6 +183,11 @@ create_linked() {
     REMOTE=$SCRATCH/remote/$_name
     mkdir -p "$REMOTE"
     create "command/$_name" "via='$_relay sh'" "workspace=$REMOTE" "guest-dir=$REMOTE.guest" "$@"
+}
+
+conform() {
+    TMPDIR=$SCRATCH "$SOURCE/tests/conformance/run" --config "$CONFIG" --patience 40 \
+        --leave-snapshot "$@"
 }
 
 cut_link() {

@@ -1,0 +1,104 @@
+# What the checks share. A check is a function `check_NAME() {` in one of the areas that `run`
+# lists. It starts with SB running, and with no run alive. Scripts for the sandbox may use only
+# what BusyBox has.
+. "$SUITE/../support/assert.sh"
+
+MNT=$SCRATCH/first
+NAME=$PROVIDER/$TAG-main
+SB=$MNT/$NAME
+
+skip() {
+    echo "$*"
+    exit 77
+}
+
+mount_as() {
+    mkdir -p "$SCRATCH/$1" 2>/dev/null || : # a dead mount is there
+    sbxfs mount ${CONFIG:+--config "$CONFIG"} --state "$SCRATCH/$1.state" "$SCRATCH/$1"
+}
+
+# Notes a sandbox before it is made, for destroy_all, and prints its name.
+claim() {
+    echo "$PROVIDER/$TAG-$1" | tee -a "$SCRATCH/claimed"
+}
+
+# The ttl is for a provider that keeps it, should this machine die.
+options_for() {
+    printf '%s\n' "ttl=2h label.conformance=$TAG-$1 $OPTIONS" | sed "s/{name}/$TAG-$1/g"
+}
+
+# usage: create SHORT_NAME [KEY=VALUE...], and the same for ensure
+create() {
+    _short=$1
+    shift
+    ctl "$MNT/ctl/${VERB:-create}" "$(claim "$_short")" "$(options_for "$_short")" "$@"
+}
+
+ensure() (
+    VERB=ensure
+    create "$@"
+)
+
+use() {
+    SB=$MNT/$PROVIDER/$TAG-$1
+}
+
+is_listed() {
+    find "$MNT/$PROVIDER" -mindepth 1 -maxdepth 1 -name "$TAG-$1" | grep -q .
+}
+
+destroy() {
+    ctl "$MNT/ctl/destroy" "$PROVIDER/$TAG-$1"
+    refute is_listed "$1"
+}
+
+destroy_all() {
+    [ ! -e "$SCRATCH/second/ctl" ] || sbxfs unmount "$SCRATCH/second"
+    [ -e "$SCRATCH/claimed" ] || {
+        [ ! -e "$MNT/ctl" ] || sbxfs unmount "$MNT"
+        return
+    }
+    mount_as first || return
+    _names=$(sort -u "$SCRATCH/claimed") _status=0
+    for _name in $_names; do
+        [ ! -e "$MNT/$_name" ] || ctl "$MNT/$_name/ctl/destroy" force
+        sbxfs ctl "$MNT/ctl/destroy" "$_name" >/dev/null || _status=1
+    done
+    sbxfs unmount "$MNT" && return $_status
+}
+
+# Undoes whatever an earlier check left half done.
+prepare() {
+    [ -e "$MNT/ctl" ] || mount_as first
+    grep -qsx running "$SB/status" || ensure main
+    ctl "$SB/ctl/kill" kill
+}
+
+can() {
+    grep -qx "$1" "$SB/capabilities"
+}
+
+# usage: try_verb VERB [TEXT]. False, having checked the refusal, if it is not declared.
+try_verb() {
+    if can "$1"; then
+        ctl "$SB/ctl/$1" "${2-}" || fail "$1 is declared, but failed"
+        return
+    fi
+    assert_errno EOPNOTSUPP ctl "$SB/ctl/$1" "${2-}"
+    assert_error "$SB" "$1"
+    assert_file "$SB/status" running
+    return 1
+}
+
+# Starts a run, and waits until its script has said "ready".
+start_ready() {
+    start_run "$@"
+    wait_for_text "$RUN/journal/stdout" ready
+}
+
+# usage: assert_ended EXIT STATUS
+assert_ended() {
+    assert_file "$RUN/wait" "$1"
+    assert_file "$RUN/exit" "$1"
+    assert_file "$RUN/status" "$2"
+}
