@@ -1,16 +1,21 @@
 tool_sources = files(
+  'sbxfs/activity.c',
   'sbxfs/attend.c',
   'sbxfs/connection.c',
   'sbxfs/ctl.c',
   'sbxfs/daemon_files.c',
+  'sbxfs/doctor.c',
+  'sbxfs/fstab.c',
   'sbxfs/ls.c',
   'sbxfs/main.c',
   'sbxfs/mount.c',
   'sbxfs/mount_table.c',
+  'sbxfs/program.c',
   'sbxfs/run.c',
   'sbxfs/survey.c',
   'sbxfs/table.c',
   'sbxfs/terminal.c',
+  'sbxfs/top.c',
   'sbxfs/tree.c',
   'sbxfs/unmount.c',
   'sbxfs/wait.c',
@@ -25,3 +30,5 @@ sbxfs = executable(
   link_args: ['-Wl,--unresolved-symbols=ignore-all', '-no-pie'], # SCAFFOLD
   install: true,
 )
+
+subdir('packaging')

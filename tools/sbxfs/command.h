@@ -1,7 +1,7 @@
 /* What subcommands share. Each takes its own name as argv[0], and gives the exit status. */
 #pragma once
 
-#include "common/error.h"
+#include "common/text.h"
 
 #include <getopt.h>
 
@@ -14,10 +14,16 @@ enum {
 int mount_command(int argc, char **argv);
 int unmount_command(int argc, char **argv);
 int ls_command(int argc, char **argv);
+int top_command(int argc, char **argv);
+int doctor_command(int argc, char **argv);
 int run_command(int argc, char **argv);
 int shell_command(int argc, char **argv);
 int wait_command(int argc, char **argv);
 int ctl_command(int argc, char **argv);
+
+/* mount(8) has a way of its own to ask for a mount; `words` are the usual arguments for it. */
+bool is_from_mount_fuse(int argc, char **argv);
+void translate_mount_fuse(char **argv, struct words *words);
 
 /*
  * getopt_long that answers --help, and exits on a wrong option. `letters` start with ":", or with

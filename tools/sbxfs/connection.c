@@ -2,11 +2,11 @@
 
 #include "common/file.h"
 #include "tools/sbxfs/daemon_files.h"
+#include "tools/sbxfs/program.h"
 
 #include <linux/mount.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
@@ -22,17 +22,6 @@ enum {
     UNMOUNT_NOFOLLOW = 8,
 };
 
-static bool is_on_path(const char *program)
-{
-    cleanup_free char *dirs = xasprintf("/usr/bin:/bin:%s", getenv("PATH") ?: "");
-    for (char *rest = dirs; rest;) {
-        cleanup_free char *path = xasprintf("%s/%s", strsep(&rest, ":"), program);
-        if (access(path, X_OK) == 0)
-            return true;
-    }
-    return false;
-}
-
 int check_fuse(struct error *err)
 {
     cleanup_close int fd = open("/dev/fuse", O_RDWR | O_CLOEXEC);
@@ -46,7 +35,7 @@ int check_fuse(struct error *err)
                          "/dev/fuse', or start this container with '--device /dev/fuse'");
     if (fd < 0)
         return error_errno(err, "cannot open /dev/fuse");
-    if (geteuid() != 0 && !is_on_path("fusermount3"))
+    if (geteuid() != 0 && !program_exists("fusermount3"))
         return error_set(err, ENOENT, "fusermount3 is missing: install the package fuse3");
     return 0;
 }
@@ -150,39 +139,17 @@ void pull_abort(int fd)
         write_all(fd, span_of("1"));
 }
 
-/* How an ordinary user unmounts. */
-static int run_fusermount(const char *flags, const char *path, struct error *err)
-{
-    int ends[2], status = 0;
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return error_errno(err, "cannot run fusermount3");
-    cleanup_close int complaints = ends[0];
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDERR_FILENO);
-    const char *const argv[] = { "fusermount3", flags, "--", path, NULL };
-    pid_t pid;
-    int code = posix_spawnp(&pid, argv[0], &actions, NULL, (char *const *)argv, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    close(ends[1]);
-    if (code)
-        return error_set(err, code, "cannot run fusermount3 (package fuse3): %s", strerror(code));
-
-    cleanup_buf struct buf said = { 0 };
-    read_all(complaints, 4 * KIB, &said);
-    if (waitpid(pid, &status, 0) == pid && status == 0)
-        return 0;
-    const char *text = buf_string(&said);
-    return error_set(err, strstr(text, " busy") ? EBUSY : EPERM, "%s", text);
-}
-
 static int unmount(const struct mount *mount, int flags, struct error *err)
 {
     if (syscall(SYS_umount2, mount->path, flags | UNMOUNT_NOFOLLOW) == 0)
         return 0;
-    if (errno == EPERM)
-        return run_fusermount(flags ? "-uz" : "-u", mount->path, err);
-    return error_errno(err, "cannot unmount %s", mount->path);
+    if (errno != EPERM)
+        return error_errno(err, "cannot unmount %s", mount->path);
+    const char *const as_user[] = { "fusermount3", flags ? "-uz" : "-u", mount->path, NULL };
+    if (program_run(as_user, err) == 0)
+        return 0;
+    err->code = strstr(err->text, strerror(EBUSY)) ? EBUSY : EPERM;
+    return -1;
 }
 
 int mount_remove(const struct mount *mount, struct error *err)

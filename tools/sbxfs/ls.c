@@ -6,11 +6,10 @@
 #include <stdio.h>
 #include <time.h>
 
-static void add_age(struct table *table, const char *rfc3339)
+static void add_age(struct table *table, int64_t since_ms)
 {
-    struct tm then = { 0 };
-    if (strptime(rfc3339, "%Y-%m-%dT%H:%M:%S", &then))
-        table_add_duration(table, (uint64_t)MAX(0, time(NULL) - timegm(&then)));
+    if (since_ms)
+        table_add_duration(table, (uint64_t)MAX(0, time(NULL) - since_ms / 1000));
     else
         table_add(table, "");
 }
@@ -34,7 +33,7 @@ static void print_table(const json_t *sandboxes)
     json_array_foreach (sandboxes, i, info) {
         table_add(&table, text_at(info, "sandbox"));
         table_add(&table, text_at(info, "status"));
-        add_age(&table, text_at(info, "created_at"));
+        add_age(&table, time_at(info, "created_at"));
         table_add(&table, text_at(info, "image"));
         add_labels(&table, json_object_get(info, "labels"));
     }

@@ -37,6 +37,10 @@ static const struct command {
       unmount_command },
     { "ls", "[--json]", "list every sandbox; fails if a provider cannot be asked",
       "      --json  print an array of each sandbox's info\n", ls_command },
+    { "top", "[-d TIME] [--once]", "watch sandboxes: runs, CPU, memory and last output",
+      "  -d, --delay TIME  between updates (2s); q quits\n"
+      "      --once        print one view, as it does into a pipe\n",
+      top_command },
     { "run", "[--rm] [-i] [-t] [-e NAME[=VALUE]] [--timeout TIME] SANDBOX -- ARG...",
       "run a command in a sandbox, and exit with its status",
       RUN_OPTIONS "  -i, --interactive       give it standard input\n"
@@ -55,6 +59,8 @@ static const struct command {
       push_command },
     { "pull", "SANDBOX[:PATH] DEST", "copy a tree or a file out of a sandbox", TRANSFER_RULES,
       pull_command },
+    { "doctor", "[MNT]", "check this machine and each provider, and name the cures",
+      "Exits with 1 if a check fails; a warning is no failure.\n", doctor_command },
 };
 
 static const struct command *current;
@@ -186,7 +192,10 @@ int main(int argc, char **argv)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
             return EXIT_FAILURE;
 
-    int status = dispatch(argc, argv);
+    cleanup_words struct words words = { 0 };
+    if (is_from_mount_fuse(argc, argv))
+        translate_mount_fuse(argv, &words);
+    int status = words.count ? dispatch((int)words.count, words.word) : dispatch(argc, argv);
     if (fflush(stdout) == 0 && !ferror(stdout))
         return status;
     return fail(ERROR(errno, "cannot write to standard output: %s", strerror(errno)));

@@ -6,10 +6,12 @@
 #include "tools/sbxfs/daemon_files.h"
 #include "tools/sbxfs/watchdog.h"
 
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 
 struct launch {
-    char *mountpoint, *state_dir, *config_file, *default_config_file;
+    char *mountpoint, *state_dir, *config_file, *default_config_file, *notify_socket;
     struct buf options;
     bool is_foreground, names_state;
 
@@ -24,6 +26,7 @@ static void launch_free(struct launch *launch)
     free(launch->state_dir);
     free(launch->config_file);
     free(launch->default_config_file);
+    free(launch->notify_socket);
     buf_free(&launch->options);
     close_at(&launch->pid_file);
 }
@@ -58,6 +61,9 @@ static void read_arguments(int argc, char **argv, struct launch *launch)
     expect_operands(argc, 1, 1);
     set_absolute(&launch->mountpoint, argv[optind]);
 
+    if (launch->is_foreground)
+        set_string(&launch->notify_socket, getenv("NOTIFY_SOCKET"));
+    unsetenv("NOTIFY_SOCKET");
     launch->names_state = launch->state_dir;
     if (!launch->state_dir && !(launch->state_dir = xdg_dir("XDG_STATE_HOME", ".local/state")))
         usage_error("HOME is not set, so name a state directory with --state");
@@ -123,6 +129,19 @@ static void send_report(struct launch *launch, const struct error *err)
     close_at(&launch->report);
 }
 
+/* For a service of Type=notify. */
+static void tell_systemd(const char *path)
+{
+    struct sockaddr_un address = { .sun_family = AF_UNIX };
+    size_t len = strnlen(path, sizeof address.sun_path);
+    memcpy(address.sun_path, path, len);
+    if (*path == '@')
+        address.sun_path[0] = '\0';
+    cleanup_close int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    sendto(fd, "READY=1", 7, MSG_DONTWAIT, (struct sockaddr *)&address,
+           (socklen_t)(offsetof(struct sockaddr_un, sun_path) + len));
+}
+
 static void on_ready(void *context)
 {
     struct launch *launch = context;
@@ -133,6 +152,8 @@ static void on_ready(void *context)
     pid_file_claim(launch->pid_file);
     close_at(&launch->pid_file);
     send_report(launch, &(struct error){ 0 });
+    if (launch->notify_socket)
+        tell_systemd(launch->notify_socket);
 }
 
 static int serve(struct launch *launch)

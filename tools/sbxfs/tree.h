@@ -33,6 +33,8 @@ char *read_value(const char *dir, const char *file, struct error *err);
 json_t *read_json(const char *dir, const char *file, struct error *err);
 /* The string under `key`, or "". */
 const char *text_at(const json_t *object, const char *key);
+/* The RFC 3339 time under `key`, in milliseconds since 1970, or 0. */
+int64_t time_at(const json_t *object, const char *key);
 int write_value(const char *dir, const char *file, struct span value, struct error *err);
 /* Gives a control file one command. `result` may be NULL. After EINTR the command goes on. */
 int control(const char *dir, const char *file, const char *command, struct buf *result,

@@ -1,0 +1,48 @@
+# fish completion for sbxfs
+
+function __sbxfs_sandboxes
+    sbxfs ls 2>/dev/null | string replace -rf '^(\S+/\S+) +(\S+).*' '$1\t$2'
+end
+
+function __sbxfs_command
+    complete -c sbxfs -f -n __fish_use_subcommand -a $argv[1] -d $argv[2]
+end
+
+function __sbxfs_for
+    complete -c sbxfs -n "__fish_seen_subcommand_from $argv[1]" $argv[2..-1]
+end
+
+__sbxfs_command mount "Mount every provider's sandboxes"
+__sbxfs_command unmount 'Unmount, and wait for the daemon to exit'
+__sbxfs_command ls 'List every sandbox'
+__sbxfs_command top 'Watch sandboxes'
+__sbxfs_command run 'Run a command in a sandbox'
+__sbxfs_command shell 'Open an interactive shell in a sandbox'
+__sbxfs_command wait 'Wait for a run to end'
+__sbxfs_command ctl 'Write a command to a control file'
+__sbxfs_command push 'Copy files into a sandbox'
+__sbxfs_command pull 'Copy files out of a sandbox'
+__sbxfs_command doctor 'Check this machine and each provider'
+complete -c sbxfs -l help -d 'Show help'
+complete -c sbxfs -n __fish_use_subcommand -l version -d 'Show the version'
+
+__sbxfs_for mount -s f -l foreground -d 'Stay in the foreground'
+__sbxfs_for mount -l state -r -d 'Records and journals'
+__sbxfs_for mount -l config -r -d Providers
+__sbxfs_for mount -s o -x -d 'Mount options' \
+    -a 'timeout= destroy-timeout= retention= cache= sync=lazy symlinks=raw journal=inline allow_other'
+__sbxfs_for unmount -l force -d 'Cut off whatever uses the mount'
+__sbxfs_for ls -l json -d "Print each sandbox's info"
+__sbxfs_for top -s d -l delay -x -d 'Time between updates'
+__sbxfs_for top -l once -d 'Print one view'
+__sbxfs_for 'run shell' -l rm -d 'Create the sandbox, then destroy it'
+__sbxfs_for 'run shell' -s o -l option -x -d 'An option of the new sandbox'
+__sbxfs_for 'run shell' -s e -l env -x -d 'Set or pass a variable'
+__sbxfs_for 'run shell' -s w -l cwd -x -d 'Start in this directory'
+__sbxfs_for 'run shell' -l timeout -x -d 'Kill it after this long'
+__sbxfs_for run -s i -l interactive -d 'Give it standard input'
+__sbxfs_for run -s t -l tty -d 'Give it a terminal'
+__sbxfs_for 'run shell wait' -f -a '(__sbxfs_sandboxes)'
+__sbxfs_for 'push pull' -a '(__sbxfs_sandboxes)'
+
+functions -e __sbxfs_command __sbxfs_for

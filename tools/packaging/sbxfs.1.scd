@@ -1,0 +1,177 @@
+SBXFS(1)
+
+# NAME
+
+sbxfs - mount agent sandboxes as directories
+
+# SYNOPSIS
+
+*sbxfs mount* [*-f*] [*--state* _DIR_] [*--config* _FILE_] [*-o* _OPTION_,...] _MNT_++
+*sbxfs unmount* [*--force*] [_MNT_]++
+*sbxfs ls* [*--json*]++
+*sbxfs top* [*-d* _TIME_] [*--once*]++
+*sbxfs run* [_OPTION_...] _SANDBOX_ *--* _ARG_...++
+*sbxfs shell* [_OPTION_...] _SANDBOX_++
+*sbxfs wait* _RUN_++
+*sbxfs ctl* _FILE_ [_TEXT_...]++
+*sbxfs push* _SRC_ _SANDBOX_[:_PATH_]++
+*sbxfs pull* _SANDBOX_[:_PATH_] _DEST_++
+*sbxfs doctor* [_MNT_]
+
+# DESCRIPTION
+
+sbxfs shows each sandbox as a directory: its workspace, its runs and their
+journals, and a control file for each verb. *sbxfs*(7) describes those files.
+The commands below are conveniences over them.
+
+_SANDBOX_ is a path, or _PROVIDER_/_NAME_ in the mount that *SBXFS_MOUNT* names,
+or else that holds the current directory, or else that is your only one.
+
+Every command takes *--help*, and *sbxfs --version* prints the version.
+
+# COMMANDS
+
+## mount
+
+Makes _MNT_ if it is missing, clears a dead mount there, and returns once the
+mount is usable. It succeeds if a healthy one is there already.
+
+*-f*, *--foreground*
+	Stay in the foreground, and log to standard error.
+
+*--state* _DIR_
+	Where records and journals are kept. One daemon uses it at a time.
+
+*--config* _FILE_
+	Mount only this file's providers, beside _local_ and _command_.
+
+*-o timeout=*_TIME_
+	How long a call waits for a broken link (15s).
+
+*-o destroy-timeout=*_TIME_
+	How long a destroy waits to be confirmed (60s).
+
+*-o retention=*_TIME_
+	How long ended runs and the journals of destroyed sandboxes are kept.
+
+*-o cache=*_SIZE_
+	The most that the workspace cache holds.
+
+*-o sync=lazy*
+	Let creates and *close*(2) return before the sandbox has answered.
+
+*-o symlinks=raw*
+	Show links as they are, even those that lead out of their sandbox.
+
+*-o journal=inline*
+	Serve journals from the mount, not by links to the state directory.
+
+*-o allow_other*
+	Let other users in; control files and journals stay closed to them.
+
+*mount -t fuse.sbxfs* _STATE_ _MNT_ and a line in *fstab*(5) do the same. _STATE_
+is the state directory, or _sbxfs_ for the default, and *-o config=*_FILE_ names
+the configuration. *systemctl --user enable --now sbxfs* keeps ~/sbx mounted.
+
+## unmount
+
+Waits for pending writes, unmounts, and returns once the daemon has exited.
+Runs go on. It fails, and leaves the mount, if a write was not delivered or the
+mount is in use.
+
+*--force*
+	Cut off whatever uses the mount, and wait for no pending write.
+
+## ls
+
+Lists every sandbox. It fails, after the list, if a provider cannot be asked.
+
+*--json*
+	Print an array of each sandbox's _info_.
+
+## top
+
+Shows each sandbox's live and total runs, their CPU and memory, and its last
+line of output, busiest first. *q* quits.
+
+*-d*, *--delay* _TIME_
+	Time between updates (2s).
+
+*--once*
+	Print one view, as it does when the output is not a terminal.
+
+## run, shell
+
+*run* starts the arguments, with no shell, streams both outputs and forwards
+signals. *shell* starts the sandbox's $SHELL, bash or sh, with a terminal if you
+have one.
+
+*--rm*
+	Create the sandbox, and destroy it afterwards. One that exists already is
+	used and left.
+
+*-o*, *--option* _KEY_=_VALUE_
+	An option for the sandbox that *--rm* creates.
+
+*-e*, *--env* _NAME_[=_VALUE_]
+	Set a variable. With no value it passes yours, which keeps a secret out of
+	the process list.
+
+*-w*, *--cwd* _DIR_
+	Start there; a relative path is inside the workspace.
+
+*--timeout* _TIME_
+	Kill it after that long.
+
+*-i*, *--interactive*
+	Give it standard input, which is otherwise /dev/null.
+
+*-t*, *--tty*
+	Give it a terminal that follows the size of yours.
+
+## wait
+
+Waits for _PROVIDER_/_NAME_/runs/_ID_, or for the last run of a _SANDBOX_.
+
+## ctl
+
+Writes a command to a control file, and prints its result or its error. One
+_TEXT_ is the command as it stands; several are its words.
+
+## push, pull
+
+Copy a file or a tree into or out of a sandbox in one stream, and create missing
+parents. A relative _PATH_ is inside the workspace.
+
+## doctor
+
+Checks FUSE, user namespaces, bubblewrap, cgroups, the mount, and each
+provider's reach and credentials, and names the cure for what is wrong.
+
+# EXIT STATUS
+
+*run*, *shell* and *wait* exit with the run's status, 124 if it timed out, and
+125 if it failed or was lost, or for an error of their own. The others exit with
+0 for success, 1 for failure and 2 for wrong arguments.
+
+# FILES
+
+_$XDG_CONFIG_HOME/sbxfs/config.ini_
+	Providers; see *sbxfs*(7). The default is under ~/.config.
+
+_$XDG_STATE_HOME/sbxfs/_
+	Records, journals and _daemon.log_. The default is under ~/.local/state.
+
+# EXAMPLES
+
+```
+sbxfs mount ~/sbx
+sbxfs ctl ctl/create local/demo memory=2G
+sbxfs push ~/src/app/. local/demo
+sbxfs run local/demo -- make test
+sbxfs run --rm -it local/scratch -- python3
+```
+
+# SEE ALSO
+
+*sbxfs*(7), *fusermount3*(1), *bwrap*(1)
