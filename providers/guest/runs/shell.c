@@ -101,7 +101,7 @@ static void end_current(struct shell *shell, struct demise demise)
 {
     struct run *run = steal(&shell->current);
     if (shell->status >= 0)
-        demise.status = W_EXITCODE(shell->status, 0);
+        demise.status = shell->status << 8; /* as wait gives it */
     demise.user_us -= MIN(demise.user_us, shell->at_start.user_us);
     demise.system_us -= MIN(demise.system_us, shell->at_start.system_us);
     demise.was_asked = run->was_asked;
