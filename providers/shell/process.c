@@ -142,7 +142,8 @@ struct process *process_start(const struct child_spec *spec, int in, int out,
         watch_start(&process->listening, process->errors, UV_READABLE, on_errors);
     } else {
         fail_start(process, errno);
-        note_exit(process);
+        process->has_exited = true;
+        soon_start(&process->telling, tell_owner);
     }
     return process;
 }
