@@ -178,23 +178,24 @@ static int compare_names(const void *a, const void *b)
 
 int scan_first(struct scan *scan, const struct folder *folder, struct error *err)
 {
-    *scan = (struct scan){ .folder = folder };
+    *scan = (struct scan){ .folder = folder, .text = spare_take(), .order = spare_take() };
     if (folder->fd < 0 || folder->is_new)
         return 0;
     if (read_names(scan) < 0)
         return folder_error(folder->parent, folder->name, "list", err);
-    scan->names = xcalloc(scan->count, sizeof *scan->names);
+    const char **names = (void *)buf_room(&scan->order, scan->count * sizeof *names);
     struct span text = buf_span(&scan->text);
     for (size_t i = 0; i < scan->count; i++)
-        scan->names[i] = list_next(&text);
-    qsort(scan->names, scan->count, sizeof *scan->names, compare_names);
+        names[i] = list_next(&text);
+    qsort(names, scan->count, sizeof *names, compare_names);
     return scan_next(scan, err);
 }
 
 int scan_next(struct scan *scan, struct error *err)
 {
+    const char **names = (void *)scan->order.data;
     while (scan->next < scan->count) {
-        scan->name = scan->names[scan->next++];
+        scan->name = names[scan->next++];
         if (fstatat(scan->folder->fd, scan->name, &scan->st, AT_SYMLINK_NOFOLLOW) == 0)
             return 0;
         if (errno != ENOENT)
@@ -206,6 +207,6 @@ int scan_next(struct scan *scan, struct error *err)
 
 void scan_free(struct scan *scan)
 {
-    buf_free(&scan->text);
-    free(scan->names);
+    spare_return(&scan->order);
+    spare_return(&scan->text);
 }

@@ -6,6 +6,7 @@
 
 #include "common/error.h"
 #include "common/file.h"
+#include "common/transfer/spare.h"
 
 #ifndef ALLPERMS /* musl lacks them */
 #define ACCESSPERMS 0777
@@ -68,8 +69,7 @@ struct scan {
     struct stat st;
 
     const struct folder *folder;
-    struct buf text;
-    const char **names;
+    struct buf text, order; /* the names, and pointers to them */
     size_t count, next;
 };
 

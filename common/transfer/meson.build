@@ -6,5 +6,6 @@ common_sources += files(
   'map.c',
   'receive.c',
   'send.c',
+  'spare.c',
   'wire.c',
 )

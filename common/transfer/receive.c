@@ -111,6 +111,13 @@ static int decode(struct message *message, struct item *item, struct error *err)
     return is_item && !message->body.bad ? 0 : wire_nonsense(err);
 }
 
+static int check_not_hidden(const struct folder *folder, const char *name, struct error *err)
+{
+    errno = EPERM;
+    return folder_hides(folder, name) ? folder_error(folder, name, "replace the helper's own", err)
+                                      : 0;
+}
+
 static int take_child(struct receiver *receiver, const struct folder *folder,
                       struct message *message, struct error *err)
 {
@@ -119,9 +126,8 @@ static int take_child(struct receiver *receiver, const struct folder *folder,
         return -1;
     cleanup_free char *name = xstrdup(item.name); /* it outlives the message */
     item.name = name;
-    errno = EPERM;
-    if (folder_hides(folder, name))
-        return folder_error(folder, name, "replace the helper's own", err);
+    if (check_not_hidden(folder, name, err) < 0)
+        return -1;
     if (message->type == TRANSFER_LINK) {
         const char *first = get_string(&message->body);
         if (receiver->is_survey || message->body.bad || !S_ISREG(item.mode))
@@ -177,13 +183,15 @@ static int take_top_file(struct receiver *receiver, const char *path, const char
     if (!is_plain_name(item.name))
         return error_set(err, EINVAL, "a file cannot be named '%s' in %s", item.name, path);
 
-    const struct folder origin = FOLDER_ORIGIN(NULL);
+    const struct folder origin = FOLDER_ORIGIN(receiver->wire->helper);
     cleanup_folder struct folder parent = folder_at(&origin, is_inside ? path : dirname(copy));
     if (!receiver->is_survey && make_dirs(AT_FDCWD, parent.name, ACCESSPERMS) < 0)
         return error_errno(err, "cannot make %s", parent.name);
     parent.fd = open(parent.name, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (!receiver->is_survey && parent.fd < 0)
+    if (!receiver->is_survey && (parent.fd < 0 || fstat(parent.fd, &parent.st) < 0))
         return error_errno(err, "cannot open %s", parent.name);
+    if (check_not_hidden(&parent, item.name, err) < 0)
+        return -1;
     return take_file(receiver, &parent, &item, err);
 }
 

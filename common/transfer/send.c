@@ -203,7 +203,8 @@ static int ask(struct sender *sender, struct error *err)
             offers[held++] = offers[i];
         }
     }
-    qsort(offers, held, sizeof *offers, compare_offers);
+    if (held)
+        qsort(offers, held, sizeof *offers, compare_offers);
     sender->offers.len = held * sizeof *offers;
     wire->tally.files = held;
     return 0;

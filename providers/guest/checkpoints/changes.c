@@ -23,7 +23,7 @@ static pair_fn compare_pair;
 static int compare_folder(struct changes *changes, const struct pair *pair, struct error *err)
 {
     cleanup_folder struct folder folder = folder_at(pair->folder, pair->name);
-    cleanup_buf struct buf listing = { 0 };
+    cleanup_spare struct buf listing = spare_take();
     if (is_live_folder(pair) && folder_open(&folder, ACCESS_READ, err) < 0 && err->code != ENOENT)
         return -1;
     if (load_listing(changes->store, pair->saved, &listing, err) < 0 ||

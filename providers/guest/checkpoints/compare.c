@@ -66,7 +66,7 @@ int pair_matches(const struct store *store, const struct pair *pair, struct erro
         return 0;
     if (S_ISREG(pair->live->st_mode))
         return regular_file_matches(store, pair, err);
-    cleanup_buf struct buf room = { 0 };
+    cleanup_spare struct buf room = spare_take();
     struct item live = item_of(pair->name, pair->live);
     if (item_read_target(&live, pair->folder, &room) < 0)
         return errno == ENOENT ? 0 : pair_error(pair, "read", err);

@@ -93,8 +93,10 @@ void put_record(struct buf *out, const struct record *record)
 bool listing_next(struct span *listing, struct record *record)
 {
     struct message message;
+    record->packed = *listing;
     if (message_next(listing, listing->len, &message) <= 0)
         return false;
+    record->packed.len -= listing->len;
     struct reader *in = &message.body;
     get_item(in, &record->item);
     record->uid = get_u32(in);

@@ -14,6 +14,7 @@ struct record {
     char object[OBJECT_NAME_SIZE]; /* a regular file's copy, or a directory's listing */
     uint64_t stamp; /* of a regular file: while that is its stamp, it is unchanged. 0: unknown */
     uint64_t link;  /* shared by the names of one file; 0 if it has only one */
+    struct span packed; /* all of that, in the listing that it came from */
 };
 
 /* As much as `st` tells, less the stamp. */

@@ -124,7 +124,7 @@ static int restore_folder(struct restorer *restorer, const struct pair *pair, st
 {
     const struct record *saved = pair->saved;
     cleanup_folder struct folder folder = folder_at(pair->folder, pair->name);
-    cleanup_buf struct buf listing = { 0 };
+    cleanup_spare struct buf listing = spare_take();
     if (load_listing(restorer->store, saved, &listing, err) < 0 || folder_make(&folder, err) < 0 ||
         walk_pairs(&folder, buf_span(&listing), restore_pair, restorer, err) < 0)
         return -1;
@@ -167,7 +167,7 @@ static int make_room(void *store, const struct pair *pair, struct error *err)
     if (!S_ISDIR(saved->item.mode))
         return 0;
     cleanup_folder struct folder folder = folder_at(pair->folder, pair->name);
-    cleanup_buf struct buf listing = { 0 };
+    cleanup_spare struct buf listing = spare_take();
     if (load_listing(store, saved, &listing, err) < 0 ||
         folder_open(&folder, ACCESS_WRITE, err) < 0)
         return -1;

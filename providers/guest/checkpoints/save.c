@@ -69,7 +69,7 @@ static int find_object(const struct store *store, const struct pair *pair, int f
 static int save_regular(struct saver *saver, const struct pair *pair, struct error *err)
 {
     if (pair->saved && pair->saved->stamp == stamp_of(pair->live)) {
-        put_record(saver->listing, pair->saved);
+        buf_add_span(saver->listing, pair->saved->packed);
         return 0;
     }
     struct stat st;
@@ -91,7 +91,7 @@ static int save_regular(struct saver *saver, const struct pair *pair, struct err
 
 static int save_other(struct saver *saver, const struct pair *pair, struct error *err)
 {
-    cleanup_buf struct buf room = { 0 };
+    cleanup_spare struct buf room = spare_take();
     struct record record = record_of(pair->name, pair->live);
     if (item_read_target(&record.item, pair->folder, &room) < 0)
         return unless_vanished(pair, err);
@@ -102,8 +102,8 @@ static int save_other(struct saver *saver, const struct pair *pair, struct error
 static int save_folder(struct saver *saver, const struct pair *pair, struct error *err)
 {
     cleanup_folder struct folder folder = folder_at(pair->folder, pair->name);
-    cleanup_buf struct buf before = { 0 };
-    cleanup_buf struct buf listing = { 0 };
+    cleanup_spare struct buf before = spare_take();
+    cleanup_spare struct buf listing = spare_take();
     cleanup_buf struct buf xattrs = { 0 };
     if (folder_open(&folder, ACCESS_READ, err) < 0)
         return err->code == ENOENT && pair->folder->depth ? 0 : -1;

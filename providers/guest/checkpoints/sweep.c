@@ -11,7 +11,7 @@ static int mark(const struct store *store, const struct record *record, struct m
     if (!*record->object || map_find(*needed, span_of(record->object)))
         return 0;
     map_add(needed, span_of(record->object), NO_BYTES);
-    cleanup_buf struct buf listing = { 0 };
+    cleanup_spare struct buf listing = spare_take();
     if (load_listing(store, record, &listing, err) < 0)
         return err->code == EDAMAGED ? 0 : -1;
     struct record child;

@@ -26,7 +26,8 @@ static int list_names(int fd, struct words *names)
     struct span list = { value, (size_t)len };
     for (const char *name; (name = list_next(&list));)
         words_add(names, name);
-    qsort(names->word, names->count, sizeof *names->word, compare_backwards);
+    if (names->count > 1)
+        qsort(names->word, names->count, sizeof *names->word, compare_backwards);
     return 0;
 }
 
