@@ -1,1 +1,9 @@
-daemon_sources += files()
+daemon_sources += files(
+  'capture.c',
+  'events.c',
+  'journal.c',
+  'record.c',
+  'render.c',
+  'state.c',
+  'step.c',
+)

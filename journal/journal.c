@@ -1,0 +1,171 @@
+#include "journal/journal.h"
+
+#include "common/file.h"
+#include "journal/render.h"
+#include "journal/state.h"
+#include "journal/step.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+/* By sandbox. One that is destroyed may still write its last events after its name is reused. */
+static struct journal *name_holders;
+
+static void give_up_name(struct journal *journal, const char *new_dir)
+{
+    if (journal->holds_name)
+        HASH_DEL(name_holders, journal);
+    journal->holds_name = false;
+    set_string(&journal->dir, new_dir);
+    journal_rest(journal);
+}
+
+static void tell_holder(const char *dir, const char *new_dir)
+{
+    const char *sandbox = after_prefix(dir, "journal/");
+    struct journal *holder = NULL;
+    if (sandbox)
+        HASH_FIND_STR(name_holders, sandbox, holder);
+    if (holder)
+        give_up_name(holder, new_dir);
+}
+
+static int archive(const char *dir)
+{
+    if (faccessat(state_dir(), dir, F_OK, 0) < 0)
+        return 0;
+    step_forget();
+    for (unsigned number = 1;; number++) {
+        cleanup_free char *earlier = xasprintf("%s~%u", dir, number);
+        if (faccessat(state_dir(), earlier, F_OK, 0) == 0)
+            continue;
+        if (renameat(state_dir(), dir, state_dir(), earlier) < 0)
+            return -1;
+        tell_holder(dir, earlier);
+        return 0;
+    }
+}
+
+static int open_file(const char *dir, const char *name)
+{
+    cleanup_free char *path = xasprintf("%s/%s", dir, name);
+    return openat(state_dir(), path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+}
+
+struct journal *journal_open(const char *sandbox, bool is_new, struct error *err)
+{
+    cleanup_free char *dir = xasprintf("journal/%s", sandbox);
+    cleanup_close int output = -1;
+    cleanup_close int events = -1;
+    if ((is_new && archive(dir) < 0) || make_dirs(state_dir(), dir, 0700) < 0 ||
+        (output = open_file(dir, "output")) < 0 || (events = open_file(dir, "events")) < 0) {
+        error_format_errno(err, "cannot make the journal %s/%s", state_path(), dir);
+        return NULL;
+    }
+    tell_holder(dir, NULL);
+    struct journal *journal = NEW(struct journal);
+    journal->sandbox = xstrdup(sandbox);
+    journal->dir = steal(&dir);
+    journal->output = -1;
+    journal->holds_name = true;
+    HASH_ADD_KEYPTR(hh, name_holders, journal->sandbox, strlen(sandbox), journal);
+    return journal;
+}
+
+void journal_rest(struct journal *journal)
+{
+    close_at(&journal->output);
+}
+
+void journal_free(struct journal *journal)
+{
+    give_up_name(journal, NULL);
+    free(journal->sandbox);
+    free(journal);
+}
+
+int journal_discard(const char *dir, struct error *err)
+{
+    cleanup_free char *trash = xasprintf("trash/%" PRIx64, random_id());
+    step_forget();
+    /* On a full disk there may be no room for one more name, so delete it where it is. */
+    if ((make_dirs(state_dir(), "trash", 0700) < 0 ||
+         renameat(state_dir(), dir, state_dir(), trash) < 0) &&
+        remove_tree(state_dir(), dir) < 0)
+        return error_errno(err, "cannot remove %s/%s", state_path(), dir);
+    tell_holder(dir, NULL);
+    return 0;
+}
+
+void trash_empty(void)
+{
+    cleanup_dir DIR *trash = open_dir(state_dir(), "trash");
+    for (struct dirent *entry; trash && (entry = next_entry(trash));)
+        remove_tree(dirfd(trash), entry->d_name);
+}
+
+void journal_event(struct journal *journal, const char *run, struct event_log *run_log,
+                   const char *type, json_t *details)
+{
+    cleanup_json json_t *event = event_new(type, journal->sandbox, run, details);
+    if (journal->dir && run_log) {
+        cleanup_free char *path = xasprintf("%s/runs/%s/events", journal->dir, run);
+        event_add(run_log, path, event);
+    }
+    if (journal->dir) {
+        cleanup_free char *path = xasprintf("%s/events", journal->dir);
+        event_add(&journal->events, path, event);
+    }
+    event_add_to_all(event);
+}
+
+static void open_output(struct journal *journal)
+{
+    char last = '\n';
+    journal->output = open_file(journal->dir, "output");
+    off_t size = lseek(journal->output, 0, SEEK_END);
+    journal->output_size = (uint64_t)MAX(size, 0);
+    journal->is_mid_line =
+        size > 0 && pread(journal->output, &last, 1, size - 1) == 1 && last != '\n';
+}
+
+static void add_output(struct journal *journal, const char *who, char mark, struct span bytes,
+                       uint64_t *line_end)
+{
+    if (!journal->dir)
+        return;
+    if (journal->output < 0)
+        open_output(journal);
+    cleanup_free char *path = xasprintf("%s/output", journal->dir);
+    cleanup_free char *prefix = xasprintf("%s %c ", who, mark);
+    struct buf *out = step_write(path, journal->output, journal->output_size);
+    if (journal->is_mid_line && !(line_end && *line_end == journal->output_size)) {
+        buf_putc(out, '\n');
+        journal->is_mid_line = false;
+    }
+    render_lines(out, span_of(prefix), bytes, &journal->is_mid_line);
+    if (!line_end && (journal->is_mid_line || !bytes.len))
+        render_lines(out, span_of(prefix), span_of("\n"), &journal->is_mid_line);
+    journal->output_size += out->len;
+    if (line_end)
+        *line_end = journal->output_size;
+}
+
+void journal_say(struct journal *journal, const char *who, char mark, struct span text)
+{
+    add_output(journal, who, mark, text, NULL);
+}
+
+void journal_show(struct journal *journal, const char *who, char mark, struct span bytes,
+                  uint64_t *line_end)
+{
+    add_output(journal, who, mark, bytes, line_end);
+}
+
+int journal_commit(struct journal *journal, struct error *err)
+{
+    if (step_commit(err) == 0)
+        return 0;
+    journal_rest(journal);
+    return -1;
+}

@@ -1,0 +1,40 @@
+/* A sandbox's journal: `output` for people, `events` for programs, and a folder for each run. */
+#pragma once
+
+#include "journal/events.h"
+
+#include <uthash.h>
+
+struct journal {
+    char *sandbox; /* PROVIDER/NAME */
+    char *dir;     /* below the state directory; NULL once it has been removed */
+    int output;    /* open only while it is being written */
+    uint64_t output_size;
+    bool is_mid_line, holds_name;
+    struct event_log events;
+    UT_hash_handle hh;
+};
+
+/* With `is_new`, the journal of an earlier sandbox of that name is first moved to NAME~N. */
+struct journal *journal_open(const char *sandbox, bool is_new, struct error *err);
+void journal_free(struct journal *journal);
+/* Closes its descriptor until it is next needed. */
+void journal_rest(struct journal *journal);
+/* Moves a folder of the state directory to trash/, at once; trash_empty deletes it. */
+int journal_discard(const char *dir, struct error *err);
+/* Blocks, so it is for another thread. */
+void trash_empty(void);
+
+/* These add to the current step. `run` and `run_log` are NULL for the sandbox's own events. */
+void journal_event(struct journal *journal, const char *run, struct event_log *run_log,
+                   const char *type, json_t *details);
+/* Whole lines of `output`, each as "WHO MARK TEXT". */
+void journal_say(struct journal *journal, const char *who, char mark, struct span text);
+/*
+ * Output, which may end within a line. *line_end is the caller's, and 0 at first: through it an
+ * unfinished line goes on, if nothing else has been written since.
+ */
+void journal_show(struct journal *journal, const char *who, char mark, struct span bytes,
+                  uint64_t *line_end);
+/* step_commit, after which a failed write to `output` leaves no gap. */
+int journal_commit(struct journal *journal, struct error *err);

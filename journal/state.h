@@ -1,0 +1,17 @@
+/* The state directory, which one daemon holds at a time. docs/state.md has its format. */
+#pragma once
+
+#include "common/error.h"
+
+enum {
+    STATE_FORMAT = 1
+};
+
+/* Makes it if need be, locks it, and completes whatever a crash cut short. */
+int state_open(const char *path, struct error *err);
+
+const char *state_path(void);
+int state_dir(void);
+/* Names this state directory to providers, as the owner label, and to guests, as the client. */
+const char *state_owner(void);
+uint64_t state_client(void);

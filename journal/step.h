@@ -1,0 +1,20 @@
+/*
+ * A step is a few writes below the state directory that happen together, whenever the daemon is
+ * killed. It is copied to the `redo` file first, and the next start does the last step again.
+ * There is one step at a time: add its writes, fill their buffers, and commit.
+ */
+#pragma once
+
+#include "common/buf.h"
+#include "common/error.h"
+
+/* At `offset` of a file that exists. `fd` saves opening it, and may be -1. */
+struct buf *step_write(const char *path, int fd, uint64_t offset);
+/* A whole file, atomically. */
+struct buf *step_replace(const char *path);
+/* Does all that it can, and gives the first failure. An append that fails leaves nothing. */
+int step_commit(struct error *err);
+
+/* Before files are moved or removed, so that the last step cannot land on their successors. */
+void step_forget(void);
+int step_recover(struct error *err);
