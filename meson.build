@@ -28,6 +28,10 @@ add_project_arguments(
   language: 'c',
 )
 
+if get_option('b_sanitize') != 'none'
+  add_project_arguments('-fno-sanitize-recover=all', language: 'c')
+endif
+
 root = include_directories('.')
 foreach header, package : {'uthash.h': 'uthash-dev', 'xxhash.h': 'libxxhash-dev'}
   assert(cc.has_header(header), '@0@ is missing: install @1@'.format(header, package))
@@ -41,7 +45,6 @@ daemon_deps = [
   dependency('fuse3', version: '>= 3.10'),
   dependency('libuv'),
   dependency('jansson'),
-  dependency('inih'),
   dependency('threads'),
 ]
 

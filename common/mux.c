@@ -32,6 +32,7 @@ struct mux {
     struct channel *channels;
     struct channel *line; /* those with something to send, in turn */
     uint32_t last_id;
+    uint64_t activity;
 
     struct buf log; /* everything sent, from offset `acked` */
     uint64_t acked, written, pinged;
@@ -58,6 +59,7 @@ static void put_header(struct mux *mux, enum frame_type type, uint32_t id, size_
     put_u32(&mux->log, (uint32_t)len);
     put_u8(&mux->log, type);
     put_u32(&mux->log, id);
+    mux->activity += type == FRAME_OPEN || type == FRAME_DATA;
     mux->ops->wake(mux);
 }
 
@@ -404,9 +406,9 @@ uint64_t mux_received(const struct mux *mux)
     return mux->received;
 }
 
-size_t mux_channel_count(const struct mux *mux)
+uint64_t mux_activity(const struct mux *mux)
 {
-    return HASH_COUNT(mux->channels);
+    return mux->activity;
 }
 
 void channel_accept(struct channel *channel, const struct channel_ops *ops, void *owner)
@@ -430,6 +432,16 @@ struct channel *mux_open(struct mux *mux, const char *service, struct span args,
     buf_add_span(&body, args);
     send_frame(mux, FRAME_OPEN, channel->id, buf_span(&body));
     channel_accept(channel, ops, owner);
+    return channel;
+}
+
+struct channel *mux_open_first(struct mux *mux, const char *service, struct span args,
+                               const struct channel_ops *ops, void *owner)
+{
+    cleanup_buf struct buf later = mux->log;
+    mux->log = (struct buf){ 0 };
+    struct channel *channel = mux_open(mux, service, args, ops, owner);
+    buf_add_span(&mux->log, buf_span(&later));
     return channel;
 }
 
@@ -498,4 +510,9 @@ void channel_close(struct channel *channel, const struct error *err, struct span
     put_error(&channel->closing, err);
     buf_add_span(&channel->closing, result);
     send_endings(channel);
+}
+
+size_t mux_channel_count(const struct mux *mux)
+{
+    return HASH_COUNT(mux->channels);
 }

@@ -77,10 +77,15 @@ bool mux_resume(struct mux *mux, uint64_t peer_received);
 void mux_ping(struct mux *mux);
 /* Gives back the memory of a burst. Not from inside one of this mux's callbacks. */
 void mux_trim(struct mux *mux);
+/* Grows whenever a channel is opened or data is sent. */
+uint64_t mux_activity(const struct mux *mux);
 size_t mux_channel_count(const struct mux *mux);
 
 struct channel *mux_open(struct mux *mux, const char *service, struct span args,
                          const struct channel_ops *ops, void *owner);
+/* The same, but ahead of everything opened so far. Only before the first mux_output. */
+struct channel *mux_open_first(struct mux *mux, const char *service, struct span args,
+                               const struct channel_ops *ops, void *owner);
 void channel_accept(struct channel *channel, const struct channel_ops *ops, void *owner);
 
 /* Takes all of it, and queues what cannot go yet: a bulk sender minds channel_room. */

@@ -91,7 +91,8 @@ int options_set_word(struct options *options, const struct option_def *const *ta
     return options_set(options, tables, key, word[len] ? word + len + 1 : NULL, err);
 }
 
-int unquote_value(struct span value, struct buf *out, struct error *err)
+/* A value without the spaces, the pair of quotes and the trailing comment around it. */
+static int unquote(struct span value, const char *comments, struct buf *out, struct error *err)
 {
     bool starts_spaced = value.len && isspace((unsigned char)value.data[0]);
     value = text_trim(value);
@@ -99,7 +100,7 @@ int unquote_value(struct span value, struct buf *out, struct error *err)
         /* One quoted word and perhaps a comment. Anything else is a value that holds quotes. */
         cleanup_words struct words words = { 0 };
         int split = words_split(value, &words, err);
-        if (words.count > 1 ? words.word[1][0] == '#' || words.word[1][0] == ';'
+        if (words.count > 1 ? strspn(words.word[1], comments) > 0
                             : words.count == 1 && split == 0) {
             buf_puts(out, words.word[0]);
             return 0;
@@ -112,7 +113,7 @@ int unquote_value(struct span value, struct buf *out, struct error *err)
         char c = value.data[i];
         if (c == quote || (!quote && (c == '"' || c == '\'')))
             quote = (char)(quote ? 0 : c);
-        else if (!quote && c == '#' &&
+        else if (!quote && strchr(comments, c) &&
                  (i ? isspace((unsigned char)value.data[i - 1]) : starts_spaced))
             value.len = i;
     }
@@ -120,8 +121,8 @@ int unquote_value(struct span value, struct buf *out, struct error *err)
     return 0;
 }
 
-static int read_assignment(struct span line, assignment_fn *assign, void *context,
-                           struct error *err)
+int read_assignment(struct span line, const char *comments, assignment_fn *assign, void *context,
+                    struct error *err)
 {
     if (memchr(line.data, '\0', line.len))
         return error_set(err, EINVAL, "it holds a NUL byte; save it as UTF-8");
@@ -132,7 +133,7 @@ static int read_assignment(struct span line, assignment_fn *assign, void *contex
     struct span name = text_trim((struct span){ line.data, key_len });
     cleanup_free char *key = xstrndup(name.data, name.len);
     cleanup_buf struct buf value = { 0 };
-    if (equals && unquote_value(span_after(line, key_len + 1), &value, err) < 0)
+    if (equals && unquote(span_after(line, key_len + 1), comments, &value, err) < 0)
         return -1;
     return assign(context, key, equals ? buf_string(&value) : NULL, err);
 }
@@ -144,7 +145,7 @@ int read_assignments(struct span text, assignment_fn *assign, void *context, str
         line = text_trim(line);
         if (line.len == 0 || line.data[0] == '#' || line.data[0] == ';')
             continue;
-        if (read_assignment(line, assign, context, err) < 0)
+        if (read_assignment(line, "#", assign, context, err) < 0)
             return error_prefix(err, "line %d", number);
     }
     return 0;

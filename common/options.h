@@ -56,8 +56,9 @@ int options_set_word(struct options *options, const struct option_def *const *ta
 /* A file of KEY=VALUE lines as editors save it: blanks, comments, CRLF, quotes, `export`. */
 typedef int assignment_fn(void *context, const char *key, const char *text, struct error *err);
 int read_assignments(struct span text, assignment_fn *assign, void *context, struct error *err);
-/* A value without the spaces, the pair of quotes and the trailing comment around it. */
-int unquote_value(struct span value, struct buf *out, struct error *err);
+/* One such line, already trimmed. Any of `comments`, after a space, starts a comment. */
+int read_assignment(struct span line, const char *comments, assignment_fn *assign, void *context,
+                    struct error *err);
 
 const struct option_value *options_find(const struct options *options, const char *key);
 const char *options_text(const struct options *options, const char *key, const char *otherwise);

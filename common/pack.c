@@ -42,11 +42,12 @@ static struct span take(struct reader *in, size_t len)
     return taken;
 }
 
-static uint64_t get_integer(struct reader *in, size_t size)
+static inline uint64_t get_integer(struct reader *in, size_t size)
 {
     struct span bytes = take(in, size);
     uint64_t value = 0;
-    memcpy(&value, bytes.data, bytes.len);
+    if (bytes.len)
+        memcpy(&value, bytes.data, size);
     return le64toh(value);
 }
 

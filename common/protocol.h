@@ -67,6 +67,8 @@ enum {
 #define SERVICE_EOF "eof"
 /* string run. Deletes its spool: EBUSY unless it is done, success if it is unknown. */
 #define SERVICE_REMOVE "remove"
+/* string run -> u64 user and u64 system microseconds, u64 resident bytes, u32 processes: now. */
+#define SERVICE_USAGE "usage"
 /* string shell, u64 grace as for kill. Ends the shell and its runs. */
 #define SERVICE_KILL_SHELL "kill-shell"
 
@@ -132,7 +134,8 @@ enum spool_record {
     SPOOL_STARTED,   /* u64 time, u32 pid */
     SPOOL_OUTPUT,    /* u8 stream, u64 offset, u64 hash to this record's end; the rest is output */
     SPOOL_END,       /* run_end, stream_totals: the first process has ended. Exactly one */
-    SPOOL_DONE,      /* stream_totals: every process is gone. The last record */
+    SPOOL_DONE,      /* stream_totals, and perhaps a string: why output after the end was cut off.
+                      * Every process is gone, and this is the last record */
 };
 
 #define SPOOL_RECORD_MAX (4 * MIB)

@@ -272,3 +272,48 @@ void nearest_offer(struct nearest *nearest, const char *known)
         nearest->distance = distance;
     }
 }
+
+static void add_utf8(struct buf *out, uint32_t point)
+{
+    int more = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
+    buf_putc(out, (char)(more ? 0xff80 >> more | point >> 6 * more : point));
+    while (more--)
+        buf_putc(out, (char)(0x80 | (point >> 6 * more & 0x3f)));
+}
+
+static void from_utf16(struct buf *text, bool is_big_endian)
+{
+    const unsigned char *bytes = (const unsigned char *)text->data;
+    struct buf out = { 0 };
+    uint32_t high = 0;
+    for (size_t at = 2; at + 1 < text->len; at += 2) {
+        uint32_t unit = (uint32_t)bytes[at + !is_big_endian] << 8 | bytes[at + is_big_endian];
+        if (unit >> 10 == 0x36)
+            high = unit & 0x3ff;
+        else
+            add_utf8(&out, unit >> 10 == 0x37 ? 0x10000 + (high << 10 | (unit & 0x3ff)) : unit);
+    }
+    buf_free(text);
+    *text = out;
+}
+
+int text_from_editor(struct buf *text, struct error *err)
+{
+    const char *start = buf_string(text);
+    if (after_prefix(start, "\xff\xfe") || after_prefix(start, "\xfe\xff"))
+        from_utf16(text, start[0] == '\xfe');
+    if (strlen(buf_string(text)) != text->len)
+        return error_set(err, EINVAL, "it holds a NUL byte; save it as UTF-8");
+    if (!strchr(text->data, '\n'))
+        for (char *at = text->data; (at = strchr(at, '\r'));)
+            *at = '\n';
+    return 0;
+}
+
+int word_index(const char *word, const char *const *words, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (streq(words[i], word))
+            return (int)i;
+    return -1;
+}

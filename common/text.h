@@ -48,3 +48,9 @@ struct nearest {
 };
 
 void nearest_offer(struct nearest *nearest, const char *known);
+
+/* Makes a saved file UTF-8 with LF line ends, from UTF-16 with a byte-order mark, or lone CRs. */
+int text_from_editor(struct buf *text, struct error *err);
+
+/* Where `word` is among `words`, or -1. */
+int word_index(const char *word, const char *const *words, size_t count);

@@ -33,3 +33,10 @@ extern struct mount {
     struct mount_options options;
     uint64_t requests;
 } the_mount;
+
+/*
+ * Whether an interrupted caller has only signals pending that bring news, such as SIGCHLD. A shell
+ * does not retry a write that gets EINTR, so a short wait had better sit those out. The kernel
+ * interrupts a request only once: ask again now and then.
+ */
+bool has_only_news_pending(fuse_req_t req);

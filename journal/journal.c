@@ -72,6 +72,18 @@ struct journal *journal_open(const char *sandbox, bool is_new, struct error *err
     return journal;
 }
 
+void journal_archive_run(struct journal *journal, const char *run)
+{
+    cleanup_free char *dir = xasprintf("%s/runs/%s", journal->dir, run);
+    archive(dir);
+}
+
+bool journal_has_runs(const char *sandbox)
+{
+    cleanup_free char *runs = xasprintf("journal/%s/runs", sandbox);
+    return faccessat(state_dir(), runs, F_OK, 0) == 0;
+}
+
 void journal_rest(struct journal *journal)
 {
     close_at(&journal->output);

@@ -17,6 +17,10 @@ struct journal {
 
 /* With `is_new`, the journal of an earlier sandbox of that name is first moved to NAME~N. */
 struct journal *journal_open(const char *sandbox, bool is_new, struct error *err);
+/* Whether there is a journal of that name with a run in it. */
+bool journal_has_runs(const char *sandbox);
+/* Moves the journal of a run to ID~N, to make way for another. */
+void journal_archive_run(struct journal *journal, const char *run);
 void journal_free(struct journal *journal);
 /* Closes its descriptor until it is next needed. */
 void journal_rest(struct journal *journal);

@@ -134,7 +134,8 @@ struct step {
 static void step_done(struct op *op, const struct error *err)
 {
     struct step *step = container_of(op, struct step, op);
-    step->then(step->context, err, buf_span(&op->result));
+    if (step->then)
+        step->then(step->context, err, buf_span(&op->result));
     buf_free(&op->result);
     free(step);
 }
@@ -144,4 +145,40 @@ struct op *op_then(then_fn *then, void *context)
     struct step *step = NEW(struct step);
     *step = (struct step){ { .done = step_done }, then, context };
     return &step->op;
+}
+
+struct gather {
+    struct op *op;
+    size_t pending;
+    struct error first;
+};
+
+struct gather *gather_begin(struct op *op)
+{
+    struct gather *gather = NEW(struct gather);
+    gather->op = op;
+    gather->pending = 1;
+    return gather;
+}
+
+void gather_end(struct gather *gather)
+{
+    if (--gather->pending > 0)
+        return;
+    gather->op->done(gather->op, gather->first.code ? &gather->first : NULL);
+    free(gather);
+}
+
+static void part_done(void *context, const struct error *err, struct span result)
+{
+    struct gather *gather = context;
+    if (err && !gather->first.code)
+        gather->first = *err;
+    gather_end(gather);
+}
+
+struct op *gather_part(struct gather *gather)
+{
+    gather->pending++;
+    return op_then(part_done, gather);
 }

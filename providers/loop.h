@@ -46,11 +46,22 @@ struct op {
     struct op *prev, *next;
 };
 
+static inline void op_finish(struct op *op, const struct error *err)
+{
+    op->done(op, err);
+}
+
 void op_wait(struct op **waiters, struct op *op);
 void op_leave(struct op **waiters, struct op *op);
 /* Finishes those that are waiting now; any that join meanwhile stay. */
 void op_finish_all(struct op **waiters, const struct error *err);
 
-/* An op on the heap, for one step of a longer task. It is freed after `then`. */
+/* An op on the heap, for one step of a longer task. It is freed after `then`, which may be NULL. */
 typedef void then_fn(void *context, const struct error *err, struct span result);
 struct op *op_then(then_fn *then, void *context);
+
+/* Finishes `op` when every part has, with the first error among them. */
+struct gather *gather_begin(struct op *op);
+struct op *gather_part(struct gather *gather);
+/* After the last part has been asked for. */
+void gather_end(struct gather *gather);

@@ -1,5 +1,7 @@
 daemon_sources += files('loop.c', 'stream.c', 'image.c')
 
+subdir('core')
+subdir('runs')
 subdir('guest')
 
 # A driver's folder adds its name here, and defines NAME_driver.
@@ -20,3 +22,8 @@ foreach part : [
     subdir(part)
   endif
 endforeach
+
+configure_file(
+  output: 'drivers.h',
+  configuration: {'EACH_DRIVER(X)': 'X(' + ') X('.join(drivers) + ')'},
+)

@@ -14,11 +14,12 @@ struct provider {
     struct sandbox *sandboxes; /* by name */
     struct error trouble;      /* why it cannot be used or reached now */
     struct error last_error;
-    bool is_open, has_listed;
+    bool is_open, is_listing, must_relist;
     struct job *listing;
-    uint64_t listed_at, listing_began;
+    uint64_t listed_at, listing_began, listing_number;
+    struct words destroyed; /* since the listing under way began */
     struct op *listers;
-    struct timer relist;
+    struct timer relist, patience;
     struct provider *prev, *next;
 };
 
@@ -26,11 +27,18 @@ extern struct provider *providers;
 
 /* How long a call waits for a broken link: -o timeout. */
 extern uint64_t link_timeout_ms;
+/* The bound on draining a sandbox, and on deleting it: -o destroy-timeout. */
+extern uint64_t destroy_timeout_ms;
+
+/* The last failure anywhere, for the `error` file at the top. */
+extern struct error mount_error;
 
 struct provider *provider_add(const char *name, const struct driver *driver);
 struct provider *provider_find(const char *name);
 /* Opens every driver and takes up the sandboxes on record. */
-void providers_start(void);
+void providers_start(struct op *op);
+/* At a clean unmount: destroys what is marked auto-remove. */
+void providers_wind_down(struct op *op);
 void providers_stop(void);
 
 /* Finishes `op` once the listing is fresh, or is known not to be had. */

@@ -50,18 +50,28 @@ struct sandbox {
     /* The rest is the core's. */
     unsigned references, users;
     bool is_listed, is_recorded;
+    enum {
+        INTENT_NONE,
+        INTENT_CREATE,
+        INTENT_DESTROY
+    } intent;              /* recorded before it is acted on */
+    const char *announced; /* the status in its last event */
+    struct job *inspection;
+    struct op *inspectors;
     struct error reason; /* for its state */
     struct error last_error;
     int64_t created_at, observed_at;
-    uint64_t changed_at, seen_at, used_at; /* monotonic */
+    uint64_t changed_at, used_at; /* monotonic */
+    uint64_t seen_in;             /* the number of the last listing that had it */
     json_t *isolation;
     struct journal *journal;
     struct link *link;
-    struct lifecycle *lifecycle;
+    struct mission *missions; /* the verb under way, then those that wait for it */
     struct roster *roster;
     struct forward *forwards;
     struct words checkpoints;
-    struct timer expiry;
+    struct timer expiry, retry;
+    uint64_t retry_ms;
     UT_hash_handle hh;
 };
 

@@ -14,6 +14,7 @@ static const struct command {
     { "relay", "DIR       join standard input and output to the supervisor", 1, relay_command },
     { "stop", "DIR        end the supervisor and its runs", 1, stop_command },
     { "erase", "DIR       stop, then remove DIR", 1, erase_command },
+    { "idle", "          be a container's first process, until it is stopped", 0, idle_command },
 };
 
 int main(int argc, char **argv)

@@ -123,3 +123,17 @@ int erase_command(char **args, struct error *err)
     rmdir(guest.path);
     return 0;
 }
+
+/* Reaps orphans. Only a signal from outside the container, which has no sender here, ends it. */
+int idle_command(char **args, struct error *err)
+{
+    sigset_t ending;
+    sigfillset(&ending);
+    sigdelset(&ending, SIGCHLD);
+    sigprocmask(SIG_BLOCK, &ending, NULL);
+    signal(SIGCHLD, SIG_IGN);
+    for (siginfo_t sent;;)
+        if (sigwaitinfo(&ending, &sent) > 0 && sent.si_signo != SIGWINCH &&
+            (sent.si_pid == 0 || getpid() != 1))
+            return 0;
+}

@@ -18,7 +18,7 @@ static void explain(const struct child_result *result, struct error *why)
 {
     if (result->status != SSH_FAILED && why->code != ENOEXEC)
         return;
-    explain_failure(result, why);
+    openshell_explain(result, why);
     if (why->code != EACCES)
         why->code = EHOSTUNREACH;
 }

@@ -78,7 +78,7 @@ static void unwrap(struct buf *out, const char *text)
     }
 }
 
-bool explain_failure(const struct child_result *result, struct error *why)
+bool openshell_explain(const struct child_result *result, struct error *why)
 {
     if (result->error.code == ENOEXEC) {
         error_format(why, EHOSTUNREACH, "%s; install it, or put it on PATH", result->error.text);

@@ -54,7 +54,7 @@ bool is_on_another_gateway(const struct sandbox *sandbox);
 
 /* failure.c */
 /* Gives whether the failure came before the gateway could have acted. */
-bool explain_failure(const struct child_result *result, struct error *why);
+bool openshell_explain(const struct child_result *result, struct error *why);
 json_t *parse_output(struct span output, struct error *err);
 
 /* report.c: a report is the JSON object that describes one sandbox. */

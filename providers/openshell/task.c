@@ -61,7 +61,7 @@ static void on_exit_of(void *context, const struct child_result *result)
     struct task *task = context;
     struct error err = result->error;
     task->child = NULL;
-    bool did_nothing = err.code && explain_failure(result, &err);
+    bool did_nothing = err.code && openshell_explain(result, &err);
     if (task->only_reads && err.code == ETIMEDOUT)
         err.code = EHOSTUNREACH;
     if (!task->only_reads)

@@ -1,0 +1,18 @@
+daemon_sources += files(
+  'checkpoint.c',
+  'config.c',
+  'drivers.c',
+  'ensure.c',
+  'expiry.c',
+  'forward.c',
+  'job.c',
+  'lifecycle.c',
+  'link.c',
+  'plans.c',
+  'provider.c',
+  'prune.c',
+  'records.c',
+  'sandbox.c',
+  'setup.c',
+  'wishes.c',
+)
