@@ -105,12 +105,14 @@ struct family census_family(struct run *run)
 
 static void drop_claims(struct shell *shell, bool keeps_seen)
 {
-    struct claim *claim, *next;
-    HASH_ITER (hh, shell->claims, claim, next) {
+    struct claim *next = shell->claims;
+    HASH_CLEAR(hh, shell->claims);
+    for (struct claim *claim; (claim = next);) {
+        next = claim->hh.next;
         if (keeps_seen && claim->is_seen)
-            continue;
-        HASH_DEL(shell->claims, claim);
-        free(claim);
+            HASH_ADD_INT(shell->claims, pid, claim);
+        else
+            free(claim);
     }
 }
 

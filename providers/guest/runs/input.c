@@ -11,24 +11,23 @@ struct parcel {
     struct parcel *prev, *next;
 };
 
-static void parcel_free(struct parcel *parcel)
+static void parcel_free(struct run *run, struct parcel *parcel)
 {
-    DL_DELETE(parcel->run->parcels, parcel);
+    DL_DELETE(run->parcels, parcel);
     buf_free(&parcel->bytes);
     free(parcel);
 }
 
-static void answer(struct parcel *parcel, const struct error *err)
+static void answer_first(struct run *run, const struct error *err)
 {
-    channel_close(parcel->sender, err, NO_BYTES);
-    parcel_free(parcel);
+    channel_close(run->parcels->sender, err, NO_BYTES);
+    parcel_free(run, run->parcels);
 }
 
 void input_close(struct run *run)
 {
-    struct parcel *parcel, *next;
-    DL_FOREACH_SAFE (run->parcels, parcel, next)
-        answer(parcel, ERROR(EPIPE, "run %s has closed its standard input", run->spec.id));
+    while (run->parcels)
+        answer_first(run, ERROR(EPIPE, "run %s has closed its standard input", run->spec.id));
     watch_close(&run->input);
     run->is_input_ended = true;
 }
@@ -37,8 +36,7 @@ static void deliver(struct run *run)
 {
     if (run->input.fd < 0)
         return;
-    struct parcel *parcel, *next;
-    DL_FOREACH_SAFE (run->parcels, parcel, next) {
+    for (struct parcel *parcel; (parcel = run->parcels);) {
         struct span bytes = buf_span(&parcel->bytes);
         ssize_t wrote = write(run->input.fd, bytes.data, bytes.len);
         if (wrote < 0 && errno != EAGAIN) {
@@ -48,7 +46,7 @@ static void deliver(struct run *run)
         buf_drop(&parcel->bytes, (size_t)MAX(wrote, 0));
         if (parcel->bytes.len)
             break;
-        answer(parcel, NULL);
+        answer_first(run, NULL);
     }
     watch_set(&run->input, run->parcels ? EPOLLOUT : 0);
     if (!run->parcels && run->is_input_ended)
@@ -69,7 +67,8 @@ void input_open(struct run *run, int fd)
 /* As with an interrupted write to a pipe, the rest is not delivered. */
 static void on_sender_closed(struct channel *channel, const struct error *err, struct span result)
 {
-    parcel_free(channel->owner);
+    struct parcel *parcel = channel->owner;
+    parcel_free(parcel->run, parcel);
 }
 
 static bool takes_input(const struct run *run)
