@@ -23,7 +23,7 @@ enum direction {
 };
 
 struct pump {
-    const char *file;
+    const char *file, *job;
     enum direction ours;
     int theirs;
     struct error failure;
@@ -31,9 +31,9 @@ struct pump {
 
 /* Static, since a pump that waits for input outlives attend_run. */
 static struct pump pumps[DIRECTIONS] = {
-    { "stdin", INPUT },
-    { "follow", OUTPUT },
-    { "follow-stderr", ERRORS },
+    { "stdin", "read standard input", INPUT },
+    { "follow", "write standard output", OUTPUT },
+    { "follow-stderr", "write standard error", ERRORS },
 };
 static char run_dir[PATH_MAX];
 
@@ -99,13 +99,11 @@ static int copy(int from, int to)
 
 static void *pump_main(void *context)
 {
-    static const char *const cannot[] = { "read standard input", "write standard output",
-                                          "write standard error" };
     struct pump *pump = context;
     int ours = (int)pump->ours;
     int failed = ours == INPUT ? copy(ours, pump->theirs) : copy(pump->theirs, ours);
     if (failed == ours)
-        error_format_errno(&pump->failure, "cannot %s", cannot[ours]);
+        error_format_errno(&pump->failure, "cannot %s", pump->job);
     else if (failed >= 0)
         explain_failure(run_dir, pump->file, &pump->failure);
     else if (ours == INPUT)
@@ -226,8 +224,9 @@ int attend_run(const char *dir, const struct run_request *request)
         return err.code == EINTR ? 128 + first_signal : fail(&err);
 
     if (request->has_terminal) {
-        signal(SIGWINCH, tell);
-        signal(SIGCONT, tell);
+        const struct sigaction tells = { .sa_handler = tell, .sa_flags = SA_RESTART };
+        sigaction(SIGWINCH, &tells, NULL);
+        sigaction(SIGCONT, &tells, NULL);
         if (request->is_interactive)
             terminal_make_raw();
     }

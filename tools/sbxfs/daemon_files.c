@@ -38,9 +38,9 @@ off_t log_size(const char *state_dir)
 int log_open(const char *state_dir, struct error *err)
 {
     cleanup_free char *path = xasprintf("%s/daemon.log", state_dir);
-    cleanup_free char *older = xasprintf("%s.old", path);
+    cleanup_free char *aside = xasprintf("%s.old", path);
     if (log_size(state_dir) > LOG_KEPT)
-        rename(path, older);
+        rename(path, aside);
     int fd = open_state_file(state_dir, "daemon.log", O_WRONLY | O_APPEND | O_CREAT);
     return fd < 0 ? error_errno(err, "cannot write %s", path) : fd;
 }
@@ -79,9 +79,8 @@ void pid_file_claim(int fd)
 
 void pid_file_clear(const char *state_dir)
 {
-    if (pid_file_read(state_dir) != getpid())
-        return;
-    cleanup_close int fd = open_state_file(state_dir, "daemon.pid", O_WRONLY | O_TRUNC);
+    if (pid_file_read(state_dir) == getpid())
+        close(open_state_file(state_dir, "daemon.pid", O_WRONLY | O_TRUNC));
 }
 
 pid_t pid_file_read(const char *state_dir)
