@@ -27,7 +27,6 @@ sbxfs = executable(
   'sbxfs',
   tool_sources,
   dependencies: daemon,
-  link_args: ['-Wl,--unresolved-symbols=ignore-all', '-no-pie'], # SCAFFOLD
   install: true,
 )
 
