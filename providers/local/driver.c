@@ -36,6 +36,10 @@ static int local_check(struct provider *provider, const char *name, const struct
         return error_set(err, EINVAL, "memory: the least is 4M, and a bare number counts bytes");
     if (options_number(options, "cpus", LEAST_CPUS) < LEAST_CPUS)
         return error_set(err, EINVAL, "cpus: the least is 0.01");
+    const char *image = options_text(options, "image", "");
+    if (*image && options_find(options, "from") &&
+        !streq(image, options_text(&provider->defaults, "image", "")))
+        return error_set(err, EINVAL, "a snapshot brings its own image: leave image out");
     if (check_place(view_workspace(options), options, err) < 0)
         return error_prefix(err, "workspace");
     for_each_option (option, options) {
@@ -100,6 +104,9 @@ static int create(struct job *job, struct error *err)
     cleanup_box struct box box = box_of(job->sandbox);
     if (box_claim(&box, err) < 0) {
         job->made_nothing = true;
+        if (err->code == EEXIST)
+            error_format(err, EEXIST, "a forgotten sandbox has that name: write it to ctl/%s.erase",
+                         job->provider->name);
         return -1;
     }
     if (fill(job, &box, err) == 0 && box_furnish(&box, err) == 0 && box_launch(&box, err) == 0)
@@ -144,9 +151,8 @@ static const char *why_stopped(const struct box *box, struct error *why)
         return NULL;
     if (process_load(box, BOX_SUPERVISOR, &(struct process){ 0 }) < 0)
         return errno == ESTALE ? "the machine has restarted" : "its start failed or was cut short";
-    box_last_words(box, &said);
-    error_format(why, EHOSTDOWN, "its supervisor died%s%s", said.len ? ", after: " : "",
-                 buf_string(&said));
+    const char *words = strstr(box_last_words(box, &said), "sbxfs-guest: ");
+    error_format(why, EHOSTDOWN, "its supervisor died%s%s", words ? ": " : "", words ? words : "");
     return why->text;
 }
 
@@ -330,7 +336,25 @@ static void local_delete_snapshots(struct job *job)
     worker_start(job, delete_snapshots, NULL);
 }
 
+/* Nothing lists a sandbox whose record was dropped, so nothing else can destroy it. */
+static int erase_forgotten(struct job *job, struct error *err)
+{
+    const char *name = job->words->count == 1 ? job->words->word[0] : "";
+    if (check_name("sandbox", name, err) < 0)
+        return -1;
+    if (sandbox_find(job->provider, name))
+        return error_set(err, EINVAL, "%s has not been forgotten: use its ctl/destroy", name);
+    cleanup_box struct box box = box_named(job->provider->name, name, NULL);
+    return box_lock(&box, err) < 0 ? -1 : box_erase(&box, err);
+}
+
+static void local_erase(struct job *job)
+{
+    worker_start(job, erase_forgotten, NULL);
+}
+
 static const struct driver_verb verbs[] = {
+    { "erase", "NAME: destroy a sandbox that has been forgotten", true, local_erase },
     { "snapshots", "[list]: then read each snapshot's name, source and time", true,
       local_list_snapshots },
     { "delete-snapshot", "NAME...: delete these snapshots", true, local_delete_snapshots },

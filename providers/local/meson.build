@@ -1,6 +1,3 @@
-if not fs.exists('../../journal/state.h') # SCAFFOLD
-  subdir_done()
-endif
 drivers += 'local'
 daemon_deps += dependency('libseccomp')
 daemon_sources += files(

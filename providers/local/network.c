@@ -2,6 +2,7 @@
 #include "providers/local/process.h"
 
 #include <linux/nsfs.h>
+#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/wait.h>
 
@@ -21,12 +22,12 @@ void network_resolver(const struct box *box, struct buf *out)
 static int become_slirp(const struct box *box, void *context, struct error *err)
 {
     const struct slirp *slirp = context;
-    /* The sandbox itself is in a user namespace below the one that owns its network. */
-    int owner = ioctl(slirp->network, NS_GET_USERNS);
-    if (owner < 0 || setsid() < 0 || chdir("/") < 0)
-        return error_errno(err, "cannot find the sandbox's user namespace");
+    /* It must be root where the network is owned: one user namespace above the sandbox's own. */
+    if (geteuid() != 0 && setns(ioctl(slirp->network, NS_GET_USERNS), CLONE_NEWUSER) < 0)
+        return error_errno(err, "cannot enter the sandbox's user namespace");
+    if (setsid() < 0 || chdir("/") < 0)
+        return error_errno(err, "cannot detach slirp4netns");
     cleanup_free char *path = getenv("PATH") ? xstrdup(getenv("PATH")) : NULL;
-    cleanup_free char *users = xasprintf("--userns-path=/proc/self/fd/%s", pass_fd(owner));
     cleanup_free char *network = xasprintf("/proc/self/fd/%s", pass_fd(slirp->network));
     cleanup_free char *ready = xasprintf("--ready-fd=%s", pass_fd(slirp->ready));
     cleanup_free char *ends = xasprintf("--exit-fd=%s", pass_fd(slirp->supervisor));
@@ -34,7 +35,7 @@ static int become_slirp(const struct box *box, void *context, struct error *err)
     if (path)
         setenv("PATH", path, 1);
     execlp("slirp4netns", "slirp4netns", "--configure", "--mtu=65520", "--disable-host-loopback",
-           "--enable-sandbox", "--enable-seccomp", "--netns-type=path", users, ready, ends, network,
+           "--enable-sandbox", "--enable-seccomp", "--netns-type=path", ready, ends, network,
            "tap0", NULL);
     return error_set(err, EOPNOTSUPP,
                      "network=outbound needs slirp4netns, which cannot be run (%s): install it",

@@ -185,7 +185,8 @@ pid_t spawn(const struct box *box, become_fn *become, void *context, struct erro
         return error_errno(err, "cannot make a pipe");
     cleanup_close int hears = ends[0];
     cleanup_close int tells = ends[1];
-    pid_t pid = fork();
+    /* Not fork: libuv's handler would close two descriptors whose numbers are ours by now. */
+    pid_t pid = _Fork();
     if (pid < 0)
         return error_errno(err, "cannot start a process");
     if (pid == 0) {

@@ -1,0 +1,96 @@
+# The local driver's stop, pause, snapshot and fork.
+. "$SOURCE/tests/support/local.sh"
+
+test_stop_keeps_files() {
+    create local/a env.KEPT=value
+    run 'echo 1 >file; echo 2 >~/file; echo 3 >/tmp/file'
+    start_run 'sleep 1000'
+    pid=$(supervisor)
+    ctl "$SB/ctl/stop" stop
+    refute is_alive "$pid"
+    remount_sbxfs
+    wait_for "$SB/status" stopped
+    assert_eq "$(jq -r '.reason // ""' "$SB/info")" ''
+    ctl "$SB/ctl/start" start
+    assert_eq "$(run 'cat file ~/file /tmp/file; echo $KEPT' | xargs)" '1 2 3 value'
+}
+
+test_pause() {
+    create local/a
+    start_run 'setsid sh -c "while :; do echo >>ticks; /bin/true; done" & wait'
+    ticks=$(box)/files/workspace/ticks
+    wait_until test -s "$ticks"
+    ctl "$SB/ctl/pause" pause
+    size=$(stat -c %s "$ticks")
+    remount_sbxfs
+    wait_for "$SB/status" paused
+    ctl "$SB/ctl/snapshot" still
+    refute size_differs "$ticks" "$size"
+    ctl "$SB/ctl/resume" resume
+    wait_until size_differs "$ticks" "$size"
+    assert_file "$RUN/status" running
+    pid=$(supervisor)
+    ctl "$SB/ctl/pause" pause
+    ctl "$SB/ctl/destroy" force
+    refute is_alive "$pid"
+}
+
+test_snapshot_outlives_its_sandbox() {
+    create local/a env.KEPT=value
+    run 'echo 1 >file; ln file twin; ln -s /etc/shadow link; truncate -s 1G sparse; mkfifo pipe
+        mkdir locked; echo 2 >locked/file; chmod 0 locked; echo 3 >~/file; echo 4 >/tmp/file'
+    describe='stat -c "%N %a %h %s %y %U" *'
+    before=$(run "$describe")
+    ctl "$SB/ctl/checkpoint" point
+    ctl "$SB/ctl/snapshot" base
+    assert_errno EEXIST ctl "$SB/ctl/snapshot" base
+    run 'echo later >file'
+    ctl "$SB/ctl/destroy" destroy
+
+    create local/b from=base
+    assert_eq "$(ls "$SB/checkpoints")$(find "$SB/runs" -name 't*')" ''
+    assert_eq "$(run "$describe")" "$before"
+    assert_eq "$(run 'chmod 700 locked; cat file locked/file ~/file; ls /tmp; echo $KEPT' | xargs)" \
+        '1 2 3 value'
+    assert test "$(du -sk "$(box)" | cut -f1)" -lt 1024
+
+    assert_eq "$(sbxfs ctl "$MNT/ctl/local.snapshots" list | cut -d' ' -f1,2)" 'base a'
+    ctl "$MNT/ctl/local.delete-snapshot" base
+    assert_eq "$(sbxfs ctl "$MNT/ctl/local.snapshots" list)" ''
+    assert_errno EINVAL ctl "$MNT/ctl/local.delete-snapshot" base
+    assert_errno EINVAL ctl "$MNT/ctl/local.delete-snapshot" ../b
+    assert_eq "$(run 'cat file')" 1
+}
+
+test_fork_is_one_moment() {
+    create local/a
+    run 'mkdir between; cd between; seq 500 | xargs touch'
+    start_run 'while :; do echo >>first; echo >>~/second; done'
+    wait_until test -s "$(box)/files/home/second"
+    ctl "$SB/ctl/fork" b
+    ticks=$(box)/files/workspace/first
+    wait_until size_differs "$ticks" "$(stat -c %s "$ticks")"
+    ctl "$SB/ctl/kill" kill
+    SB=$MNT/local/b
+    refute test -e "$SB/runs/${RUN##*/}"
+    assert run 'ahead=$(($(wc -l <first) - $(wc -l <~/second))); [ $ahead = 0 ] || [ $ahead = 1 ]'
+    run 'rm first'
+    assert test -e "$ticks"
+}
+
+test_fork_of_a_stopped_sandbox() {
+    create local/a
+    run 'echo kept >file'
+    ctl "$SB/ctl/stop" stop
+    ctl "$SB/ctl/fork" b
+    assert_file "$MNT/local/b/workspace/file" kept
+    assert_file "$SB/status" stopped
+}
+
+test_link_in_the_way_of_a_volume() {
+    mkdir data
+    create local/a
+    run 'ln -s /tmp link'
+    ctl "$SB/ctl/snapshot" s
+    assert_refused EINVAL 'symbolic link' from=s "volume=$SCRATCH/data:/workspace/link/data"
+}

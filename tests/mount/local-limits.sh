@@ -1,0 +1,160 @@
+# The local driver's limits, profiles and networks, measured from inside.
+. "$SOURCE/tests/support/local.sh"
+
+# Forks until it cannot, says how many processes it has, and stays.
+FILL='exec python3 -c "import os, signal
+count = 1
+try:
+    while count < 300:
+        os.fork() or signal.pause()
+        count += 1
+except OSError:
+    pass
+print(count, flush=True)
+signal.pause()"'
+
+test_memory() {
+    need_root
+    create local/a memory=48M
+    assert_eq "$(jq .limits.memory "$SB/info")" 50331648
+    assert run 'python3 -c "b\"x\" * (16 << 20)"'
+    assert_status 137 run 'exec python3 -c "b\"x\" * (64 << 20)"'
+    assert_contains "$(jq -r .reason "$RUN/info")" memory
+    assert_fails 'No space left' run 'head -c 48M /dev/zero >/dev/shm/fill'
+    assert_eq "$(run 'head -c 100M /dev/zero >/tmp/big; echo usable | tee file')" usable
+    assert_file "$SB/workspace/file" usable
+}
+
+test_pids() {
+    need_root
+    create local/a pids=20
+    run 'echo readable >file'
+    start_run "$FILL"
+    wait_for "$RUN/journal/stdout" 20
+    remount_sbxfs # so that the helper must fork a new file server
+    assert_file "$SB/workspace/file" readable
+    ctl "$SB/ctl/kill" kill
+    assert_file "$RUN/exit" 137
+    assert_eq "$(run 'echo usable | cat')" usable
+}
+
+test_cpus() {
+    need_root
+    create local/a cpus=0.1
+    assert_eq "$(jq .limits.cpus "$SB/info")" 0.1
+    # One period's quota may come at once. Load only makes it take longer.
+    took=$(run 'python3 -c "import time
+began, used = time.monotonic(), time.process_time()
+while time.process_time() - used < 0.1: pass
+print(int((time.monotonic() - began) * 1000))"')
+    assert test "$took" -ge 600
+}
+
+test_cgroups_go_with_the_processes() {
+    need_root
+    create local/a cpus=1 memory=64M pids=50
+    groups=$(tr '\0' '\n' <"$(box)/cgroups")
+    assert_lacks "$(run env)" SBXFS_CGROUP
+    ctl "$SB/ctl/pause" pause
+    groups="$groups $(tr '\0' '\n' <"$(box)/cgroups")"
+    ctl "$SB/ctl/stop" stop
+    ctl "$SB/ctl/start" start
+    assert_status 137 run 'exec python3 -c "b\"x\" * (80 << 20)"'
+    groups="$groups $(tr '\0' '\n' <"$(box)/cgroups")"
+    ctl "$SB/ctl/destroy" destroy
+    assert_contains "$groups" /sbxfs-
+    for group in $groups; do
+        refute test -e "$group"
+    done
+}
+
+test_profiles() {
+    new_user_namespace='unshare(0x10000000)' trace_me='ptrace(0, 0, 0, 0)'
+    create local/development profile=development
+    assert run 'grep -q "^Seccomp:.0" /proc/self/status'
+    assert_eq "$(try_call "$new_user_namespace")" 0
+
+    create local/standard
+    assert_eq "$(jq -r '.limits.profile, .isolation.seccomp' "$SB/info" | xargs)" 'standard 2'
+    assert_eq "$(try_call "$new_user_namespace")" EPERM
+    assert_eq "$(try_call 'syscall(425, 1, 0)')" ENOSYS # io_uring_setup
+    assert_eq "$(try_call "$trace_me")" 0
+    assert run 'touch file; chmod u+s file'
+
+    create local/maximum profile=maximum
+    assert_eq "$(try_call "$trace_me")" EPERM
+    assert_eq "$(run 'ulimit -Hn')" 1024
+    assert_fails 'File too large' run 'trap "" XFSZ; truncate -s 1025M big'
+    start_run "$FILL"
+    wait_until test -s "$RUN/journal/stdout"
+    assert test "$(cat "$RUN/journal/stdout")" -le 100
+    assert_eq "$(jq .limits.pids "$SB/info")" 100
+    ctl "$SB/ctl/kill" kill
+    assert run true
+    assert_errno EINVAL ctl "$SB/ctl/set" network=outbound
+}
+
+# Gives the daemon a network of its own, with a server on port 8000 of its loopback and of $OUTSIDE.
+make_network() {
+    need_root
+    need slirp4netns ip nsenter
+    OUTSIDE=192.0.2.1
+    spawn unshare --net sh -c "ip link set lo up && ip address add $OUTSIDE dev lo &&
+        exec python3 -uc 'import socket
+server = socket.create_server((\"\", 8000))
+print(\"listening\")
+while True: server.accept()[0].sendall(b\"hello\\n\")'" >server
+    wait_for server listening
+    start_daemon_through nsenter "--net=/proc/$!/ns/net"
+}
+
+reaches() {
+    [ "$(run "timeout 10 bash -c 'head -n 1 </dev/tcp/$1/8000'" 2>/dev/null)" = hello ]
+}
+
+test_outbound() {
+    make_network
+    create local/a network=outbound
+    assert reaches $OUTSIDE
+    refute reaches 127.0.0.1
+    refute reaches 10.0.2.2
+    remount_sbxfs
+    ctl "$SB/ctl/stop" stop
+    ctl "$SB/ctl/start" start
+    assert reaches $OUTSIDE
+    slirp=$(sed -n '2s/ .*//p' "$(box)/slirp")
+    assert is_alive "$slirp"
+    ctl "$SB/ctl/destroy" destroy
+    refute is_alive "$slirp"
+}
+
+test_set_network() {
+    make_network
+    create local/a
+    refute reaches $OUTSIDE
+    ctl "$SB/ctl/set" network=outbound
+    assert reaches $OUTSIDE
+    assert_eq "$(jq -r .limits.network "$SB/info")" outbound
+    ctl "$SB/ctl/set" network=none
+    refute reaches $OUTSIDE
+
+    assert_errno EOPNOTSUPP ctl "$SB/ctl/set" network=host
+    assert_error "$SB" 'stop it first'
+    assert_eq "$(jq -r .limits.network "$SB/info")" none
+    ctl "$SB/ctl/stop" stop
+    ctl "$SB/ctl/set" network=host
+    ctl "$SB/ctl/start" start
+    assert reaches 127.0.0.1
+
+    refute ctl "$SB/ctl/set" memory=1G
+    assert_error "$SB" memory
+}
+
+test_missing_slirp() {
+    need_root
+    mkdir bin
+    ln -s "$(command -v bwrap)" "$(command -v fusermount3)" bin/
+    start_daemon_through env "PATH=$SCRATCH/bin"
+    mount_sbxfs
+    assert_refused EOPNOTSUPP 'needs slirp4netns' network=outbound
+}
