@@ -200,7 +200,12 @@ static int take_tree(struct receiver *receiver, const char *path, const char *na
 {
     struct message message;
     struct item item;
-    if (wire_next(receiver->wire, &message, err) < 0 || decode(&message, &item, err) < 0)
+    if (wire_next(receiver->wire, &message, err) < 0)
+        return -1;
+    if (message.type == TRANSFER_END && !receiver->is_survey && receiver->surveyed == 1 &&
+        isset(receiver->held.data, 0))
+        return 0;
+    if (decode(&message, &item, err) < 0)
         return -1;
     if (message.type == TRANSFER_ITEM && S_ISDIR(item.mode))
         return take_top_folder(receiver, path, &item, err);

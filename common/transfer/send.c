@@ -232,7 +232,11 @@ static int send_twice(struct sender *sender, const char *top, const struct stat 
     put_u64(&wire->out, wire->tally.total_bytes);
     put_u64(&wire->out, wire->tally.files);
     message_end(&wire->out, mark);
-    return send_item(sender, &origin, top, st, err) < 0 ? -1 : wire_flush(wire, err);
+    if (S_ISREG(st->st_mode) && is_held(sender, &origin, item_of(top, st)))
+        say(wire, TRANSFER_END);
+    else if (send_item(sender, &origin, top, st, err) < 0)
+        return -1;
+    return wire_flush(wire, err);
 }
 
 /* A name for `path` that leads through a link at its end. */

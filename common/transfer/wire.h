@@ -5,7 +5,7 @@
  *     command   REQUEST
  *     sender    [SURVEY tree]      sizes and times alone; left out when sending all is quicker
  *     receiver  [HELD]
- *     sender    CONTENTS tree      without the files that are held
+ *     sender    CONTENTS tree      without the files that are held; END for a held top
  *
  *     tree = ITEM(directory) tree... END | ITEM(regular) DATA... END | ITEM(other) | LINK
  *

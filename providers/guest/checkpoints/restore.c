@@ -191,7 +191,7 @@ int restore_worker(int fd, struct reader *args, struct buf *result, struct error
     if (is_full && lstat(guest.workspace, &st) == 0 && make_room(&store, &top, err) == 0 &&
         restore_tree(&store, &top, false, err) == 0)
         return 0;
-    return error_prefix(err, "the restore of %s is unfinished, and can be repeated", name);
+    return error_prefix(err, "the restore of %s is unfinished", name);
 }
 
 static int lay_out(const struct store *store, const struct folder *home, struct error *err)

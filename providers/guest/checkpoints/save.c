@@ -118,7 +118,7 @@ static int save_folder(struct saver *saver, const struct pair *pair, struct erro
     if (walked < 0)
         return -1;
 
-    struct record record = record_of(pair->folder->depth ? pair->name : STORE_ROOT, &folder.st);
+    struct record record = record_of(pair->folder->depth ? pair->name : "workspace", &folder.st);
     folder_repay(&folder); /* a loan shows in its ACL */
     if (xattrs_read(folder.fd, &xattrs) < 0)
         return pair_error(pair, "read the attributes of", err);
