@@ -9,7 +9,7 @@ check_pause_and_resume() {
     fi
     try_verb resume || :
     assert_file "$SB/status" running
-    touch "$SB/workspace/resumed"
+    run 'touch resumed'
     assert_ended 0 exited
 }
 

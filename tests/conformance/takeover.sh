@@ -8,10 +8,17 @@ start_counting() {
 }
 
 assert_caught_up() {
-    touch "$SB/workspace/enough"
+    count=$(run 'touch enough; until [ -s counted ]; do sleep 0.1; done; cat counted; rm counted')
     wait_until test -e "$RUN"
     assert_ended 17 exited
-    seq "$(cat "$SB/workspace/counted")" | assert cmp - "$RUN/journal/stdout"
+    seq "$count" | assert cmp - "$RUN/journal/stdout"
+}
+
+# Local and command sandboxes are in no provider's list, and a plug-in need not have one.
+may_be_unlisted() {
+    driver=$(awk -v name="$PROVIDER" '$1 == name { print $2 }' "$MNT/providers")
+    [ "$driver" = local ] || [ "$driver" = command ] ||
+        command -v "sbxfs-provider-$driver" >/dev/null
 }
 
 check_after_unmount() {
@@ -39,7 +46,7 @@ check_from_another_mount() {
     trap 'sbxfs unmount "$MNT"' EXIT
     case $OPTIONS in
     *guest-dir=*) create main ;;
-    *) is_listed main || skip 'this provider lists only the sandboxes on record' ;;
+    *) is_listed main || ! may_be_unlisted || skip 'this provider lists only the sandboxes on record' ;;
     esac
     use main
     RUN=$SB/runs/${first##*/}
