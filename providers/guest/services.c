@@ -23,6 +23,7 @@ static const struct service {
     { SERVICE_INPUT, .serve = input_service },
     { SERVICE_EOF, .serve = eof_service },
     { SERVICE_REMOVE, .serve = remove_service },
+    { SERVICE_USAGE, .serve = usage_service },
     { SERVICE_KILL_SHELL, .serve = kill_shell_service },
     { SERVICE_FILES, .work = files_worker },
     { SERVICE_TRANSFER, .work = transfer_worker },

@@ -17,6 +17,7 @@ enum {
     STAT_CHILDREN_SYSTEM,
     STAT_THREADS = 20,
     STAT_BORN = 22,
+    STAT_RESIDENT = 24,
 };
 
 enum {
@@ -47,9 +48,9 @@ bool read_process(pid_t pid, struct process *process)
     if (!rest || strlen(rest) < 4)
         return false;
     char state = rest[2];
-    uint64_t field[STAT_BORN + 1];
+    uint64_t field[STAT_RESIDENT + 1];
     rest += 3;
-    for (int i = STAT_PARENT; i <= STAT_BORN; i++)
+    for (int i = STAT_PARENT; i <= STAT_RESIDENT; i++)
         field[i] = strtoull(rest, &rest, 10);
     *process = (struct process){
         .pid = pid,
@@ -59,6 +60,7 @@ bool read_process(pid_t pid, struct process *process)
         .born = field[STAT_BORN],
         .user_us = (field[STAT_USER] + field[STAT_CHILDREN_USER]) * tick_us(),
         .system_us = (field[STAT_SYSTEM] + field[STAT_CHILDREN_SYSTEM]) * tick_us(),
+        .resident_bytes = field[STAT_RESIDENT] * (uint64_t)getpagesize(),
         /* A process whose first thread has ended looks like a zombie too. */
         .is_dead = (state == 'Z' || state == 'X') && field[STAT_THREADS] <= 1,
     };
@@ -96,7 +98,7 @@ struct sweep {
     const struct family *family;
     uint64_t root_born;
     int signal;
-    size_t living;
+    struct usage usage;
     /* Descendants seen lately, which cut the climb from their children short. */
     struct known {
         pid_t pid;
@@ -138,18 +140,31 @@ static bool sweep_process(pid_t pid, void *context)
         return true;
     if (sweep->signal)
         kill(pid, sweep->signal);
-    sweep->living++;
+    sweep->usage.user_us += process.user_us;
+    sweep->usage.system_us += process.system_us;
+    sweep->usage.resident_bytes += process.resident_bytes;
+    sweep->usage.processes++;
     return true;
+}
+
+static struct usage sweep_family(const struct family *family, int number)
+{
+    struct process root;
+    if (!read_process(family->root, &root))
+        return (struct usage){ 0 };
+    struct sweep sweep = { .family = family, .root_born = root.born, .signal = number };
+    each_pid(sweep_process, &sweep);
+    return sweep.usage;
+}
+
+struct usage family_usage(const struct family *family)
+{
+    return sweep_family(family, 0);
 }
 
 size_t family_signal(const struct family *family, int number)
 {
-    struct process root;
-    if (!read_process(family->root, &root))
-        return 0;
-    struct sweep sweep = { .family = family, .root_born = root.born, .signal = number };
-    each_pid(sweep_process, &sweep);
-    return sweep.living;
+    return sweep_family(family, number).processes;
 }
 
 size_t family_signal_at_once(const struct family *family, int number)

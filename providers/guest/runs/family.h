@@ -10,6 +10,7 @@ struct process {
     pid_t pid, parent, group, session;
     uint64_t born;               /* clock ticks since boot; 0 where the kernel does not say */
     uint64_t user_us, system_us; /* with the children that it has waited for */
+    uint64_t resident_bytes;
     bool is_dead;
 };
 
@@ -28,6 +29,13 @@ struct family {
     void *context;
 };
 
+struct usage {
+    uint64_t user_us, system_us, resident_bytes;
+    uint32_t processes;
+};
+
+/* Of its living members, now. */
+struct usage family_usage(const struct family *family);
 /* Each gives the number of living members. Signal 0 only counts them. */
 size_t family_signal(const struct family *family, int number);
 /* The same with all of them held still, so that none forks, or acts on the death of another. */

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "providers/guest/runs/family.h"
 #include "providers/guest/runs/keeper.h"
 #include "providers/guest/runs/spool.h"
 
@@ -26,6 +27,7 @@ struct runner {
     void (*kill)(struct run *run);
     /* Whether any process got it. */
     bool (*signal)(struct run *run, int number);
+    struct usage (*measure)(struct run *run);
 };
 
 struct output {

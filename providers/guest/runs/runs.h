@@ -4,7 +4,8 @@
 #include "providers/guest/guest.h"
 
 service_fn reserve_service, start_service, index_service, spool_service, kill_service,
-    signal_service, resize_service, input_service, eof_service, remove_service, kill_shell_service;
+    signal_service, resize_service, input_service, eof_service, remove_service, usage_service,
+    kill_shell_service;
 
 /* Takes over the spools that an earlier supervisor left; those with no end become lost. */
 int runs_init(struct error *err);

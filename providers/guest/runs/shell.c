@@ -229,9 +229,25 @@ static bool signal_run(struct run *run, int number)
            (run == run->shell->current && kill(run->shell->pid, number) == 0);
 }
 
+static struct usage measure_run(struct run *run)
+{
+    const struct shell *shell = run->shell;
+    struct family family = census_family(run);
+    struct process now;
+    bool is_current = run == shell->current && read_process(shell->pid, &now);
+    struct usage usage = family_usage(&family);
+    if (is_current) {
+        usage.user_us += now.user_us - shell->at_start.user_us;
+        usage.system_us += now.system_us - shell->at_start.system_us;
+        usage.resident_bytes += now.resident_bytes;
+        usage.processes++;
+    }
+    return usage;
+}
+
 void shell_enqueue(struct shell *shell, struct run *run)
 {
-    static const struct runner runner = { kill_run, signal_run };
+    static const struct runner runner = { kill_run, signal_run, measure_run };
     bool must_wait = shell->current || shell->queue;
     run->shell = shell;
     run->runner = &runner;

@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "providers/guest/runs/family.h"
 #include "providers/guest/runs/run.h"
 
 struct shell {

@@ -1,5 +1,4 @@
 /* A run with a keeper to itself: any that is not in a persistent shell. */
-#include "providers/guest/runs/family.h"
 #include "providers/guest/runs/run.h"
 #include "providers/guest/runs/shell.h"
 
@@ -54,6 +53,18 @@ static bool solo_signal(struct run *run, int number)
            kill(run->pid, number) == 0;
 }
 
+/* The keeper has the times of the processes that it has reaped. */
+static struct usage solo_measure(struct run *run)
+{
+    struct family family = { .root = keeper_pid(run->keeper) };
+    struct process keeper = { 0 };
+    read_process(family.root, &keeper);
+    struct usage usage = family_usage(&family);
+    usage.user_us += keeper.user_us;
+    usage.system_us += keeper.system_us;
+    return usage;
+}
+
 static int build_argv(struct run *run, struct buf *argv, struct error *err)
 {
     const struct run_spec *spec = &run->spec;
@@ -101,7 +112,7 @@ static int describe(struct run *run, struct launch *launch, struct buf *argv, st
 int solo_start(struct run *run, struct error *err)
 {
     static const struct keeper_ops ops = { on_started, on_failed, on_exited, on_lost, on_gone };
-    static const struct runner runner = { solo_kill, solo_signal };
+    static const struct runner runner = { solo_kill, solo_signal, solo_measure };
     cleanup_buf struct buf argv = { 0 };
     cleanup_free char *directory = launch_directory(run->spec.cwd);
     struct launch launch = {

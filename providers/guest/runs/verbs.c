@@ -100,6 +100,20 @@ void resize_service(struct channel *channel, struct reader *args)
         channel_close(channel, resize(run, rows, columns, &err) < 0 ? &err : NULL, NO_BYTES);
 }
 
+void usage_service(struct channel *channel, struct reader *args)
+{
+    struct run *run = find_live(channel, args, get_string(args), ESRCH);
+    if (!run)
+        return;
+    struct usage usage = run->runner->measure(run);
+    cleanup_buf struct buf result = { 0 };
+    put_u64(&result, usage.user_us);
+    put_u64(&result, usage.system_us);
+    put_u64(&result, usage.resident_bytes);
+    put_u32(&result, usage.processes);
+    channel_close(channel, NULL, buf_span(&result));
+}
+
 void input_service(struct channel *channel, struct reader *args)
 {
     const char *id = get_string(args);
