@@ -1,0 +1,184 @@
+/* What the worker says besides results: listings, contents and events. */
+#include "fs/workspace/ops.h"
+#include "fs/workspace/replay.h"
+
+enum {
+    LISTING_MAX = 1 << 21, /* entries in answer to one call */
+    LISTING_DEPTH_MAX = 2048,
+};
+
+void end_listing(struct call *call)
+{
+    if (call->listing)
+        do_releasedir(steal(&call->listing));
+}
+
+static struct inode *folder_below(struct inode *dir, struct span path)
+{
+    while (dir && path.len) {
+        struct span part = path_next(&path);
+        struct entry *entry;
+        HASH_FIND(hh, dir->folder->entries, part.data, part.len, entry);
+        dir = entry && entry->inode && entry->inode->folder ? entry->inode : NULL;
+    }
+    return dir;
+}
+
+/* Only what has a path is worth keeping, and freeing a tree recurses as deep as it is. */
+static bool is_in_reach(const struct inode *dir)
+{
+    for (int depth = 0; !is_root(dir); depth++) {
+        if (!dir->names || depth == LISTING_DEPTH_MAX)
+            return false;
+        dir = dir->names->parent;
+    }
+    return true;
+}
+
+static void on_folder(struct workspace *workspace, struct call *call, struct reader *in)
+{
+    const char *path = get_string(in);
+    struct attr attr;
+    get_attr(in, &attr);
+    in->bad |=
+        !S_ISDIR(attr.mode) || (call->kind->type != FILE_LIST && call->kind->type != FILE_LOOKUP);
+    end_listing(call);
+    struct inode *dir = in->bad ? NULL : folder_below(call->inode, span_of(path));
+    if (!dir || (*path && (dir->attr.id != attr.id || !is_in_reach(dir))))
+        return;
+    learn_attr(dir, &attr, false);
+    call->listing = inode_hold(dir);
+    call->listing_at = stamp();
+    dir->folder->readers++;
+}
+
+static void on_entry(struct workspace *workspace, struct call *call, struct reader *in)
+{
+    const char *name = get_name(in);
+    struct attr attr;
+    get_attr(in, &attr);
+    if (++call->entry_count > LISTING_MAX)
+        end_listing(call);
+    if (call->listing && !in->bad)
+        learn_name(call->listing, name, &attr);
+}
+
+static void on_listed(struct workspace *workspace, struct call *call, struct reader *in)
+{
+    if (call->listing)
+        learn_listing(call->listing, call->listing_at);
+    end_listing(call);
+}
+
+static void on_content(struct workspace *workspace, struct call *call, struct reader *in)
+{
+    const char *name = get_name(in);
+    struct attr attr;
+    get_attr(in, &attr);
+    in->bad |= call->kind->type != FILE_FETCH || !S_ISREG(attr.mode) || in->rest.len != attr.size ||
+               attr.size > FILE_SMALL;
+    const struct entry *entry = in->bad ? NULL : entry_find(call->inode, name);
+    struct inode *inode = entry ? entry->inode : NULL;
+    if (!inode || inode->fetch != call || inode->changes || inode->attr.id != attr.id)
+        return;
+    learn_attr(inode, &attr, false);
+    content_set(inode, in->rest);
+    cache_stats.prefetched++;
+}
+
+/* Which events on that name, or on the inode itself, the call accounts for. */
+static unsigned echoes_of(const struct call *call, const struct inode *inode, const char *name)
+{
+    if (!call || call->is_abandoned)
+        return 0;
+    if ((inode == call->inode && call->name && streq(name, call->name)) ||
+        (inode == call->other && call->other_name && streq(name, call->other_name)))
+        return call->kind->echoes;
+    const struct entry *entry = *name ? entry_find(inode, name) : NULL;
+    const struct inode *subject = entry ? entry->inode : *name ? NULL : inode;
+    return subject == call->inode && !call->name ? call->kind->echoes : 0;
+}
+
+static void doubt_file(struct inode *inode, unsigned events)
+{
+    if (events & EVENTS_OF_DATA)
+        doubt_data(inode);
+    else
+        doubt_attr(inode);
+}
+
+static void lose_watch(struct inode *inode)
+{
+    inode_set_watch(inode, 0);
+    inode->is_trusted = false;
+    /* An open file that has been deleted may have no data left but what is here. */
+    if (inode->files)
+        doubt_attr(inode);
+    else
+        doubt_inode(inode);
+}
+
+static void on_named_event(struct inode *dir, const char *name, unsigned events,
+                           const char *old_name)
+{
+    struct entry *entry = entry_find(dir, name);
+    replay_note(dir, name, events, old_name);
+    if (events & EVENTS_OF_NAME)
+        doubt_name(dir, name);
+    if (entry && entry->inode && events & (EVENTS_OF_DATA | EVENT_ATTRIB))
+        doubt_file(entry->inode, events);
+}
+
+static void on_event(struct workspace *workspace, struct call *call, struct reader *in)
+{
+    struct inode *inode = inode_by_watch(workspace, get_u32(in));
+    const char *name = get_string(in);
+    unsigned events = get_u32(in);
+    const char *old_name = get_string(in);
+    bool is_during_call = get_u8(in);
+    in->bad |= (*name && !is_entry_name(span_of(name))) ||
+               (*old_name && !is_entry_name(span_of(old_name)));
+    if (!inode || in->bad || (*name && !inode->folder))
+        return;
+    if (is_during_call)
+        events &= ~echoes_of(call, inode, name);
+    if (!(events & ~EVENT_OF_FOLDER))
+        return;
+    workspace->changed_at = stamp();
+    if (*name)
+        on_named_event(inode, name, events, old_name);
+    else if (events & EVENT_UNWATCHED)
+        lose_watch(inode);
+    else
+        doubt_file(inode, events);
+    if (is_root(inode) && !inode->known_at) /* since its GETATTR may not ask */
+        refresh_attr(inode);
+}
+
+static void on_overflow(struct workspace *workspace, struct call *call, struct reader *in)
+{
+    struct tree *tree;
+    LL_FOREACH (workspace->trees, tree)
+        if (tree->view != VIEW_CHECKPOINT)
+            doubt_tree(tree);
+}
+
+static const struct answer {
+    void (*take)(struct workspace *workspace, struct call *call, struct reader *in);
+    bool needs_call;
+} answers[] = {
+    [ANSWER_FOLDER] = { on_folder, true }, [ANSWER_ENTRY] = { on_entry, true },
+    [ANSWER_LISTED] = { on_listed, true }, [ANSWER_CONTENT] = { on_content, true },
+    [ANSWER_EVENT] = { on_event },         [ANSWER_OVERFLOW] = { on_overflow },
+};
+
+bool take_answer(struct workspace *workspace, struct call *call, struct message *answer)
+{
+    const struct answer *row = answer->type < ARRAY_LEN(answers) ? &answers[answer->type] : NULL;
+    if (!row || !row->take)
+        return true;
+    if (row->needs_call && !call)
+        return false;
+    row->take(workspace, call, &answer->body);
+    return !answer->body.bad;
+}

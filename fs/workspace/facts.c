@@ -1,0 +1,223 @@
+/* Learning what the guest says, and doubting it again. */
+#include "fs/workspace/ops.h"
+
+enum {
+    UNTRUSTED_MS = 1000
+};
+
+static bool is_fresh(const struct inode *inode, uint64_t known_at)
+{
+    const struct workspace *workspace = workspace_of(inode);
+    if (!known_at || inode->is_trusted)
+        return known_at != 0;
+    if (inode->tree->view == VIEW_ROOTFS && known_at < workspace->changed_at)
+        return false;
+    return known_at > workspace->doubted_at && is_recent(known_at, UNTRUSTED_MS);
+}
+
+bool attr_is_fresh(const struct inode *inode)
+{
+    return is_fresh(inode, inode->known_at);
+}
+
+bool entry_is_fresh(const struct entry *entry)
+{
+    return is_fresh(entry->parent, entry->known_at);
+}
+
+bool listing_is_fresh(const struct inode *dir)
+{
+    return is_fresh(dir, dir->folder->listed_at);
+}
+
+void doubt_attr(struct inode *inode)
+{
+    inode->known_at = 0;
+    inode->lacks_xattrs = false;
+    kernel_expire_attr(inode);
+}
+
+void doubt_data(struct inode *inode)
+{
+    drop_data(inode);
+    kernel_drop_pages(inode);
+    doubt_attr(inode);
+}
+
+static void doubt_entry(struct entry *entry)
+{
+    entry->known_at = 0;
+    kernel_expire_entry(entry);
+}
+
+void doubt_name(struct inode *dir, const char *name)
+{
+    struct entry *entry = entry_find(dir, name);
+    if (entry)
+        doubt_entry(entry);
+    if (entry && entry->inode)
+        doubt_attr(entry->inode);
+    dir->folder->listed_at = 0;
+    doubt_data(dir);
+}
+
+void doubt_inode(struct inode *inode)
+{
+    if (inode->folder) {
+        inode->folder->listed_at = 0;
+        for (struct entry *entry = inode->folder->entries; entry; entry = entry->hh.next) {
+            doubt_entry(entry);
+            if (entry->inode && !entry->inode->folder && !entry->inode->attr.watch)
+                doubt_data(entry->inode);
+        }
+    }
+    doubt_data(inode);
+}
+
+void doubt_tree(struct tree *tree)
+{
+    struct inode *inode;
+    DL_FOREACH (tree->inodes, inode)
+        doubt_inode(inode);
+}
+
+static void adopt_watch(struct inode *inode, uint32_t watch)
+{
+    if (!watch || watch == inode->attr.watch || inode->tree->view != VIEW_WORKSPACE)
+        return;
+    struct inode *former = inode_by_watch(workspace_of(inode), watch);
+    if (former) { /* a directory that has moved */
+        inode_set_watch(former, 0);
+        former->is_trusted = false;
+        doubt_inode(former);
+    }
+    if (inode->attr.watch)
+        doubt_inode(inode);
+    inode_set_watch(inode, watch);
+}
+
+static bool can_trust(const struct inode *inode, const struct attr *attr)
+{
+    if (inode->tree->view == VIEW_CHECKPOINT)
+        return true;
+    bool is_covered =
+        !inode->folder && attr->links == 1 && inode->names && inode->names->parent->is_trusted;
+    return attr->flags & ATTR_LOCAL && (inode->attr.watch || is_covered);
+}
+
+static bool is_same_time(struct timespec a, struct timespec b)
+{
+    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+}
+
+static void doubt_differences(struct inode *inode, const struct attr *attr)
+{
+    const struct attr *old = &inode->attr;
+    bool has_changed = !is_same_time(old->ctime, attr->ctime) || old->mode != attr->mode ||
+                       old->links != attr->links;
+    bool is_modified = !is_same_time(old->mtime, attr->mtime) || old->size != attr->size;
+    if (!inode->is_trusted && (has_changed || is_modified))
+        doubt_inode(inode);
+    else if (is_modified)
+        doubt_data(inode);
+    else if (has_changed)
+        doubt_attr(inode);
+}
+
+void learn_attr(struct inode *inode, const struct attr *attr, bool is_own)
+{
+    if (attr->flags & ATTR_UNKNOWN)
+        return;
+    if (is_root(inode) && inode->attr.id && inode->attr.id != attr->id)
+        doubt_tree(inode->tree);
+    inode_identify(inode, attr);
+    adopt_watch(inode, attr->watch);
+    if (inode->changes) /* it is older than they are, and the last of them brings another */
+        return;
+    if (inode->is_trusted != can_trust(inode, attr)) {
+        inode->is_trusted = !inode->is_trusted;
+        doubt_inode(inode);
+    } else if (!is_own) {
+        doubt_differences(inode, attr);
+    }
+    struct attr learnt = *attr;
+    learnt.watch = inode->attr.watch;
+    learnt.link = inode->attr.link;
+    inode->attr = learnt;
+    inode->known_at = stamp();
+}
+
+static bool is_same_type(const struct inode *inode, const struct attr *attr)
+{
+    return (inode->attr.mode & S_IFMT) == (attr->mode & S_IFMT);
+}
+
+void take_attr(struct inode *inode, struct reader *result, bool is_own)
+{
+    struct attr attr;
+    get_attr(result, &attr);
+    if (result->bad)
+        return;
+    if (is_same_type(inode, &attr))
+        learn_attr(inode, &attr, is_own);
+    else /* it was replaced just then */
+        doubt_attr(inode);
+}
+
+static bool is_same_file(const struct inode *inode, const struct attr *attr)
+{
+    if (!inode || !is_same_type(inode, attr))
+        return false;
+    if (attr->flags & ATTR_UNKNOWN)
+        return true;
+    return inode->attr.id == attr->id && inode->attr.birth == attr->birth &&
+           (!inode->attr.link || streq(inode->attr.link, attr->link));
+}
+
+static struct inode *inode_for(struct tree *tree, struct inode *old, const struct attr *attr)
+{
+    if (is_same_file(old, attr))
+        return old;
+    struct inode *linked = attr->flags & ATTR_UNKNOWN ? NULL : inode_by_id(tree, attr->id);
+    return is_same_file(linked, attr) ? linked : inode_new(tree, attr);
+}
+
+static bool is_unborn(const struct entry *entry)
+{
+    return entry->inode && !entry->inode->attr.id;
+}
+
+struct inode *learn_name(struct inode *dir, const char *name, const struct attr *attr)
+{
+    struct entry *entry = entry_get(dir, name);
+    if (is_unborn(entry))
+        return entry->inode;
+    struct inode *inode = attr->mode ? inode_for(dir->tree, entry->inode, attr) : NULL;
+    if (entry->inode && !inode)
+        kernel_drop_entry(entry);
+    else if (entry->inode != inode)
+        kernel_expire_entry(entry);
+    entry_bind(entry, inode);
+    entry->known_at = stamp();
+    if (inode)
+        learn_attr(inode, attr, false);
+    return inode;
+}
+
+void learn_listing(struct inode *dir, uint64_t began_at)
+{
+    struct folder *folder = dir->folder;
+    struct entry *entry, *next;
+    HASH_ITER (hh, folder->entries, entry, next) {
+        if (entry->known_at > began_at || is_unborn(entry))
+            continue;
+        if (entry->inode || !entry->told_at)
+            entry_remove(entry);
+        else
+            entry->known_at = began_at;
+    }
+    folder->listed_at = began_at;
+    folder->was_listed = true;
+    folder->is_evicted = false;
+    folder->misses = 0;
+}

@@ -1,0 +1,244 @@
+/*
+ * Invalidations. The kernel makes one wait for requests that only the loop can answer, so each
+ * sandbox's are sent in batches from a thread of their own.
+ *
+ * The kernel may take in a reply after an invalidation that was sent later. So whatever it was told
+ * just now is invalidated again, twice, after a while.
+ */
+#include "fs/workspace/cache.h"
+
+#include <linux/fuse.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/uio.h>
+
+enum {
+    ECHO_MS = 50,
+    LATE_ECHO_MS = 1000,
+    RETRY_MS = 10,
+    EXPIRE_ONLY = 1, /* kernels before 6.2 ignore it, and drop the entry */
+};
+
+enum notice {
+    EXPIRE_ATTR,
+    DROP_PAGES,
+    EXPIRE_ENTRY,
+    DROP_ENTRY,
+};
+
+struct batch {
+    struct workspace *workspace;
+    struct buf notices;
+    struct op *waiters;
+    pthread_t thread;
+    atomic_bool is_done;
+    struct batch *prev, *next;
+};
+
+static struct batch *batches;
+static uv_async_t batch_done;
+
+/* By hand, since libfuse's call for EXPIRE_ONLY is new and has changed. */
+static void send_entry_notice(fuse_ino_t parent, const char *name, uint32_t flags)
+{
+    struct {
+        struct fuse_out_header header;
+        uint64_t parent;
+        uint32_t name_len, flags;
+    } notice = { { .error = FUSE_NOTIFY_INVAL_ENTRY }, parent, (uint32_t)strlen(name), flags };
+    struct iovec parts[] = { { &notice, sizeof notice }, { (char *)name, notice.name_len + 1 } };
+    notice.header.len = (uint32_t)(parts[0].iov_len + parts[1].iov_len);
+    while (writev(fuse_session_fd(the_mount.session), parts, 2) < 0 && errno == EINTR)
+        continue;
+}
+
+/* A notice fails only if the kernel does not have the thing, which is as good. */
+static void *send_batch(void *argument)
+{
+    struct batch *batch = argument;
+    for (struct reader in = { buf_span(&batch->notices) }; in.rest.len;) {
+        enum notice notice = get_u8(&in);
+        fuse_ino_t node = get_u64(&in);
+        const char *name = get_string(&in);
+        if (notice == EXPIRE_ATTR || notice == DROP_PAGES)
+            fuse_lowlevel_notify_inval_inode(the_mount.session, node, notice == DROP_PAGES ? 0 : -1,
+                                             0);
+        else
+            send_entry_notice(node, name, notice == EXPIRE_ENTRY ? EXPIRE_ONLY : 0);
+    }
+    batch->is_done = true;
+    uv_async_send(&batch_done);
+    return NULL;
+}
+
+static void start_batch(struct soon *soon);
+
+static void end_batch(struct batch *batch)
+{
+    struct notifier *notifier = &batch->workspace->notifier;
+    pthread_join(batch->thread, NULL);
+    DL_DELETE(batches, batch);
+    notifier->batch = NULL;
+    if (notifier->queue.len)
+        soon_start(&notifier->start, start_batch);
+    op_finish_all(&batch->waiters, NULL);
+    workspace_unref(batch->workspace);
+    buf_free(&batch->notices);
+    free(batch);
+}
+
+static void on_batch_done(uv_async_t *handle)
+{
+    struct batch *batch, *next;
+    DL_FOREACH_SAFE (batches, batch, next)
+        if (batch->is_done)
+            end_batch(batch);
+}
+
+static void on_retry(struct timer *timer)
+{
+    soon_start(&container_of(timer, struct notifier, retry)->start, start_batch);
+}
+
+static void start_batch(struct soon *soon)
+{
+    struct notifier *notifier = container_of(soon, struct notifier, start);
+    if (notifier->batch || !notifier->queue.len)
+        return;
+    if (!batch_done.loop)
+        uv_async_init(uv_default_loop(), &batch_done, on_batch_done);
+    struct batch *batch = NEW(struct batch);
+    batch->notices = notifier->queue;
+    if (pthread_create(&batch->thread, NULL, send_batch, batch) != 0) {
+        free(batch);
+        timer_start(&notifier->retry, RETRY_MS, on_retry);
+        return;
+    }
+    notifier->queue = (struct buf){ 0 };
+    notifier->batch = batch;
+    batch->waiters = steal(&notifier->waiters);
+    batch->workspace = workspace_ref(container_of(notifier, struct workspace, notifier));
+    DL_APPEND(batches, batch);
+}
+
+static void enqueue(struct notifier *notifier, const struct buf *notices)
+{
+    buf_add_span(&notifier->queue, buf_span(notices));
+    soon_start(&notifier->start, start_batch);
+}
+
+static void on_late_echo(struct timer *timer)
+{
+    struct notifier *notifier = container_of(timer, struct notifier, late_echo);
+    enqueue(notifier, &notifier->late_echoes);
+    buf_free(&notifier->late_echoes);
+}
+
+static void on_echo(struct timer *timer)
+{
+    struct notifier *notifier = container_of(timer, struct notifier, echo);
+    enqueue(notifier, &notifier->echoes);
+    if (!notifier->late_echoes.len)
+        timer_start(&notifier->late_echo, LATE_ECHO_MS, on_late_echo);
+    buf_add_span(&notifier->late_echoes, buf_span(&notifier->echoes));
+    buf_free(&notifier->echoes);
+}
+
+static void put_notice(struct buf *out, enum notice notice, const struct inode *inode,
+                       const char *name)
+{
+    put_u8(out, notice);
+    put_u64(out, node_id(&inode->node));
+    put_string(out, name);
+}
+
+static void notify(enum notice notice, const struct inode *inode, const char *name)
+{
+    struct notifier *notifier = &workspace_of(inode)->notifier;
+    put_notice(&notifier->queue, notice, inode, name);
+    soon_start(&notifier->start, start_batch);
+    cache_stats.invalidations++;
+}
+
+static void echo(enum notice notice, const struct inode *inode, const char *name)
+{
+    struct notifier *notifier = &workspace_of(inode)->notifier;
+    if (!notifier->echoes.len)
+        timer_start(&notifier->echo, ECHO_MS, on_echo);
+    put_notice(&notifier->echoes, notice, inode, name);
+}
+
+void kernel_expire_attr(struct inode *inode)
+{
+    if (inode->told_at && inode->lookups) {
+        notify(EXPIRE_ATTR, inode, NULL);
+        if (is_recent(inode->told_at, LATE_ECHO_MS))
+            echo(EXPIRE_ATTR, inode, NULL);
+    }
+    inode->told_at = 0;
+}
+
+void kernel_drop_pages(struct inode *inode)
+{
+    if (inode->has_pages && inode->lookups) {
+        notify(DROP_PAGES, inode, NULL);
+        if (inode->folder) /* a file's pages are locked while they are read, but these are not */
+            echo(DROP_PAGES, inode, NULL);
+    }
+    inode->has_pages = false;
+}
+
+static void invalidate_entry(struct entry *entry, enum notice notice)
+{
+    if (entry->parent->lookups) {
+        notify(notice, entry->parent, entry->name);
+        if (is_recent(entry->told_at, LATE_ECHO_MS))
+            echo(EXPIRE_ENTRY, entry->parent, entry->name);
+    }
+    entry->told_at = 0;
+}
+
+void kernel_expire_entry(struct entry *entry)
+{
+    if (entry->told_at)
+        invalidate_entry(entry, EXPIRE_ENTRY);
+}
+
+void kernel_drop_entry(struct entry *entry)
+{
+    if (entry->told_at || (entry->inode && entry->inode->lookups))
+        invalidate_entry(entry, DROP_ENTRY);
+}
+
+void kernel_wait(struct workspace *workspace, struct op *op)
+{
+    struct notifier *notifier = &workspace->notifier;
+    if (notifier->echoes.len)
+        enqueue(notifier, &notifier->echoes);
+    if (notifier->queue.len)
+        op_wait(&notifier->waiters, op);
+    else if (notifier->batch)
+        op_wait(&notifier->batch->waiters, op);
+    else
+        op->done(op, NULL);
+}
+
+void notifier_stop(struct notifier *notifier)
+{
+    soon_stop(&notifier->start);
+    timer_stop(&notifier->retry);
+    timer_stop(&notifier->echo);
+    timer_stop(&notifier->late_echo);
+    buf_free(&notifier->queue);
+    buf_free(&notifier->echoes);
+    buf_free(&notifier->late_echoes);
+    op_finish_all(&notifier->waiters, NULL);
+}
+
+void kernel_finish(void)
+{
+    while (batches)
+        end_batch(batches);
+    if (batch_done.loop)
+        uv_close((uv_handle_t *)&batch_done, NULL);
+}

@@ -1,0 +1,331 @@
+/*
+ * A change waits in its sandbox's queue, where later ones to the same name join it. At a bounded
+ * rate the guest is asked what the name is now; once the kernel has taken the invalidations, the
+ * replayer takes the steps that lead from what was to that.
+ */
+#include "fs/workspace/replay.h"
+#include "fs/workspace/ops.h"
+
+#include <limits.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+enum {
+    TICK_MS = 20,
+    CHANGES_PER_TICK = 20,
+    IN_FLIGHT_MAX = 200,
+    WAITING_MAX = 16384,
+    SICK_MS = 500, /* a sandbox this silent may have its directories locked by parked requests */
+};
+
+struct change {
+    struct inode *dir;
+    struct inode *old; /* what the name was, if that is known */
+    unsigned events;
+    char *old_name;
+    bool has_moved_on; /* another change, which has this as its old name, tells of it */
+    unsigned steps;    /* a bit for each that is left */
+    struct change *prev, *next;
+    UT_hash_handle hh;
+    char name[];
+};
+
+static struct {
+    pid_t pid;
+    int socket;
+    struct watch watch;
+    struct change *ready;
+    struct change *current;
+    enum replay_step step;
+    mode_t mode;
+    /* The kernel has asked about the name, or the old name, so its entry is the one given here. */
+    bool has_looked, has_source;
+} replay = { .socket = -1 };
+
+static void change_free(struct change *change)
+{
+    change->dir->folder->replays -= (change->events & EVENTS_OF_NAME) != 0;
+    inode_release(change->old);
+    inode_release(change->dir);
+    free(change->old_name);
+    free(change);
+}
+
+static void land(struct change *change)
+{
+    workspace_of(change->dir)->changes_in_flight--;
+    change_free(change);
+}
+
+static struct inode *inode_named(const struct inode *dir, const char *name)
+{
+    const struct entry *entry = entry_find(dir, name);
+    return entry ? entry->inode : NULL;
+}
+
+static unsigned steps_to_absence(const struct change *change)
+{
+    bool was_there = change->old || !(change->events & (EVENT_CREATED | EVENT_MOVED_HERE));
+    if (change->old_name)
+        replay_note(change->dir, change->old_name,
+                    EVENT_DELETED | (change->events & EVENT_OF_FOLDER), "");
+    return change->events & EVENT_DELETED && was_there && !change->has_moved_on ? 1U << STEP_REMOVE
+                                                                                : 0;
+}
+
+static unsigned plan(const struct change *change)
+{
+    const struct inode *now = inode_named(change->dir, change->name);
+    unsigned events = change->events, steps = 0;
+    if (!now)
+        return steps_to_absence(change);
+    if (change->old_name && !inode_named(change->dir, change->old_name)) {
+        steps = 1U << STEP_MOVE | 1U << STEP_LOOK;
+    } else if (events & (EVENT_CREATED | EVENT_MOVED_HERE)) {
+        steps = 1U << STEP_MAKE | (change->old && change->old != now ? 1U << STEP_REMOVE : 0);
+        events |= events & EVENT_MOVED_HERE && S_ISREG(now->attr.mode) ? EVENTS_OF_DATA : 0;
+    }
+    return steps | (events & EVENT_MODIFIED ? 1U << STEP_MODIFY : 0) |
+           (events & EVENT_CLOSED && S_ISREG(now->attr.mode) ? 1U << STEP_CLOSE : 0) |
+           (events & EVENT_ATTRIB ? 1U << STEP_TOUCH : 0);
+}
+
+static mode_t mode_for(const struct change *change, enum replay_step step)
+{
+    const struct inode *inode =
+        step == STEP_REMOVE ? change->old : inode_named(change->dir, change->name);
+    return inode ? inode->attr.mode : change->events & EVENT_OF_FOLDER ? S_IFDIR : S_IFREG;
+}
+
+static bool send_step(struct change *change)
+{
+    const struct workspace *workspace = workspace_of(change->dir);
+    cleanup_buf struct buf path = { 0 };
+    cleanup_buf struct buf packet = { 0 };
+    buf_printf(&path, "%s/%s/workspace/", the_mount.path, workspace->sandbox->path);
+    if (!change->steps || !inode_path(change->dir, &path) || path.len >= PATH_MAX)
+        return false;
+    replay.step = (enum replay_step)__builtin_ctz(change->steps);
+    replay.mode = mode_for(change, replay.step);
+    replay.has_looked = replay.has_source = false;
+    change->steps &= change->steps - 1;
+    put_u8(&packet, replay.step);
+    put_u32(&packet, replay.mode);
+    put_string(&packet, buf_string(&path));
+    put_string(&packet, change->name);
+    put_string(&packet, change->old_name);
+    return send(replay.socket, packet.data, packet.len, MSG_NOSIGNAL | MSG_DONTWAIT) > 0;
+}
+
+static bool is_sick(const struct workspace *workspace)
+{
+    return workspace->line.calls && monotonic_ms() - workspace->line.heard_at > SICK_MS;
+}
+
+static void advance(void)
+{
+    while (!replay.current || !send_step(replay.current)) {
+        if (replay.current)
+            land(steal(&replay.current));
+        struct change *change;
+        DL_FOREACH (replay.ready, change)
+            if (!is_sick(workspace_of(change->dir)))
+                break;
+        if (!change)
+            return;
+        DL_DELETE(replay.ready, change);
+        replay.current = change;
+        change->steps = plan(change);
+        cache_stats.replayed += change->steps != 0;
+    }
+}
+
+static void on_step_taken(struct watch *watch, int events)
+{
+    char byte;
+    ssize_t got = recv(replay.socket, &byte, 1, MSG_DONTWAIT);
+    if (got < 0 && errno == EAGAIN)
+        return;
+    if (got <= 0) {
+        watch_stop(watch);
+        close_at(&replay.socket);
+    }
+    advance();
+}
+
+static void on_invalidated(void *context, const struct error *err, struct span result)
+{
+    struct change *change = context;
+    DL_APPEND(replay.ready, change);
+    if (replay.socket >= 0 && !replay.watch.handle)
+        watch_start(&replay.watch, replay.socket, UV_READABLE, on_step_taken);
+    if (!replay.current)
+        advance();
+}
+
+static void on_known(struct call *call, struct reader *result)
+{
+    take_name(call, result);
+    kernel_wait(call->workspace, op_then(on_invalidated, call->context));
+}
+
+static void on_unknown(struct call *call, int code)
+{
+    land(call->context);
+}
+
+static struct change *dequeue(struct workspace *workspace)
+{
+    struct change *change = workspace->changes;
+    DL_DELETE(workspace->changes, change);
+    HASH_DEL(change->dir->folder->changes, change);
+    workspace->change_count--;
+    return change;
+}
+
+static void on_tick(struct timer *timer)
+{
+    static const struct call_kind lookup_call = { FILE_LOOKUP, .done = on_known,
+                                                  .failed = on_unknown };
+    struct workspace *workspace = container_of(timer, struct workspace, replay);
+    for (int count = 0; count < CHANGES_PER_TICK; count++) {
+        if (!workspace->changes || workspace->changes_in_flight >= IN_FLIGHT_MAX)
+            break;
+        struct change *change = dequeue(workspace);
+        workspace->changes_in_flight++;
+        ask_name(&lookup_call, NULL, change->dir, change->name)->context = change;
+    }
+    if (workspace->changes || workspace->changes_in_flight)
+        timer_start(timer, TICK_MS, on_tick);
+    if (!replay.current)
+        advance();
+}
+
+static struct change *find_change(const struct inode *dir, const char *name)
+{
+    struct change *change;
+    HASH_FIND_STR(dir->folder->changes, name, change);
+    return change;
+}
+
+static struct change *add_change(struct inode *dir, const char *name)
+{
+    struct workspace *workspace = workspace_of(dir);
+    size_t size = strlen(name) + 1;
+    struct change *change = xcalloc(1, sizeof *change + size);
+    memcpy(change->name, name, size);
+    change->dir = inode_hold(dir);
+    change->old = inode_hold(inode_named(dir, name));
+    HASH_ADD_STR(dir->folder->changes, name, change);
+    DL_APPEND(workspace->changes, change);
+    workspace->change_count++;
+    if (!workspace->replay.handle)
+        timer_start(&workspace->replay, TICK_MS, on_tick);
+    return change;
+}
+
+void replay_note(struct inode *dir, const char *name, unsigned events, const char *old_name)
+{
+    struct workspace *workspace = workspace_of(dir);
+    struct change *change = find_change(dir, name), *source = find_change(dir, old_name);
+    /* Nobody can be watching a directory that the kernel does not have. */
+    if (!dir->lookups || replay.socket < 0 || !workspace->line.channel ||
+        (!change && workspace->change_count >= WAITING_MAX))
+        return;
+    if (!change)
+        change = add_change(dir, name);
+    dir->folder->replays += events & EVENTS_OF_NAME && !(change->events & EVENTS_OF_NAME);
+    change->events |= events;
+    if (source && source != change && !change->old_name) {
+        source->has_moved_on = true;
+        change->old_name = xstrdup(old_name);
+        DL_DELETE(workspace->changes, change); /* the old name is asked about first */
+        DL_APPEND(workspace->changes, change);
+    }
+}
+
+void replay_drop(struct workspace *workspace)
+{
+    while (workspace->changes)
+        change_free(dequeue(workspace));
+}
+
+bool is_replay(fuse_req_t req)
+{
+    return replay.pid && fuse_req_ctx(req)->pid == replay.pid;
+}
+
+/* With no timeout, the kernel asks again before it lets anyone else use what it is told here. */
+static void reply_for_now(fuse_req_t req, struct inode *inode)
+{
+    struct fuse_entry_param entry = { .ino = node_id(&inode->node) };
+    fill_stat(inode, &entry.attr);
+    entry.attr.st_nlink = MAX(entry.attr.st_nlink, 1);
+    inode_hold(inode);
+    inode->lookups += fuse_reply_entry(req, &entry) == 0;
+    inode_release(inode);
+}
+
+static struct inode *stand_in(const struct change *change)
+{
+    return inode_new(change->dir->tree, &(struct attr){ .id = UINT64_MAX, .mode = replay.mode });
+}
+
+void replay_lookup(fuse_req_t req, struct inode *dir, const char *name)
+{
+    const struct change *change = replay.current;
+    bool is_acting = change && change->dir == dir && replay.step <= STEP_MAKE;
+    struct entry *entry = entry_find(dir, name);
+    if (is_acting && streq(name, change->name)) {
+        /* Those who watch the old file itself hear of its end, unless it lives on elsewhere. */
+        struct inode *old = change->old && !change->old->names ? change->old : NULL;
+        replay.has_looked = true;
+        if (replay.step == STEP_REMOVE)
+            reply_for_now(req, old ? old : stand_in(change));
+        else if (replay.step == STEP_MOVE && old && !old->folder && !S_ISDIR(replay.mode))
+            reply_for_now(req, old);
+        else
+            fuse_reply_err(req, ENOENT);
+    } else if (is_acting && replay.step == STEP_MOVE && streq(name, change->old_name)) {
+        replay.has_source = true;
+        reply_for_now(req, stand_in(change));
+    } else if (entry && entry->inode) {
+        reply_entry(req, entry);
+    } else {
+        fuse_reply_err(req, ENOENT);
+    }
+}
+
+void replay_make(fuse_req_t req, struct inode *dir, const char *name)
+{
+    struct inode *inode = inode_named(dir, name);
+    if (inode && (inode->attr.mode & S_IFMT) == (replay.mode & S_IFMT))
+        reply_for_now(req, inode);
+    else
+        fuse_reply_err(req, ENOENT);
+}
+
+void replay_remove(fuse_req_t req)
+{
+    bool is_staged = replay.step == STEP_MOVE ? replay.has_source : replay.has_looked;
+    fuse_reply_err(req, is_staged ? 0 : EBUSY);
+}
+
+int replay_prepare(struct error *err)
+{
+    pid_t pid = replayer_start(&replay.socket, err);
+    replay.pid = MAX(pid, 0);
+    return pid < 0 ? -1 : 0;
+}
+
+void replay_finish(void)
+{
+    watch_stop(&replay.watch);
+    close_at(&replay.socket);
+    if (replay.pid) {
+        kill(replay.pid, SIGKILL);
+        waitpid(replay.pid, NULL, 0);
+    }
+    replay.pid = 0;
+}

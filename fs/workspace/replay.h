@@ -1,0 +1,42 @@
+/*
+ * Invalidations raise no inotify event, but a system call through the mount does. So a process of
+ * the daemon's, the replayer, acts out each change that the sandbox makes, and its requests are
+ * answered here and go no further.
+ */
+#pragma once
+
+#include "fs/workspace/cache.h"
+
+/* In the order in which they are taken. */
+enum replay_step {
+    STEP_REMOVE,
+    STEP_MOVE,
+    STEP_MAKE,
+    STEP_MODIFY,
+    STEP_CLOSE,
+    STEP_TOUCH,
+    STEP_LOOK, /* puts the true inode back under the name */
+    STEPS,
+};
+
+/* What statfs gives the replayer as its count of files, and nobody else. */
+#define REPLAY_PASSWORD UINT64_C(0x79616c7065726273)
+
+/*
+ * replayer.c: forks it. Each packet on the socket is u8 step, u32 mode, string directory, string
+ * name, string old name, and is answered with one byte. It ends when the socket does.
+ */
+pid_t replayer_start(int *socket, struct error *err);
+
+/* replay.c */
+int replay_prepare(struct error *err);
+void replay_finish(void);
+/* Call it before the name is doubted. `old_name` is "" unless it was renamed in its directory. */
+void replay_note(struct inode *dir, const char *name, unsigned events, const char *old_name);
+void replay_drop(struct workspace *workspace);
+
+bool is_replay(fuse_req_t req);
+void replay_lookup(fuse_req_t req, struct inode *dir, const char *name);
+void replay_make(fuse_req_t req, struct inode *dir, const char *name);
+/* For an unlink, an rmdir or a rename. */
+void replay_remove(fuse_req_t req);

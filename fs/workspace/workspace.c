@@ -1,0 +1,286 @@
+/* A sandbox's views, from first look to detachment, and the hooks that keep runs and files in step.
+ */
+#include "common/hash.h"
+#include "fs/workspace/ops.h"
+#include "fs/workspace/replay.h"
+
+#define FIRST_READ_WINDOW (2 * MIB)
+
+enum {
+    REWATCH_MAX = 4096
+};
+
+static struct workspace *workspaces;
+
+struct workspace *workspace_ref(struct workspace *workspace)
+{
+    workspace->references++;
+    return workspace;
+}
+
+static void stop_timers(struct workspace *workspace)
+{
+    line_stop(&workspace->line);
+    notifier_stop(&workspace->notifier);
+    timer_stop(&workspace->deferral);
+    timer_stop(&workspace->replay);
+}
+
+void workspace_unref(struct workspace *workspace)
+{
+    if (--workspace->references)
+        return;
+    stop_timers(workspace);
+    buf_free(&workspace->line.partial);
+    DL_DELETE(workspaces, workspace);
+    sandbox_unref(workspace->sandbox);
+    free(workspace);
+}
+
+static struct workspace *workspace_for(struct sandbox *sandbox)
+{
+    if (sandbox->files)
+        return sandbox->files;
+    struct workspace *workspace = sandbox->files = NEW(struct workspace);
+    workspace->sandbox = sandbox_ref(sandbox);
+    workspace->references = 1;
+    workspace->needs_watches = true;
+    workspace->line.generation = 1;
+    workspace->read_window = FIRST_READ_WINDOW;
+    workspace->fastest_read_ms = UINT64_MAX;
+    DL_APPEND(workspaces, workspace);
+    return workspace;
+}
+
+static struct tree *find_tree(const struct workspace *workspace, enum view view,
+                              const char *checkpoint)
+{
+    struct tree *tree;
+    LL_FOREACH (workspace->trees, tree)
+        if (tree->root && tree->view == view &&
+            (view != VIEW_CHECKPOINT || streq(tree->checkpoint, checkpoint)))
+            return tree;
+    return NULL;
+}
+
+static struct tree *add_tree(struct workspace *workspace, enum view view, const char *checkpoint)
+{
+    struct tree *tree = NEW(struct tree);
+    tree->workspace = workspace_ref(workspace);
+    tree->view = view;
+    tree->checkpoint = view == VIEW_CHECKPOINT ? xstrdup(checkpoint) : NULL;
+    /* A file has one number in the workspace and in rootfs/, so cp knows it for the same. */
+    cleanup_free char *name =
+        xasprintf("%s/%s", workspace->sandbox->path, tree->checkpoint ? tree->checkpoint : "");
+    tree->seed = XXH3_64bits(name, strlen(name));
+    LL_PREPEND(workspace->trees, tree);
+
+    /* One link says that the count of directories in it is not known. */
+    struct timespec now = time_now();
+    struct attr unasked = { UINT64_MAX - view,    .mode = S_IFDIR | 0755, .links = 1,
+                            .flags = ATTR_ACCESS, .atime = now,           .mtime = now,
+                            .ctime = now };
+    tree->root = inode_hold(inode_new(tree, &unasked));
+    tree->root->attr.id = 0;
+    return tree;
+}
+
+void tree_free(struct tree *tree)
+{
+    struct workspace *workspace = tree->workspace;
+    LL_DELETE(workspace->trees, tree);
+    free(tree->checkpoint);
+    free(tree);
+    workspace_unref(workspace);
+}
+
+/* Its inodes stay, stale, for as long as the kernel has them. */
+static void drop_tree(struct tree *tree)
+{
+    struct inode *root = steal(&tree->root);
+    if (!root)
+        return;
+    doubt_tree(tree);
+    folder_clear(root->folder);
+    inode_release(root);
+}
+
+static void detach(struct sandbox *sandbox)
+{
+    struct workspace *workspace = steal(&sandbox->files);
+    struct tree *tree, *next;
+    if (!workspace)
+        return;
+    workspace->is_detached = true;
+    line_close(workspace, ERROR(ENODEV, "the sandbox is gone"));
+    LL_FOREACH_SAFE (workspace->trees, tree, next)
+        drop_tree(tree);
+    workspace_unref(workspace);
+}
+
+void workspace_lookup_root(struct sandbox *sandbox, enum view view, const char *checkpoint,
+                           struct fuse_entry_param *entry)
+{
+    struct workspace *workspace = workspace_for(sandbox);
+    struct tree *tree = find_tree(workspace, view, checkpoint);
+    if (!tree)
+        tree = add_tree(workspace, view, checkpoint);
+    fill_entry(tree->root, entry);
+    tree->root->lookups++;
+    if (!sandbox->is_listed)
+        detach(sandbox);
+}
+
+void workspace_drop_checkpoint(struct sandbox *sandbox, const char *checkpoint)
+{
+    struct tree *tree =
+        sandbox->files ? find_tree(sandbox->files, VIEW_CHECKPOINT, checkpoint) : NULL;
+    if (tree)
+        drop_tree(tree);
+}
+
+/* A program may be watching any directory that the kernel has, without ever having read it. */
+static void restore_watches(struct workspace *workspace)
+{
+    const struct tree *tree = find_tree(workspace, VIEW_WORKSPACE, NULL);
+    if (!workspace->needs_watches || !tree || fuse_session_exited(the_mount.session))
+        return;
+    struct inode *inode;
+    size_t count = 0;
+    workspace->needs_watches = false;
+    DL_FOREACH (tree->inodes, inode) {
+        bool is_wanted = is_root(inode) || (inode->was_watched && inode->folder && inode->names);
+        if (is_wanted && inode->lookups && !inode->attr.watch && count++ < REWATCH_MAX)
+            refresh_attr(inode);
+    }
+}
+
+/* Each loss fails one run at most, and none if its writer has been told. */
+static void report_losses(struct workspace *workspace, struct op *op)
+{
+    struct error lost = workspace->lost;
+    struct file *file;
+    workspace->lost.code = 0;
+    DL_FOREACH (workspace->files, file) {
+        if (file->failure && file->is_dirty && !file->is_reported &&
+            !the_mount.options.is_sync_lazy) {
+            lost = *file->failure;
+            file->is_reported = true;
+        }
+    }
+    op->done(op, lost.code ? &lost : NULL);
+}
+
+static void on_flushed(struct call *call, struct reader *result)
+{
+    report_losses(call->workspace, call->context);
+}
+
+static void on_not_flushed(struct call *call, int code)
+{
+    on_flushed(call, NULL);
+}
+
+static void flush(struct sandbox *sandbox, struct op *op)
+{
+    static const struct call_kind await_all = { .done = on_flushed, .failed = on_not_flushed };
+    struct workspace *workspace = sandbox->files;
+    if (!workspace) {
+        op->done(op, NULL);
+        return;
+    }
+    reach_deferred(workspace);
+    restore_watches(workspace);
+    struct call *last = call_last(workspace);
+    if (last)
+        call_follow(last, &await_all, NULL, last->inode)->context = op;
+    else
+        report_losses(workspace, op);
+}
+
+static void doubt_untrusted(struct workspace *workspace, struct op *op)
+{
+    struct file *file;
+    workspace->doubted_at = stamp();
+    DL_FOREACH (workspace->files, file)
+        if (!file->inode->is_trusted)
+            doubt_data(file->inode);
+    kernel_wait(workspace, op);
+}
+
+static void on_settled(struct call *call, struct reader *result)
+{
+    take_attr(call->inode, result, false);
+    doubt_untrusted(call->workspace, call->context);
+}
+
+static void on_not_settled(struct call *call, int code)
+{
+    doubt_tree(call->inode->tree);
+    doubt_untrusted(call->workspace, call->context);
+}
+
+static void settle(struct sandbox *sandbox, struct op *op)
+{
+    static const struct call_kind settle_call = { FILE_SETTLE, .done = on_settled,
+                                                  .failed = on_not_settled };
+    struct workspace *workspace = sandbox->files;
+    const struct tree *tree = workspace ? find_tree(workspace, VIEW_WORKSPACE, NULL) : NULL;
+    if (!workspace) {
+        op->done(op, NULL);
+    } else if (!workspace->line.channel) {
+        doubt_untrusted(workspace, op);
+    } else {
+        /* Even with no events to wait for, answers that are on their way may be older than now. */
+        struct call *call = call_begin(
+            &settle_call, NULL, (tree ? tree : add_tree(workspace, VIEW_WORKSPACE, NULL))->root);
+        call->context = op;
+        call_send(call);
+    }
+}
+
+const struct cache_hooks workspace_hooks = { flush, settle, detach };
+
+int workspace_prepare(struct error *err)
+{
+    return replay_prepare(err);
+}
+
+void workspace_negotiate(struct fuse_conn_info *conn)
+{
+    conn->want |= conn->capable & (FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO | FUSE_CAP_POSIX_LOCKS |
+                                   FUSE_CAP_FLOCK_LOCKS | FUSE_CAP_READDIRPLUS);
+    /* Changes are pushed, and the kernel's guesses from times would only throw good pages away. */
+    conn->want &=
+        ~(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_WRITEBACK_CACHE);
+    /* Reads ahead are background requests, and one sick sandbox's must not use them all up. */
+    conn->max_background = UINT16_MAX;
+    conn->congestion_threshold = UINT16_MAX;
+}
+
+void workspace_finish(void)
+{
+    struct workspace *workspace, *next;
+    replay_finish();
+    stop_lock_waits();
+    DL_FOREACH_SAFE (workspaces, workspace, next) {
+        workspace_ref(workspace)->is_detached = true;
+        line_close(workspace, ERROR(ENOTCONN, "the mount has ended"));
+    }
+    kernel_finish();
+    DL_FOREACH (workspaces, workspace)
+        stop_timers(workspace);
+    cache_stop();
+}
+
+json_t *workspace_stats(void)
+{
+    const struct cache_stats *stats = &cache_stats;
+    return json_pack("{sI sI sI sI sI sI sI sI}", "hits", (json_int_t)stats->hits, "misses",
+                     (json_int_t)stats->misses, "bytes",
+                     (json_int_t)(stats->node_bytes + stats->content_bytes + stats->chunk_bytes),
+                     "limit", (json_int_t)the_mount.options.cache_bytes, "inodes",
+                     (json_int_t)stats->inodes, "prefetched", (json_int_t)stats->prefetched,
+                     "invalidations", (json_int_t)stats->invalidations, "replayed",
+                     (json_int_t)stats->replayed);
+}
