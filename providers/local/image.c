@@ -29,10 +29,10 @@ static int become_tar(const struct box *unpacked, void *context, struct error *e
     if (jail_begin(&jail, unpacked, err) < 0)
         return -1;
     jail_show_programs(&jail);
-    jail_add(&jail, "--unshare-net", "--uid", "0", "--cap-add", "CAP_DAC_OVERRIDE", "--bind",
-             jail.files, "/image", "tar", "--extract", "--file=-", "--directory=/image",
-             "--no-same-owner", "--anchored", "--exclude=dev/*", "--exclude=./dev/*",
-             "--exclude=/dev/*");
+    jail_add(&jail, "--unshare-net", "--proc", "/proc", "--uid", "0", "--cap-add",
+             "CAP_DAC_OVERRIDE", "--bind", jail.files, "/image", "tar", "--extract", "--file=-",
+             "--directory=/image", "--no-same-owner", "--anchored", "--exclude=dev/*",
+             "--exclude=./dev/*", "--exclude=/dev/*");
     for_each_row (packing, packings)
         if (after_prefix(start, packing->magic))
             jail_add(&jail, packing->flag);

@@ -22,9 +22,9 @@ static int become_cp(const struct box *to, void *context, struct error *err)
     if (jail_begin(&jail, to, err) < 0 || jail_bind(&jail, "--ro-bind", files, "/from", err) < 0)
         return -1;
     jail_show_programs(&jail);
-    jail_add(&jail, "--unshare-net", "--uid", "0", "--gid", "0", "--cap-add", "CAP_DAC_OVERRIDE",
-             "--bind", jail.files, "/to", "--chdir", "/from", "cp", "--archive", "--reflink=auto",
-             "--parents", "--target-directory=/to");
+    jail_add(&jail, "--unshare-net", "--proc", "/proc", "--uid", "0", "--gid", "0", "--cap-add",
+             "CAP_DAC_OVERRIDE", "--bind", jail.files, "/to", "--chdir", "/from", "cp", "--archive",
+             "--reflink=auto", "--parents", "--target-directory=/to");
     for_each_row (dir, kept)
         if (box_has(from, *dir))
             jail_add(&jail, *dir + strlen(BOX_FILES "/"));

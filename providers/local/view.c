@@ -67,11 +67,13 @@ static int add_volume(struct view *view, const char *text, struct error *err)
 {
     cleanup_volume struct volume volume = { 0 };
     cleanup_free char *source = NULL;
-    const char *reached = NULL;
     if (volume_parse(text, &volume, err) < 0 ||
-        !(source = resolve_source(volume.source, volume.is_read_only, err)) ||
-        !(reached = jail_reach(view->jail, source, true, err)))
-        return error_prefix(err, "volume");
+        !(source = resolve_source(volume.source, volume.is_read_only, err)))
+        return -1;
+    unmount_ours(source);
+    const char *reached = jail_reach(view->jail, source, true, err);
+    if (!reached)
+        return -1;
     add_bind(view, (struct bind){ steal(&source), steal(&volume.inside), reached, true,
                                   volume.is_read_only });
     return 0;
@@ -104,11 +106,8 @@ static int show_bind(struct view *view, const struct bind *bind, struct error *e
         if (check_for_links(outer->source, outer->inside, bind->inside, err) < 0)
             return -1;
     jail_add(view->jail, bind->is_read_only ? "--ro-bind" : "--bind", bind->reached, bind->inside);
-    cleanup_words struct words hidden = { 0 };
     if (bind->is_volume)
-        list_hidden(&hidden, false);
-    for (size_t i = 0; i < hidden.count; i++)
-        hide(view->jail, hidden.word[i], bind->source, bind->inside);
+        hide_ours(view->jail, bind->source, bind->inside);
     return 0;
 }
 
@@ -119,7 +118,7 @@ static int show_binds(struct view *view, struct error *err)
     add_own(view, BOX_WORKSPACE, view_workspace(view->box->options));
     for_each_option (option, view->box->options)
         if (streq(option->key, "volume") && add_volume(view, option->text, err) < 0)
-            return -1;
+            return error_prefix(err, "volume");
     for (size_t i = 0; i < view->count; i++)
         if (show_bind(view, &view->binds[i], err) < 0)
             return -1;
@@ -184,11 +183,12 @@ static int show_host(const struct view *view, struct error *err)
 {
     struct jail *jail = view->jail;
     jail_show_programs(jail);
-    cleanup_words struct words hidden = { 0 };
-    list_hidden(&hidden, true);
-    for (size_t i = 0; i < hidden.count; i++)
-        if (is_among_programs(hidden.word[i]) && strchr(hidden.word[i] + 1, '/'))
-            hide(jail, hidden.word[i], "/", "");
+    /* Some systems keep homes, or state, among the programs. */
+    cleanup_free char *home = getenv("HOME") ? realpath(getenv("HOME"), NULL) : NULL;
+    unmount_ours("/usr");
+    hide_ours(jail, "/usr", "/usr");
+    if (home && !streq(home, "/usr/bin") && !streq(home, "/usr/sbin")) /* system accounts */
+        hide(jail, home, "/usr", "/usr");
 
     jail_add(jail, "--dir", "/etc", "--dir", "/var", "--symlink", "../tmp", "/var/tmp");
     glob_t found;
@@ -265,9 +265,8 @@ static int show_helper(const struct view *view, struct error *err)
 }
 
 /* As the sandbox's user. Without the filter it could use the keys of the daemon's session. */
-static int restrain(const struct view *view, struct error *err)
+static int restrain(struct jail *jail, unsigned parts, struct error *err)
 {
-    unsigned parts = filter_parts(view->box->options);
     if (!(parts & FILTER_STANDARD) && syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL) < 0 &&
         errno != ENOSYS && errno != EPERM)
         return error_errno(err, "cannot leave the session's keyring");
@@ -276,7 +275,7 @@ static int restrain(const struct view *view, struct error *err)
     struct span program;
     const char *fd = filter_program(parts, &program, err) < 0 ? NULL : jail_data(program, err);
     if (fd)
-        jail_add(view->jail, "--seccomp", fd);
+        jail_add(jail, "--seccomp", fd);
     return fd ? 0 : -1;
 }
 
@@ -296,7 +295,8 @@ int view_build(struct jail *jail, const struct box *box, struct error *err)
     jail_add(jail, "--uid", INSIDE_ID, "--gid", INSIDE_ID, "--chdir", view_workspace(box->options),
              "--setenv", "HOME", INSIDE_HOME, "--setenv", "USER", "sandbox", "--setenv", "LOGNAME",
              "sandbox", "--setenv", "LANG", "C.UTF-8");
+    unsigned parts = filter_parts(box->options);
     if (jail_seal(jail, err) < 0 || check_volumes(&view, err) < 0)
         return -1;
-    return restrain(&view, err);
+    return restrain(jail, parts, err);
 }

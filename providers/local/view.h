@@ -30,10 +30,12 @@ void volume_free(struct volume *volume);
 int check_mount_point(const char *inside, struct error *err);
 /* The real path of something to show; NULL if that would give the sandbox power over sbxfs. */
 char *resolve_source(const char *path, bool may_hold_ours, struct error *err);
-/* The state directory, the mounts of sbxfs and perhaps the user's home. */
-void list_hidden(struct words *hidden, bool with_home);
+/* In a jail of root's: drops its copies of sbxfs's mounts below `source`, which bar its user. */
+void unmount_ours(const char *source);
 /* Covers the host's `path` if it is below `source`, which is shown at `inside`. */
 void hide(struct jail *jail, const char *path, const char *source, const char *inside);
+/* The same for the state directory and the mounts of sbxfs. */
+void hide_ours(struct jail *jail, const char *source, const char *inside);
 
 /* filter.c */
 enum filter_part {
@@ -43,6 +45,7 @@ enum filter_part {
     FILTERS = 1 << 3,
 };
 
+/* They depend on who asks, so ask before a jail is sealed. */
 unsigned filter_parts(const struct options *options);
 /* The program for seccomp(2), compiled once: ask in the daemon, and every worker has it. */
 int filter_program(unsigned parts, struct span *program, struct error *err);

@@ -5,6 +5,7 @@
 #include <mntent.h>
 #include <stdio.h>
 #include <strings.h>
+#include <sys/mount.h>
 
 void volume_free(struct volume *volume)
 {
@@ -49,31 +50,43 @@ int check_mount_point(const char *inside, struct error *err)
     return 0;
 }
 
-/* The state directory, and every mount of sbxfs: whoever can write there controls the daemon. */
-static void list_ours(struct words *ours)
+/* The longest go first, since nothing can be mounted below one that is hidden. */
+static int by_length(const void *a, const void *b)
 {
-    words_add(ours, state_path());
+    return (int)strlen(*(char *const *)b) - (int)strlen(*(char *const *)a);
+}
+
+/*
+ * The state directory, and every mount of sbxfs: whoever can write there controls a daemon. Read
+ * once, so that it still has the mounts that unmount_ours has taken away.
+ */
+static const struct words *our_places(void)
+{
+    static struct words ours;
+    if (ours.count)
+        return &ours;
+    words_add(&ours, state_path());
     FILE *table = setmntent("/proc/self/mounts", "re");
     for (struct mntent *mount; table && (mount = getmntent(table));)
         if (streq(mount->mnt_type, "fuse.sbxfs"))
-            words_add(ours, mount->mnt_dir);
+            words_add(&ours, mount->mnt_dir);
     if (table)
         endmntent(table);
+    qsort(ours.word, ours.count, sizeof *ours.word, by_length);
+    return &ours;
 }
 
 static int check_source(const char *real, bool may_hold_ours, struct error *err)
 {
-    cleanup_words struct words ours = { 0 };
-    list_ours(&ours);
-    for (size_t i = 0; i < ours.count; i++) {
-        if (is_within(real, ours.word[i]))
+    for (char **place = our_places()->word; *place; place++) {
+        if (is_within(real, *place))
             return error_set(err, EINVAL, "%.200s is in %.200s, which no sandbox may see", real,
-                             ours.word[i]);
-        if (!may_hold_ours && is_within(ours.word[i], real))
+                             *place);
+        if (!may_hold_ours && is_within(*place, real))
             return error_set(err, EINVAL,
                              "%.200s holds %.200s, which no sandbox may change: choose a directory "
                              "beside it, or a read-only volume",
-                             real, ours.word[i]);
+                             real, *place);
     }
     return 0;
 }
@@ -88,6 +101,13 @@ char *resolve_source(const char *path, bool may_hold_ours, struct error *err)
     return real && check_source(real, may_hold_ours, err) == 0 ? steal(&real) : NULL;
 }
 
+void unmount_ours(const char *source)
+{
+    for (char **place = our_places()->word; *place; place++)
+        if (geteuid() == 0 && is_within(*place, source) && !streq(*place, state_path()))
+            umount2(*place, MNT_DETACH | UMOUNT_NOFOLLOW);
+}
+
 void hide(struct jail *jail, const char *path, const char *source, const char *inside)
 {
     if (!is_within(path, source) || streq(path, source))
@@ -97,18 +117,8 @@ void hide(struct jail *jail, const char *path, const char *source, const char *i
     jail_add(jail, "--tmpfs", shown, "--remount-ro", shown);
 }
 
-/* The longest go first, since nothing can be mounted below one that is hidden. */
-static int by_length(const void *a, const void *b)
+void hide_ours(struct jail *jail, const char *source, const char *inside)
 {
-    return (int)strlen(*(char *const *)b) - (int)strlen(*(char *const *)a);
-}
-
-void list_hidden(struct words *hidden, bool with_home)
-{
-    const char *home = getenv("HOME");
-    cleanup_free char *real_home = with_home && home ? realpath(home, NULL) : NULL;
-    list_ours(hidden);
-    if (real_home)
-        words_add(hidden, real_home);
-    qsort(hidden->word, hidden->count, sizeof *hidden->word, by_length);
+    for (char **place = our_places()->word; *place; place++)
+        hide(jail, *place, source, inside);
 }

@@ -55,7 +55,7 @@ test_limits_without_cgroups() {
         assert_fails "Operation not supported: ${limit%=*} cannot be enforced" user a create $limit
     done
     user a create profile=maximum
-    assert_prints a 'ulimit -Hu' 100
+    assert_prints a 'bash -c "ulimit -Hu"' 100
 }
 
 test_pause_without_cgroups() {

@@ -23,6 +23,7 @@ static void on_done(void *context, const struct error *err, struct span result)
     if (err)
         die(err);
     is_waiting = false;
+    uv_stop(uv_default_loop());
 }
 
 static struct op *expect(void)
@@ -34,7 +35,7 @@ static struct op *expect(void)
 static void await(void)
 {
     while (is_waiting)
-        uv_run(uv_default_loop(), UV_RUN_ONCE);
+        uv_run(uv_default_loop(), UV_RUN_DEFAULT);
 }
 
 static void cache_nothing(struct sandbox *sandbox, struct op *op)
