@@ -1,0 +1,130 @@
+/* A registry's login, from where `docker login` and `podman login` keep it. */
+#include "providers/docker/docker.h"
+
+#include "providers/http/base64.h"
+#include "providers/http/yaml.h"
+#include "providers/shell/child.h"
+
+/* The name under which Docker keeps the login for docker.io. */
+#define HUB_KEY "https://index.docker.io/v1/"
+
+enum {
+    HELPER_MS = 60000 /* a keychain may ask its owner first */
+};
+
+/* Keys are a host, or a URL of it. */
+static json_t *entry_for(json_t *table, const char *registry)
+{
+    const char *key;
+    json_t *entry;
+    if (json_object_get(table, registry))
+        return json_object_get(table, registry);
+    json_object_foreach (table, key, entry) {
+        const char *scheme_end = strstr(key, "://");
+        const char *host = scheme_end ? scheme_end + 3 : key;
+        const char *rest = after_prefix(streq(key, HUB_KEY) ? "docker.io" : host, registry);
+        if (rest && (!*rest || (*rest == '/' && scheme_end)))
+            return entry;
+    }
+    return NULL;
+}
+
+static void note_login(struct task *task, const char *user, const char *secret)
+{
+    const char *server = task_noted(task, "server");
+    json_auto_t *login =
+        streq(user, "<token>")
+            ? json_pack("{s:s, s:s}", "serveraddress", server, "identitytoken", secret)
+            : json_pack("{s:s, s:s, s:s}", "serveraddress", server, "username", user, "password",
+                        secret);
+    cleanup_free char *text = json_dumps(login, JSON_COMPACT);
+    cleanup_buf struct buf header = { 0 };
+    base64url_encode(&header, span_of(text ? text : "{}"));
+    task_note(task, "login", buf_string(&header));
+    endpoint_hide(task->endpoint, secret);
+    endpoint_hide(task->endpoint, buf_string(&header));
+}
+
+static void use_entry(struct task *task, const json_t *entry, const char *path)
+{
+    cleanup_buf struct buf pair = { 0 };
+    bool is_base64 = base64_decode(&pair, span_of(dig_text(entry, "auth")));
+    char *colon = strchr(buf_string(&pair), ':');
+    if (*dig_text(entry, "identitytoken")) {
+        note_login(task, "<token>", dig_text(entry, "identitytoken"));
+    } else if (is_base64 && colon) {
+        *colon = '\0';
+        note_login(task, pair.data, colon + 1);
+    } else if (*dig_text(entry, "auth")) {
+        task_fail(task, EACCES, "the login for %s in %s is damaged; log in again",
+                  task_noted(task, "server"), path);
+    }
+}
+
+/* A public image needs no login, so a helper that fails is only mentioned. */
+static void on_helper_done(void *context, const struct child_result *result)
+{
+    struct task *task = context;
+    json_auto_t *login = json_loadb(result->output.data, result->output.len, 0, NULL);
+    task_resume(task, NULL, NULL);
+    if (!result->error.code && *dig_text(login, "Secret"))
+        note_login(task, dig_text(login, "Username"), dig_text(login, "Secret"));
+    else if (!strstr(result->output.data, "credentials not found"))
+        sandbox_say(task->sandbox, "going on with no login: %s",
+                    result->error.code ? result->error.text : "the credential helper gave none");
+}
+
+static void drop_helper(void *child)
+{
+    child_cancel(child);
+}
+
+static void ask_helper(struct task *task, const char *name)
+{
+    cleanup_free char *program = xasprintf("docker-credential-%s", name);
+    char *argv[] = { program, "get", NULL };
+    struct child_spec spec = { argv, .input = span_of(task_noted(task, "server")),
+                               .timeout_ms = HELPER_MS };
+    task_wait(task, drop_helper, child_run(&spec, on_helper_done, task));
+}
+
+/* Whether the file settles the matter. */
+static bool consult(struct task *task, const char *path, const char *registry)
+{
+    struct error err;
+    json_auto_t *config = yaml_read_file(path, &err);
+    const json_t *entry = entry_for(dig(config, "auths"), registry);
+    const char *helper = dig_text(entry_for(dig(config, "credHelpers"), registry), "");
+    helper = *helper ? helper : dig_text(config, "credsStore");
+    if (!config && err.code != ENOENT)
+        sandbox_say(task->sandbox, "passing over a file of logins: %s", err.text);
+    if (*helper)
+        ask_helper(task, helper);
+    else if (entry)
+        use_entry(task, entry, path);
+    return *helper || entry;
+}
+
+static void add_path(struct words *paths, const char *dir, const char *name)
+{
+    cleanup_free char *path = xasprintf("%s%s", dir ? dir : "", name);
+    if (dir && *dir)
+        words_add(paths, path);
+}
+
+void find_login(struct task *task)
+{
+    const struct engine *engine = engine_of(task);
+    cleanup_buf struct buf registry = { 0 };
+    cleanup_words struct words paths = { 0 };
+    registry_of(task_noted(task, "reference"), &registry);
+    task_note(task, "server", streq(buf_string(&registry), "docker.io") ? HUB_KEY : registry.data);
+    if (engine->is_podman && !options_find(&task->provider->settings, "config-dir")) {
+        add_path(&paths, getenv("REGISTRY_AUTH_FILE"), "");
+        add_path(&paths, getenv("XDG_RUNTIME_DIR"), "/containers/auth.json");
+        add_path(&paths, getenv("HOME"), "/.config/containers/auth.json");
+    }
+    add_path(&paths, engine->config_dir, "/config.json");
+    for (size_t i = 0; i < paths.count && !consult(task, paths.word[i], registry.data); i++)
+        continue;
+}

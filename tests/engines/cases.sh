@@ -1,0 +1,300 @@
+# The cases that Docker and Podman share. The file that sources this sets ENGINE.
+# The provider is `box`, and `api` speaks to its engine behind sbxfs's back.
+
+IMAGE=localhost/busybox:1
+REGISTRY=127.0.0.1:5000
+PRIVATE=127.0.0.1:5001
+
+engine() {
+    verb=$1
+    shift
+    "$SOURCE/tests/engines/containers" "$verb" "$SCRATCH/engine" "$@"
+}
+
+stop_engine() {
+    grep -v -e level=info -e level=warning "$SCRATCH/engine/log" | tail -n 5 >"$SCRATCH/logs/engine"
+    engine stop
+}
+
+start_engine() {
+    need_root
+    need "$(echo "$ENGINE" | sed s/docker/dockerd/)" busybox curl jq
+    defer stop_engine
+    "$SOURCE/tests/engines/containers" start "$ENGINE" "$SCRATCH/engine"
+    configure '[box]' "driver = $ENGINE" "socket = $SCRATCH/engine/sock" "image = $IMAGE" \
+        "config-dir = $HOME/.docker"
+    BOX=$MNT/box
+}
+
+# usage: api METHOD PATH [JSON]
+api() {
+    curl --silent --show-error --fail-with-body --unix-socket "$SCRATCH/engine/sock" -X "$1" \
+        ${3:+--header Content-Type:application/json --data "$3"} "http://localhost$2"
+}
+
+inspect() {
+    api GET "/containers/$1/json" | jq -r "$2"
+}
+
+info() {
+    jq -r "$1" "$SB/info"
+}
+
+# usage: start_elsewhere NAME SCRIPT [JSON]
+start_elsewhere() {
+    api POST "/containers/create?name=$1" "$(
+        jq -n --arg image $IMAGE --arg script "$2" --argjson more "${3:-"{}"}" '{Image: $image,
+            Cmd: ["sh", "-c", $script], HostConfig: {NetworkMode: "none"}} * $more'
+    )" >/dev/null
+    api POST "/containers/$1/start"
+    SB=$BOX/$1
+    wait_until test -e "$SB/runs/main"
+}
+
+assert_nothing_left() {
+    assert_eq "$(api GET '/containers/json?all=1')" '[]' containers
+    assert_eq "$(api GET /volumes | jq -r '.Volumes[]?.Name')" "${1-}" volumes
+}
+
+case_conformance() {
+    start_engine
+    conform box network=none
+    assert_nothing_left
+    assert_lacks "$(api GET /images/json)" sbxfs-fork
+}
+
+case_options() {
+    start_engine
+    mkdir given
+    echo hello >given/file
+    create box/full cpus=0.5 memory=64M pids=50 user=ada env.TOKEN=hush-hush label.team=blue \
+        "volume=$SCRATCH/given:/given:ro" volume=kept:/kept network=outbound
+    assert_eq "$(info '.limits | [.cpus, .memory, .pids, .network] | join(" ")')" \
+        '0.5 67108864 50 outbound'
+    assert_eq "$(inspect full '.Config.Labels.team')" blue
+    assert_contains "$(inspect full .Config.Env)" TOKEN=hush-hush
+    assert_eq "$(run 'echo $(id -u) $PWD $(stat -c %u .) ${TOKEN%-*} $(cat /given/file)')" \
+        '1234 /workspace 1234 hush hello'
+    refute run 'touch /given/new'
+    assert_contains "$(info .isolation.interfaces)" eth0
+    assert_eq "$(info .isolation.seccomp)" 2
+    refute grep -rqs hush-hush "$STATE" "$LOG" "$SB/info"
+    ctl "$SB/ctl/destroy" destroy
+
+    create box/strict profile=maximum
+    assert_eq "$(run 'ulimit -n') $(info '"\(.limits.pids) \(.isolation.interfaces)"')" '1024 100 lo'
+    refute test -e "$SB/runs/main"
+    ctl "$SB/ctl/destroy" destroy
+
+    create box/loose profile=development network=none "volume=$SCRATCH/given:/work" workspace=/work
+    assert_eq "$(info .isolation.seccomp)" 0
+    assert_file "$SB/workspace/file" hello
+    assert_errno EOPNOTSUPP ctl "$SB/ctl/snapshot" partial
+    assert_error "$SB" 'on the volume at /work'
+    ctl "$SB/ctl/destroy" destroy
+
+    assert_errno EINVAL ctl "$MNT/ctl/create" box/bad volume=./here:/there
+    assert_errno EINVAL ctl "$MNT/ctl/create" box/bad workspace=relative
+    assert_errno EINVAL ctl "$MNT/ctl/create" box/bad from=nothing
+    assert_fails '' ctl "$MNT/ctl/create" box/bad user=nobody-at-all
+    assert_error "$MNT" nobody-at-all
+    assert_fails '' ctl "$MNT/ctl/create" box/bad "volume=$SCRATCH/absent:/there"
+    assert_error "$MNT" "$SCRATCH/absent"
+    assert_nothing_left kept
+}
+
+case_copies() {
+    start_engine
+    create box/first network=none env.TOKEN=inherited label.team=blue workspace=/srv/app
+    echo kept >"$SB/workspace/file"
+    ctl "$SB/ctl/snapshot" saved
+    assert_errno EEXIST ctl "$SB/ctl/snapshot" saved
+    ctl "$SB/ctl/pause" pause
+    ctl "$SB/ctl/fork" second
+    assert_file "$SB/status" paused
+    SB=$BOX/second
+    assert_eq "$(run 'echo $PWD $(cat file) $TOKEN')" '/srv/app kept inherited'
+    create box/third from=saved network=none
+    assert_file "$SB/workspace/file" kept
+    ctl "$MNT/ctl/destroy" label.team=blue
+    assert_eq "$(ls "$BOX" | grep -vx error)" third
+    ctl "$SB/ctl/destroy" destroy
+    assert_nothing_left
+    assert_lacks "$(api GET /images/json)" sbxfs-fork
+}
+
+case_command() {
+    start_engine
+    create box/brief network=none "command='pwd; echo oops >&2; exit 3'"
+    assert_file "$SB/runs/main/wait" 3
+    assert_file "$SB/runs/main/journal/stdout" /workspace
+    assert_file "$SB/runs/main/journal/stderr" oops
+    wait_for "$SB/status" stopped
+
+    create box/lasting network=none env.WORD=up "command='echo \$WORD; exec sleep 600'"
+    wait_for "$SB/runs/main/journal/stdout" up
+    assert_eq "$(run 'echo $WORD')" up
+    ctl "$SB/ctl/kill" term
+    assert_file "$SB/runs/main/exit" 143
+}
+
+case_made_elsewhere() {
+    start_engine
+    mount_sbxfs
+    start_elsewhere theirs 'trap "echo hup" HUP; seq 20000; echo oops >&2; while sleep 0.1; do :; done' \
+        '{"Env": ["TOKEN=hush-hush"], "Labels": {"team": "red"}, "Volumes": {"/data": {}}}'
+    assert_file "$SB/status" running
+    assert_eq "$(info '"\(.image) \(.labels.team)"')" "$IMAGE red"
+    wait_for "$SB/runs/main/journal/stderr" oops
+    ctl "$SB/runs/main/ctl/signal" HUP
+    wait_for_text "$SB/runs/main/journal/stdout" hup
+    assert_errno EEXIST ctl "$MNT/ctl/create" box/theirs
+
+    api POST /containers/theirs/pause
+    wait_for "$SB/status" paused
+    api POST /containers/theirs/unpause
+    wait_for "$SB/status" running
+
+    ctl "$SB/runs/main/ctl/kill" kill
+    assert_file "$SB/runs/main/exit" 137
+    assert_file "$SB/runs/main/journal/stdout" "$(seq 20000 && echo hup)"
+    wait_for "$SB/status" stopped
+    assert_lacks "$(api GET /containers/theirs/changes)" sbxfs
+    refute grep -rqs hush-hush "$STATE" "$SB/info"
+    volume=$(inspect theirs '.Mounts[0].Name')
+    ctl "$SB/ctl/destroy" destroy
+    assert_nothing_left "$volume"
+
+    start_elsewhere ended 'echo over; exit 255' '{"Tty": true}'
+    assert_file "$SB/runs/main/wait" 255
+    assert_contains "$(cat "$SB/runs/main/journal/stdout")" over
+    api POST '/containers/ended/rename?name=renamed'
+    wait_until test -e "$BOX/renamed"
+    api DELETE /containers/renamed
+    wait_until not grep -qsvx gone "$BOX/renamed/status"
+
+    start_elsewhere fleeting 'trap "echo bye; exit 7" TERM; echo hi; while sleep 0.1; do :; done' \
+        '{"HostConfig": {"AutoRemove": true}}'
+    wait_for "$SB/runs/main/journal/stdout" hi
+    api POST '/containers/fleeting/kill?signal=15'
+    wait_for_text "$MNT/journal/box/fleeting/output" 'main = exit 7'
+    assert_contains "$(cat "$MNT/journal/box/fleeting/output")" bye
+}
+
+case_helper_goes_anywhere() {
+    start_engine
+    mount_sbxfs
+    mkdir -p bare/etc
+    cp "$(command -v busybox)" bare/sleep
+    echo found >bare/etc/mark
+    tar -C bare -cf bare.tar .
+    curl --silent --fail --unix-socket "$SCRATCH/engine/sock" --data-binary @bare.tar \
+        --header Content-Type:application/x-tar \
+        'http://localhost/images/create?fromSrc=-&repo=localhost/bare:1' >/dev/null
+    bare='"Image": "localhost/bare:1", "Cmd": ["/sleep", "600"], "WorkingDir": "/etc"'
+    locked='"ReadonlyRootfs": true, "CapDrop": ["ALL"]'
+
+    start_elsewhere shell-less '' "{$bare, \"User\": \"4321\", \"Volumes\": {\"/data\": {}},
+        \"HostConfig\": {$locked}}"
+    assert_file "$SB/workspace/mark" found
+    assert_eq "$(info .isolation.uid)" 4321
+    assert_eq "$(sbxfs run "$SB" -- /sleep 0 && echo ran)" ran
+
+    start_elsewhere named-user 'exec sleep 600' '{"User": "ada", "WorkingDir": "/tmp"}'
+    assert_eq "$(run 'echo $(id -u) $PWD')" '1234 /tmp'
+    ctl "$SB/ctl/fork" copy
+    assert_eq "$(SB=$BOX/copy info '"\(.limits.network) \(.isolation.uid) \(.workspace)"')" \
+        'none 1234 /tmp'
+
+    start_elsewhere in-memory 'exec sleep 600' \
+        "{\"HostConfig\": {$locked, \"Tmpfs\": {\"/a\": \"noexec\", \"/b\": \"exec\"}}}"
+    assert_eq "$(run 'echo ran')" ran
+
+    start_elsewhere nowhere 'exec sleep 600' \
+        "{\"HostConfig\": {$locked, \"Tmpfs\": {\"/tmp\": \"noexec\"}}}"
+    refute ls "$SB/workspace/"
+    assert_error "$SB" 'writable and executable'
+
+    create box/ours image=localhost/bare:1 network=none
+    echo written >"$SB/workspace/file"
+    assert_file "$SB/rootfs/workspace/file" written
+}
+
+log_in() {
+    mkdir -p "$HOME/.docker"
+    printf '%s\r\n' "$1" >"$HOME/.docker/config.json"
+}
+
+case_pull() {
+    need python3
+    start_engine
+    spawn "$SOURCE/tests/engines/containers" enter "$SCRATCH/engine" \
+        registry "$SCRATCH/engine/image.tar" 2>"$SCRATCH/registry.log"
+    wait_until engine enter curl --silent --output /dev/null "http://$REGISTRY/v2/"
+    PATH=$SCRATCH:$PATH
+
+    create box/public "image=$REGISTRY/public/app" image-command network=none
+    assert_contains "$(cat "$SB/journal/output")" "pulling $REGISTRY/public/app"
+    assert_contains "$(cat "$SB/journal/output")" 'complete'
+    assert_file "$SB/runs/main/follow" 'own command'
+    assert grep -q 'public/app/manifests/latest' registry.log
+
+    assert_errno EINVAL ctl "$MNT/ctl/create" box/no "image=$REGISTRY/public/other" pull=never
+    assert_errno EREMOTEIO ctl "$MNT/ctl/create" box/no "image=$REGISTRY/missing/app:1"
+    assert_error "$MNT" 'manifest unknown'
+    assert_errno EREMOTEIO ctl "$MNT/ctl/create" box/no "image=$REGISTRY/broken/app:1"
+    assert_error "$MNT" "cannot pull $REGISTRY/broken/app:1"
+    assert_errno ETIMEDOUT ctl "$MNT/ctl/create" box/no "image=$REGISTRY/slow/app" create-timeout=1
+
+    private="image=$PRIVATE/private/app:1 network=none pull=always"
+    assert_errno EACCES ctl "$MNT/ctl/create" box/no "$private"
+    log_in "{\"auths\": {\"$PRIVATE\": {\"auth\": \"$(printf ada:guessing | base64)\"}}}"
+    assert_errno EACCES ctl "$MNT/ctl/create" box/no "$private"
+    log_in "{\"auths\": {\"http://$PRIVATE/v2/\": {\"auth\": \"$(printf ada:open-sesame | base64)\"}}}"
+    create box/by-file "$private"
+    assert_eq "$(run pwd)" /tmp
+
+    cat >docker-credential-vault <<END
+#!/bin/sh
+[ "\$1 \$(cat)" = 'get $PRIVATE' ] && echo '{"Username": "ada", "Secret": "open-sesame"}'
+END
+    chmod +x docker-credential-vault
+    log_in '{"credsStore": "vault"}'
+    create box/by-helper "$private"
+    refute grep -rqs -e open-sesame -e guessing "$STATE" "$LOG"
+    assert_eq "$(api GET '/containers/json?all=1' | jq length)" 3
+}
+
+# Podman's containers outlive its service, and Docker's do not: each gives the truth, or `lost`.
+case_engine_restart() {
+    start_engine
+    create box/busy network=none
+    start_elsewhere theirs 'trap "exit 143" TERM; echo before
+        until [ -e /go ]; do sleep 0.1; done; exit 6'
+    wait_for "$SB/runs/main/journal/stdout" before
+    SB=$BOX/busy
+    start_run 'echo before; until [ -e go ]; do sleep 0.1; done; echo after; exit 5'
+    wait_for "$RUN/journal/stdout" before
+
+    engine hold KILL
+    wait_for_text "$MNT/providers" unreachable
+    assert_errno EHOSTUNREACH ctl "$MNT/ctl/create" box/other
+    assert_file "$RUN/exit" ''
+    assert_file "$BOX/theirs/runs/main/exit" ''
+    engine restart
+
+    if [ "$(inspect busy .State.Running)" = true ]; then
+        wait_until touch "$SB/workspace/go" "$BOX/theirs/rootfs/go"
+        assert_file "$RUN/wait" 5
+        assert_file "$RUN/journal/stdout" "$(printf 'before\nafter')"
+        assert_file "$BOX/theirs/runs/main/wait" 6
+    else
+        wait_for "$SB/status" stopped
+        assert grep -qxE '137|143|lost' "$BOX/theirs/runs/main/wait"
+        ctl "$SB/ctl/start" start
+        assert_file "$RUN/wait" lost
+        assert_file "$RUN/journal/stdout" before
+    fi
+    assert_file "$BOX/theirs/runs/main/journal/stdout" before
+    assert_eq "$(run 'echo usable')" usable
+}

@@ -1,0 +1,104 @@
+#include "providers/http/task.h"
+#include "tests/unit/http_server.h"
+
+#include <criterion/criterion.h>
+
+TestSuite(http_task, .timeout = 60);
+
+static struct buf trail;
+static struct error outcome;
+static bool has_ended;
+
+static void on_ended(struct task *task, const struct error *err)
+{
+    outcome = err ? *err : (struct error){ 0 };
+    has_ended = true;
+}
+
+static int follow(step_fn *const *plan)
+{
+    buf_clear(&trail);
+    has_ended = false;
+    task_background(NULL, &server.endpoint, plan, on_ended);
+    run_until(has_ended);
+    return outcome.code;
+}
+
+static void mark(struct task *task)
+{
+    buf_putc(&trail, '.');
+}
+
+static void check_state(struct task *task, struct http_reply *reply)
+{
+    buf_puts(&trail, dig_text(reply->json, "state"));
+    if (!streq(dig_text(reply->json, "state"), "up"))
+        task_repeat(task);
+}
+
+static void poll_state(struct task *task)
+{
+    task_call(task, NULL, check_state, "GET /box");
+}
+
+static void enter_poll(struct task *task)
+{
+    static step_fn *const inner[] = { poll_state, mark, NULL };
+    task_enter(task, inner);
+}
+
+static void skip_to_mark(struct task *task)
+{
+    static step_fn *const rest[] = { mark, NULL };
+    task_switch(task, rest);
+}
+
+Test(http_task, steps_poll_nest_and_stop_at_a_failure)
+{
+    static step_fn *const plan[] = { mark, enter_poll, skip_to_mark, poll_state, NULL };
+    serve(REPLY(200, "{\"state\":\"a\"}"), REPLY(200, "{\"state\":\"b\"}"),
+          REPLY(200, "{\"state\":\"up\"}"), REPLY(403, "no"));
+    cr_assert_eq(follow(plan), 0);
+    cr_assert_str_eq(buf_string(&trail), ".abup..");
+    cr_assert_eq(follow(plan), EACCES);
+    cr_assert_str_eq(buf_string(&trail), ".");
+}
+
+static void keep_item(struct task *task, json_t *item)
+{
+    buf_puts(&trail, dig_text(item, ""));
+}
+
+static void list_all(struct task *task)
+{
+    static const struct paging paging = { "data", "meta.next", "cursor", .each = keep_item };
+    task_list(task, NULL, &paging, NULL, "GET /boxes?limit=%d", 2);
+}
+
+Test(http_task, lists_every_page_or_fails)
+{
+    static step_fn *const plan[] = { list_all, mark, NULL };
+    static const char first[] = REPLY(200, "{\"data\":[\"a\",\"b\"],\"meta\":{\"next\":\"x&y\"}}");
+    serve(first, REPLY(200, "{\"data\":[\"c\"]}"));
+    cr_assert_eq(follow(plan), 0);
+    cr_assert_str_eq(buf_string(&trail), "abc.");
+    assert_has(server.requests.word[1], "GET /v0/boxes?limit=2&cursor=x%26y HTTP");
+
+    const char *const bad_seconds[] = { first, REPLY(200, "{}"), REPLY(500, "") };
+    for_each_row (second, bad_seconds) {
+        serve(first, *second);
+        cr_assert_eq(follow(plan), EREMOTEIO);
+        cr_assert_eq(server.requests.count, 2);
+    }
+}
+
+Test(http_task, cancelling_drops_the_call)
+{
+    static step_fn *const plan[] = { poll_state, mark, NULL };
+    serve(SILENCE);
+    struct task *task = task_background(NULL, &server.endpoint, plan, on_ended);
+    run_until(server.last);
+    task_cancel(task);
+    run_until(!server.last);
+    cr_assert(!has_ended && trail.len == 0);
+}
