@@ -52,10 +52,10 @@ mount is usable. It succeeds if a healthy one is there already.
 	How long a destroy waits to be confirmed (60s).
 
 *-o retention=*_TIME_
-	How long ended runs and the journals of destroyed sandboxes are kept.
+	How long ended runs and the journals of destroyed sandboxes are kept (30d).
 
 *-o cache=*_SIZE_
-	The most that the workspace cache holds.
+	The most that the workspace cache holds (128M).
 
 *-o sync=lazy*
 	Let creates and *close*(2) return before the sandbox has answered.
@@ -68,6 +68,9 @@ mount is usable. It succeeds if a healthy one is there already.
 
 *-o allow_other*
 	Let other users in; control files and journals stay closed to them.
+
+*-o debug*
+	Log every request from the kernel.
 
 *mount -t fuse.sbxfs* _STATE_ _MNT_ and a line in *fstab*(5) do the same. _STATE_
 is the state directory, or _sbxfs_ for the default, and *-o config=*_FILE_ names

@@ -30,7 +30,7 @@ static double cpu_ms(const json_t *info)
 /* Keeps the rate in `info`, since the next look may find the same measurement. */
 static void add_usage(json_t *info, json_t *before, struct activity *activity)
 {
-    if (!json_object_get(info, "memory"))
+    if (!json_is_number(json_object_get(info, "memory")))
         return;
     activity->memory = MAX(activity->memory, 0) + (int64_t)number_at(info, "memory");
     int64_t then = time_at(before, "measured_at") ?: time_at(info, "started_at");

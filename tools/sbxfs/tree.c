@@ -3,6 +3,7 @@
 #include "common/file.h"
 #include "common/text.h"
 
+#include <fnmatch.h>
 #include <stdio.h>
 #include <time.h>
 
@@ -37,22 +38,28 @@ static int settle_in(const char *path, struct place *place, struct error *err)
     return 0;
 }
 
+/* Whether `name`, which leads into the mount as `path`, was meant so and not from the mount's top.
+ */
+static bool is_meant_as_path(const char *name, const char *path, const char *mount)
+{
+    cleanup_free char *here = getcwd(NULL, 0);
+    if (!here || !path_within(here, mount))
+        return true;
+    /* A project may well have a folder called local or ctl. */
+    if (fnmatch("*/*/workspace", path_within(here, mount), FNM_PATHNAME | FNM_LEADING_DIR) == 0)
+        return false;
+    return !strchr(name, '/') || access(path, F_OK) == 0;
+}
+
 int find_place(const char *name, struct place *place, struct error *err)
 {
     cleanup_free char *path = resolved_so_far(name);
     bool leads_in = path && mount_around(path, &place->mount);
-    if (*name == '/' || *name == '.')
-        return leads_in ? settle_in(path, place, err)
-                        : error_set(err, ENOENT, "%s is not in an sbxfs mount", name);
-    if (leads_in && faccessat(AT_FDCWD, path, F_OK, 0) == 0)
+    bool is_surely_path = *name == '/' || *name == '.';
+    if (leads_in && (is_surely_path || is_meant_as_path(name, path, place->mount.path)))
         return settle_in(path, place, err);
-
-    /* It does not exist yet. "sbx/local/new" is a path, but inside a mount "local/new" is a name.
-     */
-    cleanup_free char *here = getcwd(NULL, 0);
-    bool is_inside = leads_in && here && path_within(here, place->mount.path);
-    if (leads_in && (!is_inside || !strchr(name, '/')))
-        return settle_in(path, place, err);
+    if (is_surely_path)
+        return error_set(err, ENOENT, "%s is not in an sbxfs mount", name);
     if (mount_find(NULL, &place->mount, err) < 0)
         return -1;
     cleanup_free char *joined = xasprintf("%s/%s", place->mount.path, name);
@@ -95,7 +102,7 @@ int find_sandbox(const char *name, struct place *sandbox, struct error *err)
     if (access(sandbox->path, F_OK) == 0)
         return 0;
     /* One that was made elsewhere is known once its provider has been listed. */
-    cleanup_free char *parent = xstrndup(sandbox->path, strlen(sandbox->path));
+    cleanup_free char *parent = xstrdup(sandbox->path);
     *strrchr(parent, '/') = '\0';
     cleanup_dir DIR *listing = opendir(parent);
     if (listing && readdir(listing) && access(sandbox->path, F_OK) == 0)

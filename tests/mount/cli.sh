@@ -1,0 +1,296 @@
+# The subcommands that use a mount.
+
+demo() {
+    create local/demo
+    export SBXFS_MOUNT="$MNT"
+}
+
+# A provider on a socket of ours that nothing listens on.
+configure_unreachable() {
+    configure '[away]' 'driver = docker' "socket = $SCRATCH/absent.sock"
+}
+
+test_help_and_mistakes() {
+    assert_contains "$(sbxfs --version)" 'sbxfs 0.'
+    for command in $(sbxfs --help | sed -n 's/^  \([a-z]*\) .*/\1/p'); do
+        assert_contains "$(sbxfs "$command" --help)" "usage: sbxfs $command"
+    done
+    assert_eq "$command" doctor
+    assert_fails "did you mean 'mount'?" sbxfs mout
+    assert_fails 'did you mean --json?' sbxfs ls --jsno
+    assert_fails '--state needs a value' sbxfs mount --state
+    assert_fails 'no option -x' sbxfs run -ix local/demo true
+    assert_fails 'give a command' sbxfs run local/demo --
+    assert_status 2 sbxfs ls extra
+    assert_status 125 sbxfs wait
+    assert_fails 'SBXFS_MOUNT: sbxfs is not mounted at' env SBXFS_MOUNT="$MNT" sbxfs ls
+    assert_fails 'No space left' sh -c 'sbxfs --help >/dev/full'
+}
+
+test_ctl_prints_results_and_sentences() {
+    demo
+    assert_contains "$(sbxfs ctl ctl/create local/new 'label.note=two words')" local/new
+    assert_contains "$(sbxfs ls)" 'note=two words'
+    assert_eq "$(sbxfs ctl local/new/ctl/run 'echo "$((6 * 7))"' '>answer')" 1
+    sbxfs wait local/new
+    assert_file "$MNT/local/new/workspace/answer" 42
+
+    assert_fails "no verb 'kil' here" sbxfs ctl local/new/ctl/kil
+    assert_contains "$SAID" kill
+    assert_fails 'term' sbxfs ctl local/new/ctl/kill gently
+    assert_fails 'cannot name a sandbox' sbxfs ctl ctl/create local/-x
+    assert_fails 'memory' sbxfs ctl ctl/create local/x memroy=1G
+    assert_fails 'one line' sbxfs ctl ctl/create "$(printf 'local/a\nlocal/b')"
+    assert_fails 'not a control file' sbxfs ctl local/new/workspace/answer lost
+    assert_file "$MNT/local/new/workspace/answer" 42
+    sbxfs ctl local/new/ctl/destroy
+    refute test -e "$MNT/local/new"
+}
+
+test_sandboxes_are_found_by_name_or_path() {
+    create local/demo
+    ln -s "$MNT" link
+    mkdir -p "$SB/workspace/local/demo"
+    for name in "$SB" "$SB/" link/local/demo ./link/local/../local/demo; do
+        assert_eq "$(sbxfs run "$name" echo found)" found
+    done
+    assert_eq "$(cd "$SB/workspace" && sbxfs run local/demo echo found)" found
+    assert_eq "$(cd "$MNT/local" && sbxfs run demo echo found)" found
+    assert_eq "$(cd "$SB" && sbxfs run . echo found)" found
+
+    export SBXFS_MOUNT=link
+    assert_fails 'there is no sandbox local/absent' sbxfs run local/absent true
+    assert_fails "no provider 'lokal'; this mount has" sbxfs run lokal/demo true
+    assert_fails 'give PROVIDER/NAME' sbxfs run demo true
+    assert_fails 'not in an sbxfs mount' sbxfs run "$HOME" true
+}
+
+test_run_keeps_arguments_and_streams_exact() {
+    demo
+    assert_status 3 sbxfs run local/demo -- sh -c 'printf "[%s]" "$@"; echo bad >&2; exit 3' - '' 'a  b' '$x' -t >out 2>err
+    assert_file out '[][a  b][$x][-t]'
+    assert_file err bad
+    head -c 5000000 /dev/urandom >sent
+    sbxfs run -i local/demo cat <sent >got
+    assert cmp sent got
+    assert_eq "$(echo unread | sbxfs run local/demo cat)" ''
+    assert_eq "$(yes | sbxfs run -i local/demo head -n 1)" y
+}
+
+test_run_options() {
+    demo
+    mkdir "$SB/workspace/a #dir"
+    assert_contains "$(sbxfs run local/demo -w 'a #dir' -- pwd)" '/a #dir'
+    for value in " it's \"odd\" # \\ " "$(printf 'two\nlines')" ''; do
+        said=$(MINE=secret sbxfs run -e "V=$value" -e MINE local/demo sh -c 'echo "$V|$MINE"')
+        assert_eq "$said" "$value|secret"
+    done
+    assert_fails 'no such variable' sbxfs run -e NOT_SET_ANYWHERE local/demo true
+    before=$(ls "$SB/runs")
+    assert_fails 'is not a time' sbxfs run --timeout soon local/demo true
+    assert_eq "$(ls "$SB/runs")" "$before"
+}
+
+test_statuses() {
+    demo
+    assert_fails 'nothing has run' sbxfs wait local/demo
+    assert_status 124 sbxfs run --timeout 50ms local/demo sleep 60
+    assert_status 124 sbxfs wait local/demo/runs/last
+    assert_status 139 sbxfs run local/demo sh -c 'kill -SEGV $$'
+    assert_fails no-such-program sbxfs run local/demo no-such-program
+    assert_status 125 sbxfs run local/demo no-such-program
+    start_run 'until [ -e go ]; do sleep 0.02; done; exit 9'
+    spawn sbxfs wait "$RUN"
+    : >"$SB/workspace/go"
+    assert_status 9 wait $!
+    assert_fails 'there is no run' sbxfs wait local/demo/runs/absent
+    ctl "$SB/ctl/stop" stop
+    assert_fails stopped sbxfs run local/demo true
+}
+
+test_signals_are_forwarded_and_values_hidden() {
+    demo
+    spawn sbxfs run -e TOKEN=hush local/demo sh -c '
+        trap "echo usr1" USR1; trap "echo term; exit 7" TERM; echo up; while :; do sleep 1 & wait; done' >out
+    wait_for out up
+    assert_lacks "$(tr '\0' ' ' </proc/$!/cmdline)" hush
+    kill -USR1 $!
+    wait_for_text out usr1
+    kill $!
+    assert_status 7 wait $!
+    assert_contains "$(cat out)" term
+}
+
+test_a_closed_output_ends_the_run() {
+    demo
+    sbxfs run local/demo sh -c 'while :; do echo y; sleep 0.01; done' | head -n 1
+    assert_file "$SB/exit" 141
+    sbxfs run local/demo sh -c 'trap "" PIPE; while :; do echo y; sleep 0.01; done' | head -n 1
+    assert_file "$SB/exit" 143
+    assert_fails 'cannot write standard output' sh -c 'sbxfs run local/demo echo lost >/dev/full'
+}
+
+test_run_says_when_it_loses_sight() {
+    demo
+    spawn sbxfs run local/demo sh -c 'echo up; sleep 60' >out 2>err
+    client=$!
+    wait_for out up
+    kill_daemon
+    assert_status 125 wait $client
+    assert_contains "$(cat err)" 'the run goes on as'
+    mount_sbxfs
+    assert_file "$SB/runs/last/status" running
+
+    spawn sbxfs run local/demo sh -c 'echo again; sleep 60' >out
+    wait_for out again
+    ctl "$SB/ctl/destroy" destroy
+    assert_status 137 wait $!
+}
+
+test_rm_destroys_only_what_it_made() {
+    demo
+    assert_status 4 sbxfs run --rm -o 'env.A=b c' local/brief sh -c 'echo "$A"; exit 4' >out
+    assert_file out 'b c'
+    refute test -e "$MNT/local/brief"
+
+    spawn sbxfs run --rm local/brief sh -c 'echo up; exec sleep 60' >out
+    wait_for out up
+    kill $!
+    assert_status 143 wait $!
+    refute test -e "$MNT/local/brief"
+    assert_fails memory sbxfs run --rm -o memroy=1G local/brief true
+
+    assert_contains "$(sbxfs run --rm local/demo true 2>&1)" 'will leave it'
+    assert_fails 'exists already' sbxfs run --rm -o ttl=1h local/demo true
+    assert_file "$SB/status" running
+}
+
+test_rm_cleans_up_an_interrupted_create() {
+    mount_sbxfs
+    spawn sbxfs run --rm -o "via=sh -c 'until [ -e $SCRATCH/go ]; do sleep 0.02; done; exec sh'" \
+        -o "workspace=$SCRATCH/remote" -o "guest-dir=$SCRATCH/guest" "$MNT/command/slow" touch ran
+    wait_for "$MNT/command/slow/status" creating
+    kill $!
+    : >go
+    assert_status 143 wait $!
+    refute test -e "$MNT/command/slow"
+    refute test -e remote/ran
+}
+
+test_ls() {
+    demo
+    create local/n10 label.team=red
+    create local/n9
+    ctl "$SB/ctl/stop" stop
+    assert_eq "$(sbxfs ls | awk '{ printf "%s %s %s,", $1, $2, $5 }')" \
+        'SANDBOX STATUS LABELS,local/demo running -,local/n9 stopped -,local/n10 running team=red,'
+    assert_eq "$(sbxfs ls --json | jq -r '.[2].labels.team')" red
+}
+
+test_an_unreachable_provider_fails_ls_and_doctor() {
+    configure_unreachable
+    demo
+    assert_fails 'away may have sandboxes that are not listed' sbxfs ls
+    assert_contains "$SAID" local/demo
+    assert_fails 'FAIL  away/' sbxfs doctor
+    assert_contains "$SAID" absent.sock
+    assert_contains "$SAID" 'ok    local/'
+}
+
+test_doctor_passes_a_healthy_mount() {
+    demo
+    said=$(sbxfs doctor)
+    for part in FUSE 'user namespaces' bubblewrap mount local/ command/; do
+        assert_contains "$said" "ok    $part"
+    done
+}
+
+# Terminals
+
+in_tmux() {
+    tmux -S "$SCRATCH/tmux" -f /dev/null "$@"
+}
+
+screen_has() {
+    in_tmux capture-pane -p >screen
+    grep -q "$1" screen
+}
+
+type_line() {
+    in_tmux send-keys -l "$1"
+    in_tmux send-keys Enter
+}
+
+# Runs the command, then prints its status and whether the terminal is as it was.
+open_terminal() {
+    need tmux
+    defer in_tmux kill-server
+    in_tmux new-session -d -x 90 -y 30 sh -c '
+        before=$(stty -g)
+        sh -c "echo \$\$ >client; exec \"\$@\"" - "$@"
+        status=$?
+        [ "$(stty -g)" = "$before" ] && echo "restored $status"
+        exec sleep 60' - "$@"
+}
+
+test_shell_in_a_terminal() {
+    demo
+    open_terminal sbxfs shell local/demo
+    type_line 'stty size'
+    wait_until screen_has '30 90'
+    in_tmux resize-window -x 100 -y 40
+    type_line 'until [ "$(stty size)" = "40 100" ]; do sleep 0.02; done; sh -c "echo re\sized; exec sleep 60"'
+    wait_until screen_has '^resized'
+    in_tmux send-keys C-c
+    wait_until screen_has '\^C'
+    type_line 'echo "got $?"; exit 6'
+    wait_until screen_has 'restored 6'
+    assert screen_has 'got 130'
+}
+
+test_the_terminal_is_restored_after_a_signal() {
+    demo
+    open_terminal sbxfs shell local/demo
+    type_line 'echo "$((6 * 7))"'
+    wait_until screen_has 42
+    kill "$(cat client)"
+    wait_until screen_has 'restored 129'
+}
+
+test_the_terminal_is_restored_when_the_daemon_dies() {
+    demo
+    open_terminal sbxfs run -it local/demo sh -c 'tty; cat'
+    wait_until screen_has /dev/pts
+    kill_daemon
+    wait_until screen_has 'restored 125'
+}
+
+test_shell_reads_a_pipe() {
+    demo
+    assert_eq "$(echo 'echo "$((6 * 7))"' | sbxfs shell local/demo)" 42
+}
+
+top_shows() {
+    sbxfs top | grep -Eq "$1"
+}
+
+test_top() {
+    demo
+    run 'printf "\033[31mred\033[0m\n"'
+    create local/work
+    start_run 'exec python3 -c "
+import time
+held = b\"x\" * (64 << 20)
+print(\"\033[1mworking\033[0m\", flush=True)
+while True: sum(range(100000)); time.sleep(0.005)"'
+    wait_until top_shows '^local/work +running +1/1 +[1-9][0-9]*% +(6[4-9]|[7-9][0-9])M +.* \| working$'
+    assert_eq "$(sbxfs top | awk 'NR > 2 { printf "%s %s,", $1, $3 }')" 'local/work 1/1,local/demo 0/1,'
+
+    open_terminal sbxfs top -d 100ms
+    wait_until screen_has 'live runs: 1'
+    ctl "$SB/ctl/kill" kill
+    wait_until screen_has 'exit 137'
+    in_tmux send-keys q
+    wait_until screen_has 'restored 0'
+    refute screen_has SANDBOX
+}

@@ -1,0 +1,109 @@
+# What is installed, used away from the checkout.
+
+commands() {
+    sbxfs --help | sed -n 's/^  \([a-z]*\) .*/\1/p'
+}
+
+# Each command's long options, as "COMMAND --OPTION" lines.
+long_options() {
+    for command in $(commands); do
+        sbxfs "$command" --help | sed -n "s/^  .\\{4\\}\\(--[a-z]*\\).*/$command \\1/p"
+    done
+}
+
+complete_bash() {
+    bash -c '. "$0"; read -ra COMP_WORDS <<<"$1"; [[ $1 != *" " ]] || COMP_WORDS+=("")
+        COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _sbxfs; echo "${COMPREPLY[*]}"' \
+        "$SOURCE/tools/packaging/completion.bash" "$1"
+}
+
+complete_fish() {
+    fish --no-config -c 'source $argv[1]; complete -C $argv[2]' "$SOURCE/tools/packaging/completion.fish" "$1" |
+        cut -f 1 | xargs
+}
+
+test_the_manual_and_completions_know_every_option() {
+    need man
+    MANWIDTH=200 man -l "$BUILD/tools/packaging/sbxfs.1" >manual
+    for command in $(commands); do
+        assert grep -q "sbxfs $command" manual
+        assert_contains "$(complete_bash 'sbxfs ')" "$command"
+        assert grep -q "['\"]$command:" "$SOURCE/tools/packaging/completion.zsh"
+        assert grep -q "^__sbxfs_command $command " "$SOURCE/tools/packaging/completion.fish"
+    done
+    long_options >options
+    assert grep -qx 'run --timeout' options
+    while read -r command option; do
+        assert grep -qe "$option" manual
+        assert_contains "$(complete_bash "sbxfs $command --")" "$option"
+        assert grep -qe "$option" "$SOURCE/tools/packaging/completion.zsh"
+        assert grep -qe "-l ${option#--} " "$SOURCE/tools/packaging/completion.fish"
+    done <options
+}
+
+zsh_shows() {
+    tmux -S tmux capture-pane -p | grep -q "$1"
+}
+
+test_each_shell_completes_a_sandbox() {
+    need bash fish zsh tmux
+    create local/demo
+    export SBXFS_MOUNT="$MNT"
+    for complete in complete_bash complete_fish; do
+        assert_eq "$($complete 'sbxfs she')" shell
+        assert_eq "$($complete 'sbxfs run --ti')" --timeout
+        assert_eq "$($complete 'sbxfs run -i local/')" local/demo
+    done
+
+    mkdir functions
+    cp "$SOURCE/tools/packaging/completion.zsh" functions/_sbxfs
+    echo 'fpath=($PWD/functions $fpath); autoload compinit; compinit -uD; PS1="ready> "' >"$HOME/.zshrc"
+    defer tmux -S "$SCRATCH/tmux" kill-server
+    tmux -S tmux -f /dev/null new-session -d zsh -d
+    wait_until zsh_shows 'ready>'
+    tmux -S tmux send-keys 'sbxfs ru' Tab --int Tab loc Tab
+    wait_until zsh_shows 'sbxfs run --interactive local/demo'
+}
+
+test_the_service_is_told_when_the_mount_is_ready() {
+    spawn python3 -c '
+import os, socket
+listener = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+listener.bind("notify")
+print(listener.recv(64).decode(), os.path.exists("mounts/first/mnt/providers"))' >told
+    wait_until test -S notify
+    export NOTIFY_SOCKET="$SCRATCH/notify"
+    mount_sbxfs
+    wait_for told 'READY=1 True'
+}
+
+# dpkg installs it over a private copy of /usr, with a database of its own.
+test_the_debian_package_does_the_main_job() { # timeout: 120
+    need_root
+    package=$("$SOURCE/tools/packaging/deb" 2>logs/deb)
+    assert_contains "$(dpkg-deb -f "$package" Depends)" libfuse3
+    mkdir upper work database
+    cp /var/lib/dpkg/status database
+    cat >job <<'END'
+mount -t overlay -o lowerdir=/usr,upperdir=upper,workdir=work overlay /usr
+dpkg --admindir=database --log=logs/dpkg --path-include='*' --no-triggers -i "$1" >>logs/dpkg 2>&1
+mount -t tmpfs checkout "$SOURCE"
+PATH=/usr/bin:/usr/sbin:/bin:/sbin
+export SBXFS_MOUNT=$PWD/sbx
+mkdir sbx
+mount -t fuse.sbxfs -o "config=$2,timeout=5,nofail" "$PWD/state" sbx
+trap 'sbxfs unmount sbx' EXIT
+findmnt -no SOURCE sbx
+echo 'int main(void) { return 42; }' | sbxfs run --rm -i local/demo sh -c 'cc -xc - && ./a.out' || echo $?
+man -w 7 sbxfs
+grep ^ExecStart /usr/lib/systemd/user/sbxfs.service
+cd /usr/share
+ls bash-completion/completions/sbxfs fish/vendor_completions.d/sbxfs.fish zsh/vendor-completions/_sbxfs >/dev/null
+cd "$OLDPWD"
+END
+    unshare -m sh -e job "$package" "$CONFIG" >said
+    assert_file said "$SCRATCH/state
+42
+/usr/share/man/man7/sbxfs.7.gz
+ExecStart=\"/usr/bin/sbxfs\" mount -f %h/sbx"
+}
