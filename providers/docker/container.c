@@ -4,6 +4,10 @@
 #include "common/hash.h"
 #include "journal/state.h"
 
+enum {
+    LAST_WORDS_MS = 5000
+};
+
 const char *label_of(const json_t *container, const char *key)
 {
     return dig_text(json_object_get(dig(container, "Config.Labels"), key), "");
@@ -158,7 +162,14 @@ static bool is_this_sandbox(const struct sandbox *sandbox, const json_t *contain
 static void note_container(struct task *task, struct http_reply *reply)
 {
     const char *name = without_slash(dig_text(reply->json, "Name"));
-    if (!*name || !*dig_text(reply->json, "Id") || !*dig_text(reply->json, "State.Status"))
+    const char *id = task->sandbox->id;
+    bool is_followed = id && json_object_get(engine_of(task)->followed, id);
+    /* Once it is known to be gone, its exit status would come too late. */
+    if (reply->error.code == ENODEV && is_followed && task_step_ms(task) < LAST_WORDS_MS)
+        task_repeat(task);
+    else if (reply->error.code)
+        task_end(task, &reply->error);
+    else if (!*name || !*dig_text(reply->json, "Id") || !*dig_text(reply->json, "State.Status"))
         task_fail(task, EREMOTEIO, "%s did not describe the container", task->endpoint->name);
     else if (is_this_sandbox(task->sandbox, reply->json))
         json_object_set(task->notes, "container", reply->json);
@@ -171,8 +182,9 @@ static void note_container(struct task *task, struct http_reply *reply)
 void fetch_container(struct task *task)
 {
     const struct sandbox *sandbox = task->sandbox;
-    task_call(task, &(struct http_request){ .rules = { { 404, ENODEV } } }, note_container,
-              "GET /containers/%s/json", sandbox->id ? sandbox->id : sandbox->native_name);
+    struct http_request request = { .takes_failure = true, .rules = { { 404, ENODEV } } };
+    task_call(task, &request, note_container, "GET /containers/%s/json",
+              sandbox->id ? sandbox->id : sandbox->native_name);
 }
 
 void report_container(struct task *task)

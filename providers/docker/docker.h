@@ -23,6 +23,7 @@ struct engine {
     char *machine;
     bool is_podman;
     json_t *described; /* by id, the state in which each container was last inspected */
+    json_t *followed;  /* as keys, the ids of those whose runs/main is being followed */
     struct http_call *greeting, *events;
     struct timer resubscribe, second_look;
 };

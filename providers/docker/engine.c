@@ -117,6 +117,7 @@ void engine_close(struct provider *provider)
     timer_stop(&engine->second_look);
     endpoint_free(&engine->endpoint);
     json_decref(engine->described);
+    json_decref(engine->followed);
     free(engine->root);
     free(engine->config_dir);
     free(engine->machine);
@@ -131,6 +132,7 @@ int engine_open(struct provider *provider, struct error *err)
     engine->endpoint.name = engine->is_podman ? "Podman" : "Docker";
     engine->endpoint.renew = ask_version;
     engine->described = json_object();
+    engine->followed = json_object();
     if (locate_engine(engine, err) < 0) {
         engine_close(provider);
         return -1;

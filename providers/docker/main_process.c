@@ -7,13 +7,14 @@
 
 enum {
     /* What Docker records for a process that vanished while it was down. */
-    EXIT_UNKNOWN = 255
+    EXIT_UNKNOWN = 255,
+    REPLAY_MS = 2000,
 };
 
 struct follower {
     struct task *task;
     uint64_t token;
-    bool has_terminal, is_exit_witnessed;
+    bool has_terminal, is_exit_witnessed, is_replaced;
     int64_t exit;
     /* It is open from the start, since the container may be removed or restarted as it exits. */
     struct http_call *wait;
@@ -29,6 +30,7 @@ static void release(struct task *task)
     struct follower *self = task->data;
     if (self->wait)
         http_cancel(self->wait);
+    json_object_del(engine_of(task)->followed, task->sandbox->id);
     free(self);
 }
 
@@ -37,8 +39,10 @@ static void on_exit_status(void *owner, struct http_reply *reply)
     struct follower *self = owner;
     self->wait = NULL;
     self->wait_error = reply->error;
-    self->exit = dig_number(reply->json, "StatusCode", -1);
-    self->is_exit_witnessed = !reply->error.code;
+    /* A wait that fails once it has begun still has a status, which means nothing. */
+    bool has_failed = reply->error.code || *dig_text(reply->json, "Error.Message");
+    self->exit = has_failed ? -1 : dig_number(reply->json, "StatusCode", -1);
+    self->is_exit_witnessed = self->exit >= 0;
     if (self->is_awaited)
         task_resume(self->task, NULL, NULL);
 }
@@ -56,7 +60,8 @@ static void begin(struct task *task)
     task->release = release;
     *self = (struct follower){ task, main_token_of(container), dig_flag(container, "Config.Tty"),
                                .exit = dig_number(container, "State.ExitCode", -1) };
-    struct http_request request = { .timeout_ms = HTTP_NO_DEADLINE, .rules = { { 404, ENODEV } } };
+    struct http_request request = { .timeout_ms = HTTP_NO_DEADLINE, .rules = { { 404 } } };
+    json_object_set_new(engine_of(task)->followed, task->sandbox->id, json_true());
     if (self->token != task->sandbox->main_token) {
         main_ended(task->job, -1, "the container was started again before its end was seen");
         task_end(task, NULL);
@@ -133,9 +138,12 @@ static void await_exit(struct task *task)
 /* Following may stop short of the last lines, so the log is read once more. */
 static void read_rest_if_same(struct task *task, struct http_reply *reply)
 {
-    const struct follower *self = task->data;
-    if (reply->status == 404 || main_token_of(reply->json) != self->token)
+    struct follower *self = task->data;
+    self->is_replaced = reply->status != 404 && main_token_of(reply->json) != self->token;
+    if (reply->status == 404 || self->is_replaced)
         return;
+    if (!self->is_exit_witnessed)
+        self->exit = dig_number(reply->json, "State.ExitCode", -1);
     json_object_set(task->notes, "container", reply->json);
     if (is_alive(reply->json))
         task_fail(task, EREMOTEIO, "%s stopped waiting for a live container", task->endpoint->name);
@@ -153,26 +161,40 @@ static void look_again(struct task *task)
                   "GET /containers/%s/json", task->sandbox->id);
 }
 
+static bool is_in_doubt(const struct follower *self)
+{
+    return self->exit < 0 || self->exit > UINT8_MAX ||
+           (self->exit == EXIT_UNKNOWN && !self->is_exit_witnessed);
+}
+
 static void on_past_event(void *owner, json_t *event)
 {
     struct follower *self = ((struct task *)owner)->data;
-    self->is_exit_witnessed = streq(dig_text(event, "Actor.Attributes.exitCode"), "255");
+    const char *action = dig_text(event, "Action");
+    const char *code = dig_text(event, "Actor.Attributes.exitCode");
+    if (streq(action, "start")) {
+        self->exit = -1;
+    } else if (*code && (streq(action, "die") || streq(action, "died"))) {
+        self->exit = strtol(code, NULL, 10);
+        self->is_exit_witnessed = true;
+    }
 }
 
 /* An engine that saw the process end has an event for it, for a while. */
 static void find_witness(struct task *task)
 {
     const struct follower *self = task->data;
-    json_auto_t *wanted =
-        json_pack("{s:[s], s:[s]}", "container", task->sandbox->id, "event", "die");
+    json_auto_t *wanted = json_pack("{s:[s]}", "container", task->sandbox->id);
     cleanup_free char *filters = json_dumps(wanted, JSON_COMPACT);
-    cleanup_free char *now = xasprintf("%.6f", (double)realtime_ns() / 1e9);
+    cleanup_free char *until = xasprintf("%.6f", (double)realtime_ns() / 1e9);
+    /* Docker stops at `until`; Podman has a flag of its own. */
     struct http_request request = {
-        .query = PAIRS("since", "1", "until", now, "filters", filters),
+        .query = PAIRS("since", "1", "until", until, "stream", "0", "filters", filters),
         .takes_failure = true,
         .on_line = on_past_event,
+        .silence_ms = REPLAY_MS,
     };
-    if (self->exit == EXIT_UNKNOWN && !self->is_exit_witnessed && !engine_of(task)->is_podman)
+    if (is_in_doubt(self) && !self->is_replaced)
         task_call(task, &request, NULL, "GET /events");
 }
 
@@ -180,11 +202,9 @@ static void conclude(struct task *task)
 {
     const struct follower *self = task->data;
     const char *reason = task_noted(task, "reason");
-    bool is_doubtful =
-        self->exit == EXIT_UNKNOWN && !self->is_exit_witnessed && !engine_of(task)->is_podman;
     if (dig_flag(container_of_task(task), "State.OOMKilled"))
         reason = "the container ran out of memory";
-    if (is_doubtful || self->exit < 0 || self->exit > UINT8_MAX)
+    if (is_in_doubt(self))
         main_ended(task->job, -1, "the engine did not see the process end");
     else
         main_ended(task->job, (int)self->exit, *reason ? reason : NULL);

@@ -3,6 +3,9 @@
 
 #include "journal/state.h"
 
+#include <ctype.h>
+#include <strings.h>
+
 #define DEFAULT_WORKSPACE "/workspace"
 
 enum {
@@ -117,8 +120,20 @@ static void inherit_isolation(json_t *host, const json_t *source)
     };
     for_each_row (key, keys)
         json_object_set(host, *key, json_object_get(dig(source, "HostConfig"), *key));
-    if (dig_number(host, "NanoCpus", 0) > 0)
-        json_object_del(host, "CpuQuota"), json_object_del(host, "CpuPeriod");
+    /* Podman describes limits in ways that it does not take back. */
+    if (dig_number(host, "NanoCpus", 0) > 0) {
+        json_object_del(host, "CpuQuota");
+        json_object_del(host, "CpuPeriod");
+    }
+    json_t *limit;
+    size_t i;
+    json_array_foreach (dig(host, "Ulimits"), i, limit) {
+        const char *bare = after_prefix(dig_text(limit, "Name"), "RLIMIT_");
+        cleanup_free char *name = xstrdup(bare ? bare : dig_text(limit, "Name"));
+        for (char *at = name; *at; at++)
+            *at = (char)tolower((unsigned char)*at);
+        put_text(limit, "Name", name);
+    }
 }
 
 static void put_lists(json_t *spec, const struct options *options)

@@ -98,8 +98,7 @@ case_options() {
     assert_errno EINVAL ctl "$MNT/ctl/create" box/bad from=nothing
     assert_fails '' ctl "$MNT/ctl/create" box/bad user=nobody-at-all
     assert_error "$MNT" nobody-at-all
-    assert_fails '' ctl "$MNT/ctl/create" box/bad "volume=$SCRATCH/absent:/there"
-    assert_error "$MNT" "$SCRATCH/absent"
+    assert_fails '' ctl "$MNT/ctl/create" box/bad memory=1k
     assert_nothing_left kept
 }
 
