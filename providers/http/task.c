@@ -36,8 +36,12 @@ struct runner {
     void (*drop)(void *what);
     void *what;
 
+    /* What a step tells the core may make it cancel this very job. That waits for the step. */
+    unsigned callbacks;
+    bool is_cancelled;
+
     reply_fn *then;
-    bool takes_failure;
+    struct http_request request; /* for its flags and callbacks */
     struct listing listing;
 };
 
@@ -63,17 +67,41 @@ static void drop_listing(struct listing *listing)
     *listing = (struct listing){ 0 };
 }
 
+static void discard(struct soon *soon)
+{
+    struct runner *runner = container_of(soon, struct runner, go);
+    drop_listing(&runner->listing);
+    words_free(&runner->secrets);
+    json_decref(runner->task.notes);
+    free(runner);
+}
+
+static void let_go(struct runner *runner)
+{
+    stop_waiting(runner);
+    if (runner->task.release)
+        steal (&runner->task.release)(&runner->task);
+}
+
 void task_cancel(struct task *task)
 {
     struct runner *runner = runner_of(task);
-    stop_waiting(runner);
-    if (task->release)
-        task->release(task);
-    drop_listing(&runner->listing);
-    words_free(&runner->secrets);
-    json_decref(task->notes);
-    free(runner);
+    runner->is_cancelled = true;
+    if (runner->callbacks)
+        return;
+    let_go(runner);
+    discard(&runner->go);
 }
+
+static void end_callback(struct runner *runner)
+{
+    if (--runner->callbacks > 0 || !runner->is_cancelled)
+        return;
+    let_go(runner);
+    soon_start(&runner->go, discard);
+}
+
+#define CALL_BACK(runner, call) ((runner)->callbacks++, call, end_callback(runner))
 
 static void finish(struct soon *soon)
 {
@@ -85,7 +113,7 @@ static void finish(struct soon *soon)
 void task_end(struct task *task, const struct error *err)
 {
     struct runner *runner = runner_of(task);
-    if (runner->go.run == finish)
+    if (runner->go.run == finish || runner->is_cancelled)
         return;
     if (err) {
         cleanup_buf struct buf text = { 0 };
@@ -114,7 +142,7 @@ static void proceed(struct runner *runner)
             runner->step = *runner->plans[runner->depth]++;
             runner->repeats = 0;
             runner->step_began = monotonic_ms();
-            runner->step(&runner->task);
+            CALL_BACK(runner, runner->step(&runner->task));
         }
     }
 }
@@ -185,11 +213,26 @@ static void on_reply(void *owner, struct http_reply *reply)
 {
     struct runner *runner = runner_of(owner);
     runner->call = NULL;
-    if (reply->error.code && !runner->takes_failure)
+    if (reply->error.code && !runner->request.takes_failure)
         task_end(&runner->task, &reply->error);
     else if (runner->then)
-        runner->then(&runner->task, reply);
+        CALL_BACK(runner, runner->then(&runner->task, reply));
     proceed(runner);
+}
+
+static void on_bytes(void *owner, struct span bytes)
+{
+    CALL_BACK(runner_of(owner), runner_of(owner)->request.on_bytes(owner, bytes));
+}
+
+static void on_line(void *owner, json_t *line)
+{
+    CALL_BACK(runner_of(owner), runner_of(owner)->request.on_line(owner, line));
+}
+
+static void on_open(void *owner)
+{
+    CALL_BACK(runner_of(owner), runner_of(owner)->request.on_open(owner));
 }
 
 static void send_request(struct runner *runner, struct prepared *request, http_done_fn *done)
@@ -197,7 +240,10 @@ static void send_request(struct runner *runner, struct prepared *request, http_d
     stop_waiting(runner);
     for (size_t i = 0; i < runner->secrets.count; i++)
         words_add(&request->secrets, runner->secrets.word[i]);
-    runner->takes_failure = request->options.takes_failure;
+    runner->request = request->options;
+    request->options.on_bytes = runner->request.on_bytes ? on_bytes : NULL;
+    request->options.on_line = runner->request.on_line ? on_line : NULL;
+    request->options.on_open = runner->request.on_open ? on_open : NULL;
     runner->call = call_start(runner->task.endpoint, request, done, &runner->task);
 }
 
@@ -245,7 +291,7 @@ static void on_page(void *owner, struct http_reply *reply)
     if (!json_is_array(items) && !json_is_null(items))
         task_fail(task, EREMOTEIO, "%s answered with no list", task->endpoint->name);
     for (size_t i = 0; i < json_array_size(items) && !is_waiting(runner); i++)
-        paging->each(task, json_array_get(items, i));
+        CALL_BACK(runner, paging->each(task, json_array_get(items, i)));
     if (is_waiting(runner))
         return;
     const char *cursor = paging->cursor ? dig_text(reply->json, paging->cursor) : "";
@@ -272,7 +318,7 @@ void task_list(struct task *task, const struct http_request *request, const stru
 static void on_repeat(struct timer *timer)
 {
     struct runner *runner = container_of(timer, struct runner, pause);
-    runner->step(&runner->task);
+    CALL_BACK(runner, runner->step(&runner->task));
     proceed(runner);
 }
 
@@ -335,7 +381,7 @@ void task_resume(struct task *task, outcome_fn *then, const struct error *err)
     struct runner *runner = runner_of(task);
     runner->drop = NULL;
     if (then)
-        then(task, err);
+        CALL_BACK(runner, then(task, err));
     else if (err)
         task_end(task, err);
     if (!is_waiting(runner))

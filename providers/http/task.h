@@ -55,14 +55,14 @@ struct task *task_start(struct job *job, struct endpoint *endpoint, step_fn *con
 /* Work that is no job, such as an event stream. It is freed after `ended`. */
 struct task *task_background(struct provider *provider, struct endpoint *endpoint,
                              step_fn *const *plan, outcome_fn *ended);
-/* Frees a background task, from outside its own steps, without calling `ended`. */
+/* Frees a background task without calling `ended`; not from `ended` itself. */
 void task_cancel(struct task *task);
 
 /* Notes that are text. One that was never made reads as "". */
 void task_note(struct task *task, const char *key, const char *text);
 const char *task_noted(const struct task *task, const char *key);
 
-/* What a step can do. The task stays valid until the step returns. */
+/* What a step can do. The task stays valid until the step returns, even if it is cancelled. */
 
 /*
  * As http_start. `then` may be NULL. The request's on_bytes, on_line and on_open get the task as

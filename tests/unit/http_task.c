@@ -102,3 +102,27 @@ Test(http_task, cancelling_drops_the_call)
     run_until(!server.last);
     cr_assert(!has_ended && trail.len == 0);
 }
+
+static void note_release(struct task *task)
+{
+    buf_putc(&trail, 'r');
+}
+
+static void cancel_and_go_on(struct task *task)
+{
+    task->release = note_release;
+    task_cancel(task);
+    mark(task);
+    poll_state(task);
+}
+
+Test(http_task, a_step_outlives_a_cancel_that_it_causes)
+{
+    static step_fn *const plan[] = { cancel_and_go_on, mark, NULL };
+    serve(REPLY(200, "{}"));
+    task_background(NULL, &server.endpoint, plan, on_ended);
+    run_until(trail.len);
+    cr_assert_eq(call(NULL, "GET"), 0);
+    cr_assert_str_eq(buf_string(&trail), ".r");
+    cr_assert(!has_ended && server.requests.count == 1);
+}
