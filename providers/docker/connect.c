@@ -125,14 +125,22 @@ static void drop_bootstrap(void *what)
 
 static step_fn try_place;
 
+/* The engines' own words are long, and several must fit in one sentence. */
+static const char *gist(const char *failure)
+{
+    if (strstr(failure, "noexec") ||
+        (strstr(failure, "exec failed") && strstr(failure, "permission denied")))
+        return "nothing may be executed there";
+    if (strstr(failure, "\"/bin/sh\": stat"))
+        return "Docker cannot upload to a tmpfs, and there is no /bin/sh to do it";
+    return failure;
+}
+
 static void give_up_place(struct task *task)
 {
     static step_fn *const next[] = { fetch_container, try_place, NULL };
-    /* The engine's own words are long, and the cause is at their end. */
-    const char *failure = task_noted(task, "failure");
-    size_t skip = strlen(failure) - MIN(strlen(failure), 130);
-    cleanup_free char *tried = xasprintf("%s; in %s: %s%s", task_noted(task, "tried"),
-                                         place(task, "parent"), skip ? "..." : "", failure + skip);
+    cleanup_free char *tried = xasprintf("%s; in %s: %.300s", task_noted(task, "tried"),
+                                         place(task, "parent"), gist(task_noted(task, "failure")));
     task_note(task, "tried", tried);
     json_array_remove(dig(task->notes, "places"), 0);
     task_switch(task, next);

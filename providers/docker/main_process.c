@@ -187,9 +187,10 @@ static void find_witness(struct task *task)
     json_auto_t *wanted = json_pack("{s:[s]}", "container", task->sandbox->id);
     cleanup_free char *filters = json_dumps(wanted, JSON_COMPACT);
     cleanup_free char *until = xasprintf("%.6f", (double)realtime_ns() / 1e9);
-    /* Docker stops at `until`; Podman has a flag of its own. */
+    /* Given a time that has passed, Podman replays nothing; it has a flag of its own. */
     struct http_request request = {
-        .query = PAIRS("since", "1", "until", until, "stream", "0", "filters", filters),
+        .query = PAIRS("since", "1", engine_of(task)->is_podman ? "stream" : "until",
+                       engine_of(task)->is_podman ? "0" : until, "filters", filters),
         .takes_failure = true,
         .on_line = on_past_event,
         .silence_ms = REPLAY_MS,

@@ -209,10 +209,12 @@ case_helper_goes_anywhere() {
         "{\"HostConfig\": {$locked, \"Tmpfs\": {\"/a\": \"noexec\", \"/b\": \"exec\"}}}"
     assert_eq "$(run 'echo ran')" ran
 
-    start_elsewhere nowhere 'exec sleep 600' \
-        "{\"HostConfig\": {$locked, \"Tmpfs\": {\"/tmp\": \"noexec\"}}}"
+    # Podman would add these three, and executable.
+    barred='"Tmpfs": {"/run": "noexec", "/tmp": "noexec", "/var/tmp": "noexec"}'
+    start_elsewhere nowhere 'exec sleep 600' "{\"HostConfig\": {$locked, $barred}}"
     refute ls "$SB/workspace/"
     assert_error "$SB" 'writable and executable'
+    assert_error "$SB" 'in /tmp: nothing may be executed there'
 
     create box/ours image=localhost/bare:1 network=none
     echo written >"$SB/workspace/file"
