@@ -100,9 +100,12 @@ int box_furnish(const struct box *box, struct error *err)
     struct stat st;
     uid_t uid = fstatat(box->dir, BOX_FILES, &st, 0) == 0 ? st.st_uid : choose_user();
     for_each_row (dir, dirs) {
-        if (box_has(box, dir->path) || (dir->is_for_image && !box_has(box, BOX_IMAGE)))
+        if (dir->is_for_image && !box_has(box, BOX_IMAGE))
             continue;
-        if (mkdirat(box->dir, dir->path, dir->mode) < 0 || give_to(uid, box->dir, dir->path) < 0)
+        if (fstatat(box->dir, dir->path, &st, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(st.st_mode))
+            fchmodat(box->dir, dir->path, st.st_mode | S_IRWXU, 0);
+        else if (mkdirat(box->dir, dir->path, dir->mode) < 0 ||
+                 give_to(uid, box->dir, dir->path) < 0)
             return error_errno(err, "cannot make %s/%s for user %u", box->path, dir->path, uid);
     }
     return 0;

@@ -23,6 +23,7 @@
 #define BOX_SUPERVISOR "supervisor" /* a process; absent while a start is under way */
 #define BOX_SLIRP "slirp"           /* a process */
 #define BOX_CGROUPS "cgroups"       /* a list of directories, each noted before it is made */
+#define BOX_SOURCES "sources"       /* a list of the real paths of its volumes, as first found */
 #define BOX_IMAGE "image"           /* a link to the root directory under its overlay */
 #define BOX_IMAGE_NAME "image-name"
 #define BOX_IMAGE_HOLD "image-hold"
@@ -61,7 +62,7 @@ int box_lock(struct box *box, struct error *err);
 /* Makes and locks its directory. */
 int box_claim(struct box *box, struct error *err);
 int box_mark(const struct box *box, const char *mark, struct error *err);
-/* Makes those of its files that are missing. */
+/* Makes those of its directories that are missing, and unlocks those that it has locked. */
 int box_furnish(const struct box *box, struct error *err);
 /* A connection on which the supervisor will greet, or -1; `flags` are those of socket(2). */
 int box_connect(const struct box *box, int flags, struct error *err);

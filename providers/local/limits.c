@@ -136,14 +136,9 @@ struct hierarchy {
     char *parent, *group, *runs;
 };
 
-static void hierarchy_free(struct hierarchy *hierarchy)
-{
-    free(hierarchy->parent);
-    free(hierarchy->group);
-    free(hierarchy->runs);
-}
-
-#define cleanup_hierarchy __attribute__((cleanup(hierarchy_free)))
+/* Controllers may share a hierarchy. Never freed, since an exec follows. */
+static struct hierarchy entered[ARRAY_LEN(limits)];
+static size_t entered_count;
 
 /* In version 1 a thread that moves itself through "tasks" takes no lock on the whole system. */
 static const char *members_file(const struct hierarchy *hierarchy)
@@ -189,15 +184,30 @@ static int enable(const char *group, const char *controller, struct error *err)
     return 0;
 }
 
-static int enforce(const struct limit *limit, uint64_t amount, struct hierarchy *unified,
-                   struct jail *jail, const struct box *box, struct error *err)
+static const struct hierarchy *enter(const struct limit *limit, struct jail *jail,
+                                     const struct box *box, struct error *err)
 {
-    cleanup_hierarchy struct hierarchy own = { .parent = cgroup_of(getpid(), limit->controller) };
-    struct hierarchy *in = own.parent ? &own : unified;
-    if (!in->parent && !(in->parent = unified_parent(box, err)))
-        return -1;
-    if (!in->group && (divide(in, box, err) < 0 || show_entrance(in, jail, limit->key, err) < 0))
-        return -1;
+    cleanup_free char *legacy = cgroup_of(getpid(), limit->controller);
+    for (const struct hierarchy *old = entered; old < entered + entered_count; old++)
+        if (legacy ? is_within(legacy, old->group) : old->is_unified)
+            return old;
+    struct hierarchy *in = &entered[entered_count];
+    in->is_unified = !legacy;
+    in->parent = legacy ? steal(&legacy) : unified_parent(box, err);
+    if (!in->parent || divide(in, box, err) < 0)
+        return NULL;
+    entered_count++;
+    return show_entrance(in, jail, limit->key, err) < 0 ? NULL : in;
+}
+
+static int enforce(const struct limit *limit, uint64_t amount, struct jail *jail,
+                   const struct box *box, struct error *err)
+{
+    const struct hierarchy *in = enter(limit, jail, box, err);
+    if (!in)
+        return error_set(err, EOPNOTSUPP,
+                         "%.350s; it needs root, or cgroup v2 and a systemd user session",
+                         err->text);
     if (in->is_unified && (enable(in->parent, limit->controller, err) < 0 ||
                            enable(in->group, limit->controller, err) < 0))
         return -1;
@@ -212,21 +222,19 @@ static int enforce(const struct limit *limit, uint64_t amount, struct hierarchy 
 
 int limits_enter(struct jail *jail, const struct box *box, struct error *err)
 {
-    cleanup_hierarchy struct hierarchy unified = { .is_unified = true };
     for_each_row (limit, limits) {
         bool is_asked = options_find(box->options, limit->key);
         uint64_t amount = limit->set == limit_pids ? limit_on_pids(box->options)
                                                    : options_number(box->options, limit->key, 0);
         /* The profile's own limit on processes is an rlimit too, so it can do without. */
-        if (amount && enforce(limit, amount, &unified, jail, box, err) < 0 && is_asked)
-            return error_set(
-                err, EOPNOTSUPP,
-                "%s cannot be enforced here: %.300s; it needs root, or cgroup v2 and a "
-                "systemd user session",
-                limit->key, err->text);
+        if (amount && enforce(limit, amount, jail, box, err) < 0 && is_asked)
+            return error_set(err, EOPNOTSUPP, "%s cannot be enforced here: %s", limit->key,
+                             err->text);
     }
     /* From a cgroup namespace rooted at "helper", version 2 would let no run into "runs". */
-    if (!unified.group)
-        jail_add(jail, "--unshare-cgroup-try");
+    for (size_t i = 0; i < entered_count; i++)
+        if (entered[i].is_unified)
+            return 0;
+    jail_add(jail, "--unshare-cgroup-try");
     return 0;
 }

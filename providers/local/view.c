@@ -1,5 +1,6 @@
 #include "providers/local/view.h"
 
+#include "common/protocol.h"
 #include "journal/state.h"
 #include "providers/driver.h"
 #include "providers/local/process.h"
@@ -59,23 +60,45 @@ static char *reach_own(const struct view *view, const char *dir)
 static void add_own(struct view *view, const char *dir, const char *inside)
 {
     add_bind(view, (struct bind){ .source = xasprintf("%s/%s", view->box->path, dir),
-                                  .inside = xstrdup(inside),
+                                  .inside = trim_slashes(inside),
                                   .reached = reach_own(view, dir) });
 }
 
-static int add_volume(struct view *view, const char *text, struct error *err)
+/* Gives its source; `known` is what that was at the first start, or NULL. */
+static const char *add_volume(struct view *view, const char *text, const char *known,
+                              struct error *err)
 {
     cleanup_volume struct volume volume = { 0 };
-    cleanup_free char *source = NULL;
-    if (volume_parse(text, &volume, err) < 0 ||
-        !(source = resolve_source(volume.source, volume.is_read_only, err)))
-        return -1;
+    if (volume_parse(text, &volume, err) < 0)
+        return NULL;
+    char *source = known ? resolve_again(known, volume.is_read_only, err)
+                         : resolve_source(volume.source, volume.is_read_only, err);
+    if (!source)
+        return NULL;
     unmount_ours(source);
     const char *reached = jail_reach(view->jail, source, true, err);
-    if (!reached)
-        return -1;
-    add_bind(view, (struct bind){ steal(&source), steal(&volume.inside), reached, true,
-                                  volume.is_read_only });
+    add_bind(view,
+             (struct bind){ source, steal(&volume.inside), reached, true, volume.is_read_only });
+    return reached ? source : NULL;
+}
+
+static int add_volumes(struct view *view, struct error *err)
+{
+    const struct box *box = view->box;
+    cleanup_buf struct buf saved = { 0 };
+    cleanup_buf struct buf found = { 0 };
+    read_file(box->dir, BOX_SOURCES, 64 * MIB, &saved);
+    struct span known = buf_span(&saved);
+    for_each_option (option, box->options) {
+        if (!streq(option->key, "volume"))
+            continue;
+        const char *source = add_volume(view, option->text, list_next(&known), err);
+        if (!source)
+            return error_prefix(err, "volume");
+        list_add(&found, source);
+    }
+    if (found.len != saved.len && replace_file(box->dir, BOX_SOURCES, buf_span(&found), 0600) < 0)
+        return error_errno(err, "cannot write %s/" BOX_SOURCES, box->path);
     return 0;
 }
 
@@ -116,9 +139,8 @@ static int show_binds(struct view *view, struct error *err)
     add_own(view, BOX_TMP, "/tmp");
     add_own(view, BOX_HOME, INSIDE_HOME);
     add_own(view, BOX_WORKSPACE, view_workspace(view->box->options));
-    for_each_option (option, view->box->options)
-        if (streq(option->key, "volume") && add_volume(view, option->text, err) < 0)
-            return error_prefix(err, "volume");
+    if (add_volumes(view, err) < 0)
+        return -1;
     for (size_t i = 0; i < view->count; i++)
         if (show_bind(view, &view->binds[i], err) < 0)
             return -1;
@@ -209,7 +231,9 @@ static int show_image(const struct view *view, struct error *err)
     char root[PATH_MAX] = "";
     if (readlinkat(view->box->dir, BOX_IMAGE, root, sizeof root - 1) < 0)
         return error_errno(err, "cannot read %s/" BOX_IMAGE, view->box->path);
-    const char *lower = jail_reach(view->jail, root, true, err);
+    cleanup_free char *real =
+        box_has(view->box, BOX_IMAGE_HOLD) ? xstrdup(root) : resolve_again(root, false, err);
+    const char *lower = real ? jail_reach(view->jail, real, true, err) : NULL;
     if (!lower)
         return error_prefix(err, "image");
     cleanup_free char *upper = reach_own(view, BOX_UPPER);

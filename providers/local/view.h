@@ -26,10 +26,14 @@ struct volume {
 #define cleanup_volume __attribute__((cleanup(volume_free)))
 int volume_parse(const char *text, struct volume *volume, struct error *err);
 void volume_free(struct volume *volume);
+/* A copy without final slashes. */
+char *trim_slashes(const char *path);
 /* Refuses a path in the sandbox at which nothing can be mounted. */
 int check_mount_point(const char *inside, struct error *err);
 /* The real path of something to show; NULL if that would give the sandbox power over sbxfs. */
 char *resolve_source(const char *path, bool may_hold_ours, struct error *err);
+/* The same for a path that was real once. A sandbox may since have put a link in its place. */
+char *resolve_again(const char *real, bool may_hold_ours, struct error *err);
 /* In a jail of root's: drops its copies of sbxfs's mounts below `source`, which bar its user. */
 void unmount_ours(const char *source);
 /* Covers the host's `path` if it is below `source`, which is shown at `inside`. */

@@ -13,6 +13,14 @@ void volume_free(struct volume *volume)
     free(volume->inside);
 }
 
+char *trim_slashes(const char *path)
+{
+    size_t len = strlen(path);
+    while (len > 1 && path[len - 1] == '/')
+        len--;
+    return xstrndup(path, len);
+}
+
 static bool take_suffix(char *text, const char *suffix)
 {
     char *colon = strrchr(text, ':');
@@ -29,9 +37,7 @@ int volume_parse(const char *text, struct volume *volume, struct error *err)
     char *colon = strrchr(copy, ':');
     if (!colon || colon[1] != '/' || (copy[0] != '/' && !after_prefix(copy, "~/")))
         return error_set(err, EINVAL, "write SOURCE:PATH or SOURCE:PATH:ro, with absolute paths");
-    for (size_t len = strlen(colon); len > 2 && colon[len - 1] == '/'; len--)
-        colon[len - 1] = '\0';
-    volume->inside = xstrdup(colon + 1);
+    volume->inside = trim_slashes(colon + 1);
     volume->source = xstrndup(copy, (size_t)(colon - copy));
     return 0;
 }
@@ -99,6 +105,15 @@ char *resolve_source(const char *path, bool may_hold_ours, struct error *err)
     if (!real)
         error_format(err, EINVAL, "cannot use %.300s: %s", whole, strerror(errno));
     return real && check_source(real, may_hold_ours, err) == 0 ? steal(&real) : NULL;
+}
+
+char *resolve_again(const char *real, bool may_hold_ours, struct error *err)
+{
+    cleanup_free char *now = resolve_source(real, may_hold_ours, err);
+    if (!now || streq(now, real))
+        return steal(&now);
+    error_format(err, EINVAL, "%.200s has become a link to %.200s: put it back", real, now);
+    return NULL;
 }
 
 void unmount_ours(const char *source)

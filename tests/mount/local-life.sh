@@ -94,3 +94,25 @@ test_link_in_the_way_of_a_volume() {
     ctl "$SB/ctl/snapshot" s
     assert_refused EINVAL 'symbolic link' from=s "volume=$SCRATCH/data:/workspace/link/data"
 }
+
+test_volume_replaced_by_a_link() {
+    mkdir -p data/inner elsewhere
+    create local/a "volume=$SCRATCH/data:/data" "volume=$SCRATCH/data/inner:/inner:ro"
+    run 'mv /data/inner /data/old; ln -s ../elsewhere /data/inner'
+    assert_errno EINVAL ctl "$SB/ctl/fork" b
+    ctl "$SB/ctl/stop" stop
+    assert_errno EINVAL ctl "$SB/ctl/start" start
+    assert_error "$SB" 'has become a link'
+    rm data/inner
+    mv data/old data/inner
+    ctl "$SB/ctl/start" start
+}
+
+test_starts_after_locking_itself_out() {
+    create local/a
+    run 'echo kept >file; chmod 0 /workspace ~ /tmp'
+    ctl "$SB/ctl/stop" stop
+    chmod 0 "$(box)/files/guest"
+    ctl "$SB/ctl/start" start
+    assert_eq "$(run 'cat file')" kept
+}
