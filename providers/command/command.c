@@ -205,7 +205,8 @@ static void command_destroy(struct job *job)
     drop_spare(sandbox);
     /* Until the guest has named the workspace an attach has not succeeded: the runs are not ours.
      */
-    bool is_anothers = json_object_get(sandbox->memo, "attached") && !sandbox->workspace;
+    bool is_anothers = json_object_get(sandbox->memo, "attached") &&
+                       (!sandbox->workspace || sandbox->state == SB_CREATING);
     if (is_anothers || !sandbox->id)
         job_done(job, NULL);
     else

@@ -76,8 +76,9 @@ static void on_ssh_config(struct task *task, const struct error *err, struct spa
         .explain = explain,
     });
     shell->flight_limit = FLIGHT_LIMIT;
+    const char *usual_dir = options_text(&task->job->provider->defaults, "guest-dir", "");
     const struct bootstrap_spec spec = {
-        .dir = options_text(&task->sandbox->options, "guest-dir", ""),
+        .dir = options_text(&task->sandbox->options, "guest-dir", usual_dir),
         .script = script,
     };
     task->bootstrap = bootstrap_start(shell, &spec, on_greeted, task);

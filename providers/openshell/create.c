@@ -105,7 +105,7 @@ static void order_creation(struct task *task)
         add_option(&args, option);
     for_each_row (word, ending)
         words_add(&args, *word);
-    task_order(task, (const char *const *)args.word, on_created);
+    task_order(task, (const char *const *)args.word, 0, on_created);
 }
 
 /* A gateway that runs virtual machines accepts limits, and ignores them. */

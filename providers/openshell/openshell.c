@@ -5,7 +5,8 @@
 
 enum {
     CALL_TIMEOUT_MS = 30000,
-    ERROR_GRACE_MS = 5000, /* a stop can pass through Error on its way */
+    CHANGE_TIMEOUT_MS = 330000, /* the command gives up by itself at 300 s */
+    ERROR_GRACE_MS = 5000,      /* a stop can pass through Error on its way */
 };
 
 static const char *variable(const char *name, const char *otherwise)
@@ -44,6 +45,7 @@ static int openshell_open(struct provider *provider, struct error *err)
     gateway->workspace = xstrdup(
         options_text(settings, "gateway-workspace", variable("OPENSHELL_WORKSPACE", "default")));
     gateway->call_timeout_ms = options_number(settings, "call-timeout", CALL_TIMEOUT_MS);
+    gateway->change_timeout_ms = options_number(settings, "change-timeout", CHANGE_TIMEOUT_MS);
     return 0;
 }
 
@@ -102,9 +104,11 @@ static void on_ordered(struct task *task, const struct error *err, struct span o
 /* Orders go by the name alone, and must not reach a namesake. */
 static void on_identified(struct task *task, const struct error *err, json_t *report)
 {
+    const struct gateway *gateway = task->job->provider->data;
     bool may_yet_appear = !task->sandbox->id && monotonic_ms() - task->began < APPEARANCE_MS;
     if (!err)
-        task_order(task, ARGS("sandbox", task->verb, task->sandbox->native_name), on_ordered);
+        task_order(task, ARGS("sandbox", task->verb, task->sandbox->native_name),
+                   gateway->change_timeout_ms, on_ordered);
     else if (err->code == ENODEV && may_yet_appear)
         task_get_again(task, on_identified);
     else
@@ -146,6 +150,7 @@ static const struct option_def settings[] = {
     { "gateway" },
     { "gateway-workspace" },
     { "call-timeout", OPTION_DURATION, OPTION_POSITIVE },
+    { "change-timeout", OPTION_DURATION, OPTION_POSITIVE },
     { "trust-limits", OPTION_FLAG },
     { 0 },
 };

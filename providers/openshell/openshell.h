@@ -9,7 +9,7 @@
 struct gateway {
     char *name; /* "" leaves the choice to the command */
     char *workspace;
-    uint64_t call_timeout_ms;
+    uint64_t call_timeout_ms, change_timeout_ms;
 };
 
 struct task;
@@ -43,8 +43,8 @@ void task_end(struct task *task, const struct error *err);
 #define ARGS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 /* A question, bounded by call-timeout. */
 void task_ask(struct task *task, const char *const *args, answer_fn *then);
-/* A change, which may take as long as the job may. */
-void task_order(struct task *task, const char *const *args, answer_fn *then);
+/* A change. With a timeout of 0, the job's own deadline is its bound. */
+void task_order(struct task *task, const char *const *args, uint64_t timeout_ms, answer_fn *then);
 void task_get(struct task *task, report_fn *then);
 /* After a pause that grows each time. */
 void task_get_again(struct task *task, report_fn *then);
@@ -74,5 +74,5 @@ job_fn openshell_create;
 job_fn openshell_connect;
 
 enum {
-    APPEARANCE_MS = 3000 /* a new sandbox can be "not found" for about a second */
+    APPEARANCE_MS = 2000 /* a new sandbox can be "not found" for about a second */
 };

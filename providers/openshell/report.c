@@ -9,19 +9,21 @@ enum {
     PAGES_LIMIT = 200,
 };
 
+/* A passing phase leaves a known state alone: a live sandbox can drop back to Provisioning. */
 static const struct phase {
     const char *name;
     enum sandbox_state state;
+    bool is_passing;
     const char *reason;
 } phases[] = {
-    { "Provisioning", SB_CREATING },
-    { "Starting", SB_CREATING },
     { "Ready", SB_RUNNING },
-    { "Stopping", SB_STOPPED, "it is stopping" },
     { "Stopped", SB_STOPPED },
-    { "Completed", SB_STOPPED, "its main process has ended" },
-    { "Error", SB_FAILED, "its phase is Error: it did not start, or its main process has ended" },
+    { "Completed", SB_STOPPED, false, "its main process has ended" },
+    { "Error", SB_FAILED, false, "it did not start, or its main process has ended" },
     { "Deleting", SB_DESTROYING },
+    { "Provisioning", SB_CREATING, true },
+    { "Starting", SB_CREATING, true },
+    { "Stopping", SB_STOPPED, true, "it is still stopping" },
 };
 
 const char *report_text(const json_t *report, const char *key)
@@ -67,30 +69,24 @@ void report_keep_facts(struct sandbox *sandbox, json_t *report)
     json_object_set(sandbox->facts, "provider", report);
 }
 
-/* A phase that is not known says nothing, least of all that the sandbox has gone. */
-static int observe(struct sandbox *sandbox, json_t *report, struct error *err)
+static void observe(struct sandbox *sandbox, json_t *report)
 {
+    struct phase found = { "", SB_CREATING, true, "the gateway does not know its phase" };
+    for_each_row (phase, phases)
+        if (report_has_phase(report, phase->name))
+            found = *phase;
     report_keep_facts(sandbox, report);
-    for_each_row (phase, phases) {
-        if (report_has_phase(report, phase->name)) {
-            sandbox_observe(sandbox, phase->state, phase->reason);
-            return 0;
-        }
-    }
-    return error_set(err, EHOSTUNREACH, "the gateway gives its phase as %.40s",
-                     report_text(report, "phase"));
+    if (!found.is_passing || !sandbox->observed_at)
+        sandbox_observe(sandbox, found.state, found.reason);
 }
 
 static void on_inspected(struct task *task, const struct error *err, json_t *report)
 {
-    struct error failure;
-    if (err && err->code == ENODEV) {
+    if (!err)
+        observe(task->sandbox, report);
+    else if (err->code == ENODEV)
         sandbox_observe(task->sandbox, SB_GONE, err->text);
-        err = NULL;
-    } else if (!err && observe(task->sandbox, report, &failure) < 0) {
-        err = &failure;
-    }
-    task_end(task, err);
+    task_end(task, err && err->code != ENODEV ? err : NULL);
 }
 
 void openshell_inspect(struct job *job)
@@ -101,22 +97,16 @@ void openshell_inspect(struct job *job)
 static void believe_listing(struct task *task)
 {
     struct provider *provider = task->job->provider;
-    struct sandbox *sandbox, *next;
-    HASH_ITER (hh, provider->sandboxes, sandbox, next) {
-        if (is_on_another_gateway(sandbox) && sandbox->state != SB_GONE) {
-            json_object_del(task->listed, sandbox->native_name);
-            provider_saw(provider, sandbox->native_name, sandbox->id);
-        }
-    }
     const char *name;
     json_t *report;
-    struct error unknown;
     json_object_foreach (task->listed, name, report) {
-        sandbox = provider_saw(provider, name, report_text(report, "id"));
-        if (!sandbox)
+        struct sandbox *sandbox = sandbox_find(provider, name);
+        if (sandbox && sandbox->state != SB_GONE && is_on_another_gateway(sandbox))
             continue;
-        pin_gateway(sandbox);
-        observe(sandbox, report, &unknown);
+        if ((sandbox = provider_saw(provider, name, report_text(report, "id")))) {
+            pin_gateway(sandbox);
+            observe(sandbox, report);
+        }
     }
 }
 

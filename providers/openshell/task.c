@@ -69,7 +69,7 @@ static void on_exit_of(void *context, const struct child_result *result)
     task->answered(task, err.code ? &err : NULL, result->output);
 }
 
-static void run(struct task *task, const char *const *args, bool only_reads, answer_fn *then)
+static void run(struct task *task, const char *const *args, uint64_t timeout_ms, answer_fn *then)
 {
     const struct provider *provider = task->job->provider;
     const struct gateway *gateway = provider->data;
@@ -90,23 +90,25 @@ static void run(struct task *task, const char *const *args, bool only_reads, ans
         .argv = argv.word,
         .env = (char *[]){ "RUST_LOG=off", "NO_COLOR=1", NULL },
         .dir = "/",
-        .timeout_ms = only_reads ? gateway->call_timeout_ms : 0,
+        .timeout_ms = timeout_ms,
         .output_limit = OUTPUT_LIMIT,
     };
-    task->only_reads = only_reads;
     task->answered = then;
     task->child = child_run(&spec, on_exit_of, task);
 }
 
 void task_ask(struct task *task, const char *const *args, answer_fn *then)
 {
-    run(task, args, true, then);
+    const struct gateway *gateway = task->job->provider->data;
+    task->only_reads = true;
+    run(task, args, gateway->call_timeout_ms, then);
 }
 
-void task_order(struct task *task, const char *const *args, answer_fn *then)
+void task_order(struct task *task, const char *const *args, uint64_t timeout_ms, answer_fn *then)
 {
     task->job->made_nothing = false;
-    run(task, args, false, then);
+    task->only_reads = false;
+    run(task, args, timeout_ms, then);
 }
 
 static void on_got(struct task *task, const struct error *err, struct span output)

@@ -248,3 +248,7 @@ test_a_create_that_fails_late_leaves_no_helper() {
     assert_error "$MNT" /dev/null/x
     wait_until not test -e guest
 }
+
+test_conformance() { # timeout: 300
+    conform command via=sh "workspace=$SCRATCH/{name}" "guest-dir=$SCRATCH/{name}.guest"
+}

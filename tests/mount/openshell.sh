@@ -4,7 +4,7 @@
 # Made without sbxfs, and past the moment when it is not found.
 make_elsewhere() {
     gateway sandbox create --name "$1" --detach -- sleep infinity >/dev/null
-    rm -f "$BOXES/$1/unseen"
+    rm -f openshell/gw/*/"$1/unseen"
 }
 
 lives_a_whole_life() {
@@ -162,4 +162,106 @@ test_a_change_of_gateway_loses_nothing() {
     run true
     ctl "$SB/ctl/destroy" destroy
     refute test -e "$BOXES/a"
+}
+
+# usage: fails_as 'ERRNO...' COMMAND...
+fails_as() {
+    expected=$1
+    shift
+    assert_fails '' "$@"
+    for errno in $expected; do
+        (FAILED=/dev/null && assert_errno "$errno" sh -c 'echo "$0"; false' "$SAID") 2>/dev/null && return
+    done
+    fail "$(cat "openshell/fault.$OPENSHELL_WORKSPACE"): $* said '$SAID', expected $expected"
+}
+
+# usage: meet_failure KIND 'ERRNO...'. Each call fails that way in turn, in a workspace of its own.
+meet_failure() {
+    export OPENSHELL_WORKSPACE="w$1"
+    provider=$MNT/$OPENSHELL_WORKSPACE boxes=openshell/gw/$OPENSHELL_WORKSPACE
+    SB=$provider/a
+    gateway sandbox create --name a --detach -- sleep infinity >/dev/null
+    rm "$boxes/a/unseen"
+    wait_until sh -c 'ls "$0" | grep -qx a' "$provider"
+
+    fault list "$1"
+    wait_until sh -c 'ls "$0" >/dev/null; ! grep -q "^${0##*/}[[:space:]].*ready" "$0/../providers"' "$provider"
+    assert test -d "$SB"
+    fault
+    wait_until sh -c 'ls "$0" >/dev/null; grep -qx running "$0/a/status"' "$provider"
+
+    for call in get stop; do
+        fault $call "$1"
+        fails_as "$2" ctl "$SB/ctl/stop" stop
+    done
+    for call in get delete; do
+        # A deletion that says it has begun is waited for, to the bound.
+        fault $call "$1"
+        fails_as "$2 ETIMEDOUT" ctl "$SB/ctl/destroy" destroy
+        assert test -e "$SB/status"
+        [ $call = delete ] || meet_failure_while_alive "$@"
+    done
+    assert_file "$boxes/a/phase" Ready
+
+    fault create "$1"
+    fails_as "$2" ctl "$MNT/ctl/create" "$OPENSHELL_WORKSPACE/b" "${3-}"
+    fault get "$1"
+    fails_as "$2" ctl "$MNT/ctl/create" "$OPENSHELL_WORKSPACE/c"
+    fault
+    wait_until ctl "$MNT/ctl/destroy" "$OPENSHELL_WORKSPACE/a"
+    wait_until sh -c '[ -z "$(ls "$0")" ]' "$boxes"
+}
+
+meet_failure_while_alive() {
+    for call in ssh-config ssh-proxy; do
+        fault $call "$1"
+        refute ls "$SB/workspace/"
+        assert_lacks "$(cat "$SB/status")" gone
+    done
+    fault
+    wait_until ctl "$SB/ctl/stop" stop
+    fault start "$1"
+    fails_as "$2" ctl "$SB/ctl/start" start
+    assert_file "$SB/status" stopped
+    fault
+    wait_until ctl "$SB/ctl/start" start
+}
+
+test_every_call_meets_every_failure() { # timeout: 180
+    start_openshell 0.1
+    cat >kinds <<'END'
+401 EACCES
+403 EACCES
+404 EREMOTEIO
+409 EREMOTEIO
+429 EDQUOT
+500 EREMOTEIO
+504 EHOSTUNREACH
+down EHOSTUNREACH
+crash EREMOTEIO
+mute EREMOTEIO
+empty EREMOTEIO
+cut EREMOTEIO
+END
+    while read -r kind _; do
+        configure "[w$kind]" 'driver = openshell' 'gateway = gw' "gateway-workspace = w$kind"
+    done <kinds
+    configure '[wsilence]' 'driver = openshell' 'gateway = gw' 'gateway-workspace = wsilence' \
+        'call-timeout = 1s' 'change-timeout = 1s'
+    mount_sbxfs -o timeout=3s,destroy-timeout=4s
+    pids=
+    while read -r kind errno; do
+        meet_failure "$kind" "$errno" </dev/null &
+        pids="$pids $!"
+    done <kinds
+    meet_failure silence 'EHOSTUNREACH ETIMEDOUT' create-timeout=1s
+    for pid in $pids; do
+        wait "$pid"
+    done
+}
+
+test_conformance() { # timeout: 300
+    start_openshell 0.1
+    echo 'version: 1' >policy.yaml
+    conform os "policy=$SCRATCH/policy.yaml"
 }

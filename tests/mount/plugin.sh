@@ -164,3 +164,9 @@ test_records_outlast_a_broken_plugin() {
     remount_sbxfs
     assert_eq "$(json_field "$SB/info" zone)" eu
 }
+
+test_conformance() { # timeout: 300
+    use_plugins
+    configure '[dir]' "root = $SCRATCH/root"
+    conform dir
+}

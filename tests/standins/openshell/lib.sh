@@ -23,9 +23,9 @@ gateway() {
     RUST_LOG=off openshell --gateway gw "$@"
 }
 
-# usage: fault [VERB KIND]
+# usage: fault [VERB KIND], in the workspace $OPENSHELL_WORKSPACE
 fault() {
-    printf '%s' "${1:+$*
-}" >"$OPENSHELL_STANDIN/fault.new"
-    mv "$OPENSHELL_STANDIN/fault.new" "$OPENSHELL_STANDIN/fault"
+    _file=$OPENSHELL_STANDIN/fault.${OPENSHELL_WORKSPACE:-default}
+    echo "${*:-none none}" >"$_file.new"
+    mv "$_file.new" "$_file"
 }
