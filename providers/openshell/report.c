@@ -1,7 +1,6 @@
 /* What the gateway says of its sandboxes. */
+#include "journal/state.h"
 #include "providers/openshell/openshell.h"
-
-const char *state_owner(void); /* SCAFFOLD: journal/state.h */
 
 enum {
     FIRST_PAGE = 100, /* what 0.0.x gives unasked */

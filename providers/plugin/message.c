@@ -1,8 +1,6 @@
 /* Requests and replies, as JSON. */
-
+#include "journal/state.h"
 #include "providers/plugin/internal.h"
-
-const char *state_owner(void); /* SCAFFOLD: journal/state.h */
 
 enum {
     QUOTE_LIMIT = 300

@@ -86,9 +86,12 @@ static void on_terminal(struct bootstrap *self, const char *text)
 
 static void on_probe(struct bootstrap *self, const char *text)
 {
-    if (streq(text, PROBE))
+    if (streq(text, PROBE)) {
+        buf_putc(&self->to_send, '\n');
         return;
+    }
     self->has_finished = true;
+    self->phase = REFUSED;
     error_format(&self->failure, EREMOTEIO,
                  "the terminal changes the bytes that cross it: ask for none, or for no escape "
                  "character (ssh -T, or ssh -e none)");

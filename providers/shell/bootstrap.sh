@@ -28,6 +28,7 @@ make_raw() {
     say terminal
     read -r _ && read -r probe
     say probe "$probe"
+    read -r _ || exit
 }
 
 resolve() {

@@ -14,12 +14,15 @@ enum {
 };
 
 static struct process *processes;
+static uv_signal_t sigchld; /* keeps the loop turning while there are any */
 
 static void process_free(struct process *process)
 {
     if (process->pid > 0)
         waitpid(process->pid, NULL, WNOHANG);
     DL_DELETE(processes, process);
+    if (!processes)
+        uv_unref((uv_handle_t *)&sigchld);
     buf_free(&process->said);
     free(process->name);
     free(process);
@@ -53,12 +56,11 @@ static void on_sigchld(uv_signal_t *handle, int signal)
 
 static void expect_children(void)
 {
-    static uv_signal_t sigchld;
-    if (sigchld.loop)
-        return;
-    uv_signal_init(uv_default_loop(), &sigchld);
-    uv_signal_start(&sigchld, on_sigchld, SIGCHLD);
-    uv_unref((uv_handle_t *)&sigchld);
+    if (!sigchld.loop) {
+        uv_signal_init(uv_default_loop(), &sigchld);
+        uv_signal_start(&sigchld, on_sigchld, SIGCHLD);
+    }
+    uv_ref((uv_handle_t *)&sigchld);
 }
 
 /* One read takes all that a pipe holds. */

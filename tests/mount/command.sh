@@ -26,9 +26,9 @@ carries_every_byte() {
 }
 
 start_sleeper() {
-    start_run 'echo $$ >pid.new && mv pid.new pid && exec sleep 300'
-    wait_until test -e "$SB/workspace/pid"
-    read -r SLEEPER <"$SB/workspace/pid"
+    start_run 'echo $$ | tee pid && exec sleep 300'
+    wait_until test -s "$RUN/journal/stdout"
+    read -r SLEEPER <"$RUN/journal/stdout"
 }
 
 test_through_ssh_on_a_slow_link() {
@@ -138,6 +138,7 @@ test_defaults_keep_sandboxes_apart() {
     assert_eq "$(ls "$SB/workspace")" ''
     ctl "$SB/ctl/destroy" destroy
     use_mount first
+    SB=$MNT/command/a
     assert_eq "$(run 'cat file')" mine
     ctl "$SB/ctl/destroy" destroy
     assert_eq "$(ls -A "${workspace%/*}")" workspace
