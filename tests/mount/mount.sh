@@ -215,3 +215,29 @@ END
         PATH=$PWD:$PATH exec setpriv --reuid 65534 --regid 65534 --clear-groups sh -e job "$0"' "$CONFIG")
     assert_eq "$said" "$(printf 'exit 3\nis busy')"
 }
+
+test_unmount_fails_for_an_unconfirmed_auto_remove() {
+    mount_detached -o timeout=1,destroy-timeout=1
+    create_linked far 0 auto-remove
+    stall_link
+    assert_fails 'its daemon failed as it ended' sbxfs unmount "$MNT"
+    assert_contains "$SAID" 'did not confirm the deletion'
+    refute is_mounted "$MNT"
+    mend_link
+    mount_sbxfs
+    wait_until not test -e "$SB"
+}
+
+# With no network and nothing in /run, no provider of this machine can be detected.
+test_the_default_configuration_is_read() {
+    need_root
+    mkdir -p "$HOME/.config/sbxfs"
+    printf '[mine]\ndriver = local\n' >"$HOME/.config/sbxfs/config.ini"
+    unshare -mn env -u XDG_CONFIG_HOME -u XDG_STATE_HOME sh -ec '
+        mount -t tmpfs run /run
+        sbxfs mount "$0"
+        ls "$0"
+        sbxfs unmount "$0"' "$MNT" >listing
+    assert grep -qx mine listing
+    assert test -e "$HOME/.local/state/sbxfs/daemon.log"
+}
