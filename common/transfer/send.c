@@ -5,7 +5,7 @@
 #include "common/transfer/wire.h"
 
 /* Up to this much is sent unasked, which is quicker than a round trip to learn what is held. */
-#define UNASKED_MAX MIB
+#define UNASKED_MAX (2 * MIB)
 #define DATA_MAX (256 * KIB)
 
 /* A regular file in the survey. The tree may change before it is sent, so it goes by a hash. */

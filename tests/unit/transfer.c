@@ -279,7 +279,7 @@ Test(transfer, random_lies_change_nothing_outside)
 
 Test(transfer, a_sender_checks_the_answer_to_its_survey)
 {
-    cr_assert_eq(truncate("a/b/out/secret", 2 * MIB), 0);
+    cr_assert_eq(truncate("a/b/out/secret", 4 * MIB), 0);
     static const struct span answers[] = { { "", 0 }, { "\xff\xff", 2 } };
     for_each_row (answer, answers) {
         buf_clear(&lie);
