@@ -224,7 +224,7 @@ test_unmount_fails_for_an_unconfirmed_auto_remove() {
     assert_contains "$SAID" 'did not confirm the deletion'
     refute is_mounted "$MNT"
     mend_link
-    mount_sbxfs
+    mount_detached
     wait_until not test -e "$SB"
 }
 
