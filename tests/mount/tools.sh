@@ -15,7 +15,8 @@ make_tree() {
     chmod 750 "$1/script"
     ln "$1/script" "$1/src/hard"
     ln -s ../script "$1/src/soft"
-    touch -d '2001-02-03 04:05:06.123456789' "$1/src/file 1.txt"
+    # rsync takes two times within one second to be the same.
+    find "$1" -exec touch -h -d '2001-02-03 04:05:06.123456789' {} +
 }
 
 DESCRIBE='{
@@ -25,9 +26,9 @@ DESCRIBE='{
 
 # usage: assert_copied DIR NAME, where NAME is in the workspace
 assert_copied() {
-    expected=$(cd "$1" && eval "$DESCRIBE")
-    assert_eq "$(cd "$SB/workspace/$2" && eval "$DESCRIBE")" "$expected" 'through the mount'
-    assert_eq "$(run "$DESCRIBE" "cwd=$2")" "$expected" inside
+    (cd "$1" && eval "$DESCRIBE") >"$SCRATCH/expected"
+    (cd "$SB/workspace/$2" && eval "$DESCRIBE") | assert diff "$SCRATCH/expected" -
+    run "$DESCRIBE" "cwd=$2" | assert diff "$SCRATCH/expected" -
 }
 
 test_cp() {
