@@ -41,7 +41,7 @@ static bool was_sent(const struct http_call *call)
 {
     long bytes = 0;
     if (call->easy && !call->request.options.upgrade)
-        curl_easy_getinfo(call->easy, CURLINFO_REQUEST_SIZE, &bytes);
+        curl.easy_getinfo(call->easy, CURLINFO_REQUEST_SIZE, &bytes);
     return bytes > 0 || call->tunnel;
 }
 
@@ -67,8 +67,8 @@ static void on_finished(struct transfer *transfer, CURLcode result)
 {
     struct http_call *call = container_of(transfer, struct http_call, transfer);
     long cause = 0;
-    curl_easy_getinfo(call->easy, CURLINFO_OS_ERRNO, &cause);
-    const char *why = *call->detail ? call->detail : curl_easy_strerror(result);
+    curl.easy_getinfo(call->easy, CURLINFO_OS_ERRNO, &cause);
+    const char *why = *call->detail ? call->detail : curl.easy_strerror(result);
     if (result == CURLE_COULDNT_CONNECT && call->endpoint->socket)
         why = cause                                         ? strerror((int)cause)
               : access(call->endpoint->socket, R_OK | W_OK) ? strerror(errno)
@@ -90,23 +90,23 @@ static void set_message(struct http_call *call)
     struct prepared *request = &call->request;
     CURL *easy = call->easy;
     if (streq(request->method, "HEAD")) {
-        curl_easy_setopt(easy, CURLOPT_NOBODY, 1L);
+        curl.easy_setopt(easy, CURLOPT_NOBODY, 1L);
     } else if (request->body.len || request->method[0] == 'P') { /* POST, PUT and PATCH */
-        curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.len);
-        curl_easy_setopt(easy, CURLOPT_POSTFIELDS, buf_span(&request->body).data);
+        curl.easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.len);
+        curl.easy_setopt(easy, CURLOPT_POSTFIELDS, buf_span(&request->body).data);
     }
     /* These take away headers that libcurl would add. */
-    call->headers = curl_slist_append(call->headers, "Expect:");
+    call->headers = curl.slist_append(call->headers, "Expect:");
     if (!request->body.len)
-        call->headers = curl_slist_append(call->headers, "Content-Type:");
-    curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method);
-    curl_easy_setopt(easy, CURLOPT_HTTPHEADER, call->headers);
-    curl_easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
-    curl_easy_setopt(easy, CURLOPT_HEADERDATA, call);
-    curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
-    curl_easy_setopt(easy, CURLOPT_WRITEDATA, call);
+        call->headers = curl.slist_append(call->headers, "Content-Type:");
+    curl.easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method);
+    curl.easy_setopt(easy, CURLOPT_HTTPHEADER, call->headers);
+    curl.easy_setopt(easy, CURLOPT_HEADERFUNCTION, on_header);
+    curl.easy_setopt(easy, CURLOPT_HEADERDATA, call);
+    curl.easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
+    curl.easy_setopt(easy, CURLOPT_WRITEDATA, call);
     /* libcurl sends a request again by itself when a kept connection dies under it. */
-    curl_easy_setopt(easy, CURLOPT_FRESH_CONNECT, request->options.is_repeatable ? 0L : 1L);
+    curl.easy_setopt(easy, CURLOPT_FRESH_CONNECT, request->options.is_repeatable ? 0L : 1L);
 }
 
 static void set_transport(struct http_call *call)
@@ -126,27 +126,31 @@ static void set_transport(struct http_call *call)
 #endif
     };
     for_each_row (row, settings)
-        curl_easy_setopt(call->easy, row->option, row->value);
+        curl.easy_setopt(call->easy, row->option, row->value);
     call->transfer.finished = on_finished;
-    curl_easy_setopt(call->easy, CURLOPT_PRIVATE, &call->transfer);
-    curl_easy_setopt(call->easy, CURLOPT_ERRORBUFFER, call->detail);
-    curl_easy_setopt(call->easy, CURLOPT_SOCKOPTFUNCTION, on_socket);
+    curl.easy_setopt(call->easy, CURLOPT_PRIVATE, &call->transfer);
+    curl.easy_setopt(call->easy, CURLOPT_ERRORBUFFER, call->detail);
+    curl.easy_setopt(call->easy, CURLOPT_SOCKOPTFUNCTION, on_socket);
 }
 
 void attempt_begin(struct http_call *call)
 {
     struct error err;
+    if (load_libcurl(&err) < 0) {
+        attempt_over(call, &err);
+        return;
+    }
     /* A pump would close an upgraded connection as an idle one, if it had others to look after. */
     call->pump = call->request.options.upgrade ? pump_new() : shared_pump();
-    call->easy = curl_easy_init();
+    call->easy = curl.easy_init();
     if (aim_call(call, &err) < 0) {
         attempt_over(call, &err);
         return;
     }
     set_transport(call);
     if (call->request.options.upgrade) {
-        curl_easy_setopt(call->easy, CURLOPT_CONNECT_ONLY, 1L);
-        curl_easy_setopt(call->easy, CURLOPT_HTTPPROXYTUNNEL, 1L);
+        curl.easy_setopt(call->easy, CURLOPT_CONNECT_ONLY, 1L);
+        curl.easy_setopt(call->easy, CURLOPT_HTTPPROXYTUNNEL, 1L);
     } else {
         set_message(call);
     }
@@ -163,9 +167,11 @@ void attempt_drop(struct http_call *call)
         pump_remove(call->pump, call->easy);
     if (call->pump && call->request.options.upgrade)
         pump_free(call->pump);
-    curl_url_cleanup(call->url);
-    curl_slist_free_all(call->headers);
-    curl_slist_free_all(call->connect_to);
+    if (call->url) {
+        curl.url_cleanup(call->url);
+        curl.slist_free_all(call->headers);
+        curl.slist_free_all(call->connect_to);
+    }
     buf_free(&call->unsent);
     buf_free(&call->accept);
     buf_free(&call->reply.head);

@@ -71,7 +71,7 @@ static uint64_t retry_after(const struct http_reply *reply)
     if (!text)
         return 0;
     if (parse_count(text, &seconds, &(struct error){ 0 }) < 0)
-        seconds = (uint64_t)MAX(curl_getdate(text, NULL) - time(NULL), 0);
+        seconds = (uint64_t)MAX(curl.getdate(text, NULL) - time(NULL), 0);
     return MIN(seconds, UINT32_MAX) * 1000;
 }
 

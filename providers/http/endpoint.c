@@ -8,16 +8,16 @@
 static char *url_part(CURLU *url, CURLUPart part)
 {
     char *text = NULL;
-    curl_url_get(url, part, &text, 0);
+    curl.url_get(url, part, &text, 0);
     char *copy = xstrdup(text ? text : "");
-    curl_free(text);
+    curl.free(text);
     return copy;
 }
 
 /* The URL is not quoted, since what is wrong with it may be a password. */
 static int parse_url(CURLU *url, const char *text, struct error *err)
 {
-    if (curl_url_set(url, CURLUPART_URL, text, CURLU_PATH_AS_IS) != CURLUE_OK ||
+    if (curl.url_set(url, CURLUPART_URL, text, CURLU_PATH_AS_IS) != CURLUE_OK ||
         (strncasecmp(text, "http://", 7) != 0 && strncasecmp(text, "https://", 8) != 0))
         return error_set(err, EINVAL, "the address is not a URL such as https://HOST/PATH");
     cleanup_free char *user = url_part(url, CURLUPART_USER);
@@ -29,13 +29,15 @@ static int parse_url(CURLU *url, const char *text, struct error *err)
 
 int endpoint_set_url(struct endpoint *endpoint, const char *url, struct error *err)
 {
+    if (load_libcurl(err) < 0)
+        return -1;
     struct span text = text_trim(span_of(url));
     while (text.len && text.data[text.len - 1] == '/')
         text.len--;
     cleanup_free char *copy = xstrndup(text.data, text.len);
-    CURLU *parsed = curl_url();
+    CURLU *parsed = curl.url();
     int result = parse_url(parsed, copy, err);
-    curl_url_cleanup(parsed);
+    curl.url_cleanup(parsed);
     if (result == 0 && strpbrk(copy, "?#"))
         return error_set(err, EINVAL, "the URL must not hold a query or a fragment");
     if (result == 0)
@@ -125,23 +127,23 @@ static void set_pem(CURL *easy, CURLoption option, const struct buf *pem)
 {
     struct curl_blob blob = { pem->data, pem->len, CURL_BLOB_COPY };
     if (pem->len)
-        curl_easy_setopt(easy, option, &blob);
+        curl.easy_setopt(easy, option, &blob);
 }
 
 static void set_trust(CURL *easy, const struct endpoint *endpoint)
 {
     const char *bundle = getenv("SSL_CERT_FILE");
     if (endpoint->authority.len) {
-        curl_easy_setopt(easy, CURLOPT_CAINFO, NULL);
-        curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+        curl.easy_setopt(easy, CURLOPT_CAINFO, NULL);
+        curl.easy_setopt(easy, CURLOPT_CAPATH, NULL);
     } else if (bundle && *bundle) {
-        curl_easy_setopt(easy, CURLOPT_CAINFO, bundle);
+        curl.easy_setopt(easy, CURLOPT_CAINFO, bundle);
     }
     set_pem(easy, CURLOPT_CAINFO_BLOB, &endpoint->authority);
     set_pem(easy, CURLOPT_SSLCERT_BLOB, &endpoint->certificate);
     set_pem(easy, CURLOPT_SSLKEY_BLOB, &endpoint->key);
-    curl_easy_setopt(easy, CURLOPT_SSL_VERIFYPEER, endpoint->skips_verification ? 0L : 1L);
-    curl_easy_setopt(easy, CURLOPT_SSL_VERIFYHOST, endpoint->skips_verification ? 0L : 2L);
+    curl.easy_setopt(easy, CURLOPT_SSL_VERIFYPEER, endpoint->skips_verification ? 0L : 1L);
+    curl.easy_setopt(easy, CURLOPT_SSL_VERIFYHOST, endpoint->skips_verification ? 0L : 2L);
 }
 
 /* NULL leaves it to libcurl, which reads every usual variable but HTTP_PROXY. */
@@ -159,15 +161,15 @@ static const char *choose_proxy(const struct endpoint *endpoint, const char *hos
 static void add_lines(struct curl_slist **list, const struct words *lines)
 {
     for (size_t i = 0; i < lines->count; i++)
-        *list = curl_slist_append(*list, lines->word[i]);
+        *list = curl.slist_append(*list, lines->word[i]);
 }
 
 static void set_headers(struct http_call *call, const char *host)
 {
     cleanup_free char *port = url_part(call->url, CURLUPART_PORT);
     cleanup_free char *line = xasprintf("Host: %s%s%s", host, *port ? ":" : "", port);
-    call->headers = curl_slist_append(NULL, line);
-    call->headers = curl_slist_append(call->headers, "User-Agent: sbxfs/" SBXFS_VERSION);
+    call->headers = curl.slist_append(NULL, line);
+    call->headers = curl.slist_append(call->headers, "User-Agent: sbxfs/" SBXFS_VERSION);
     add_lines(&call->headers, &call->request.headers);
     if (!call->request.options.is_anonymous)
         add_lines(&call->headers, &call->endpoint->headers);
@@ -178,10 +180,10 @@ static int set_server_name(struct http_call *call, const char *host, struct erro
 {
     const char *name = call->endpoint->server_name;
     cleanup_free char *route = xasprintf("::%s:", host);
-    if (curl_url_set(call->url, CURLUPART_HOST, name, 0) != CURLUE_OK)
+    if (curl.url_set(call->url, CURLUPART_HOST, name, 0) != CURLUE_OK)
         return error_set(err, EINVAL, "'%.80s' cannot name a server", name);
-    call->connect_to = curl_slist_append(NULL, route);
-    curl_easy_setopt(call->easy, CURLOPT_CONNECT_TO, call->connect_to);
+    call->connect_to = curl.slist_append(NULL, route);
+    curl.easy_setopt(call->easy, CURLOPT_CONNECT_TO, call->connect_to);
     return 0;
 }
 
@@ -191,7 +193,7 @@ int aim_call(struct http_call *call, struct error *err)
     const char *home = endpoint->url ? endpoint->url : "";
     cleanup_free char *text = xasprintf("%s%s", call->request.base ? call->request.base : home,
                                         buf_string(&call->request.target));
-    call->url = curl_url();
+    call->url = curl.url();
     if (parse_url(call->url, text, err) < 0)
         return error_prefix(err, "%s", endpoint->name);
     bool is_secure = strncasecmp(text, "https:", 6) == 0;
@@ -203,8 +205,8 @@ int aim_call(struct http_call *call, struct error *err)
     if (is_secure && endpoint->server_name && set_server_name(call, host, err) < 0)
         return -1;
     set_trust(call->easy, endpoint);
-    curl_easy_setopt(call->easy, CURLOPT_CURLU, call->url);
-    curl_easy_setopt(call->easy, CURLOPT_UNIX_SOCKET_PATH, endpoint->socket);
-    curl_easy_setopt(call->easy, CURLOPT_PROXY, choose_proxy(endpoint, host, is_secure));
+    curl.easy_setopt(call->easy, CURLOPT_CURLU, call->url);
+    curl.easy_setopt(call->easy, CURLOPT_UNIX_SOCKET_PATH, endpoint->socket);
+    curl.easy_setopt(call->easy, CURLOPT_PROXY, choose_proxy(endpoint, host, is_secure));
     return 0;
 }

@@ -5,6 +5,7 @@ daemon_sources += files(
   'dig.c',
   'endpoint.c',
   'greeting.c',
+  'libcurl.c',
   'pump.c',
   'reply.c',
   'request.c',
@@ -19,7 +20,8 @@ daemon_sources += files(
   'yaml.c',
 )
 daemon_deps += [
-  dependency('libcurl', version: '>= 7.77'),
+  dependency('libcurl', version: '>= 7.77').partial_dependency(compile_args: true),
+  cc.find_library('dl', required: false),
   dependency('yaml-0.1'),
   cc.find_library('wslay', has_headers: 'wslay/wslay.h'),
 ]

@@ -14,10 +14,10 @@ struct pump_socket {
 static void turn(struct pump *pump, curl_socket_t fd, int events)
 {
     int count;
-    curl_multi_socket_action(pump->multi, fd, events, &count);
-    for (CURLMsg *message; (message = curl_multi_info_read(pump->multi, &count));) {
+    curl.multi_socket_action(pump->multi, fd, events, &count);
+    for (CURLMsg *message; (message = curl.multi_info_read(pump->multi, &count));) {
         char *private = NULL;
-        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &private);
+        curl.easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &private);
         struct transfer *transfer = (void *)private;
         transfer->finished(transfer, message->data.result);
     }
@@ -51,7 +51,7 @@ static int set_socket(CURL *easy, curl_socket_t fd, int what, void *context, voi
         socket = NEW(struct pump_socket);
         *socket = (struct pump_socket){ .pump = pump, .fd = fd };
         watch_start(&socket->watch, fd, events, on_ready);
-        curl_multi_assign(pump->multi, fd, socket);
+        curl.multi_assign(pump->multi, fd, socket);
     }
     return 0;
 }
@@ -69,14 +69,14 @@ static int set_timer(CURLM *multi, long ms, void *context)
 struct pump *pump_new(void)
 {
     struct pump *pump = NEW(struct pump);
-    pump->multi = curl_multi_init();
+    pump->multi = curl.multi_init();
     if (!pump->multi)
         abort(); /* out of memory */
-    curl_multi_setopt(pump->multi, CURLMOPT_SOCKETFUNCTION, set_socket);
-    curl_multi_setopt(pump->multi, CURLMOPT_SOCKETDATA, pump);
-    curl_multi_setopt(pump->multi, CURLMOPT_TIMERFUNCTION, set_timer);
-    curl_multi_setopt(pump->multi, CURLMOPT_TIMERDATA, pump);
-    curl_multi_setopt(pump->multi, CURLMOPT_MAXCONNECTS, 16L);
+    curl.multi_setopt(pump->multi, CURLMOPT_SOCKETFUNCTION, set_socket);
+    curl.multi_setopt(pump->multi, CURLMOPT_SOCKETDATA, pump);
+    curl.multi_setopt(pump->multi, CURLMOPT_TIMERFUNCTION, set_timer);
+    curl.multi_setopt(pump->multi, CURLMOPT_TIMERDATA, pump);
+    curl.multi_setopt(pump->multi, CURLMOPT_MAXCONNECTS, 16L);
     return pump;
 }
 
@@ -90,19 +90,19 @@ struct pump *shared_pump(void)
 
 void pump_free(struct pump *pump)
 {
-    curl_multi_cleanup(pump->multi);
+    curl.multi_cleanup(pump->multi);
     timer_stop(&pump->timer);
     free(pump);
 }
 
 void pump_add(struct pump *pump, CURL *easy)
 {
-    if (curl_multi_add_handle(pump->multi, easy) != CURLM_OK)
+    if (curl.multi_add_handle(pump->multi, easy) != CURLM_OK)
         abort(); /* out of memory */
 }
 
 void pump_remove(struct pump *pump, CURL *easy)
 {
-    curl_multi_remove_handle(pump->multi, easy);
-    curl_easy_cleanup(easy);
+    curl.multi_remove_handle(pump->multi, easy);
+    curl.easy_cleanup(easy);
 }

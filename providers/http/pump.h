@@ -1,9 +1,8 @@
 /* libcurl's multi interface, driven by the loop. */
 #pragma once
 
+#include "providers/http/libcurl.h"
 #include "providers/loop.h"
-
-#include <curl/curl.h>
 
 struct pump;
 

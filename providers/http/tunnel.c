@@ -21,7 +21,7 @@ static void flush(struct tunnel *self)
 {
     while (self->unsent.len) {
         size_t sent = 0;
-        CURLcode result = curl_easy_send(self->easy, self->unsent.data, self->unsent.len, &sent);
+        CURLcode result = curl.easy_send(self->easy, self->unsent.data, self->unsent.len, &sent);
         if (result == CURLE_AGAIN)
             break;
         buf_drop(&self->unsent, result == CURLE_OK ? sent : self->unsent.len);
@@ -71,7 +71,7 @@ static void receive(struct tunnel *self)
     buf_drop(&self->unread, len);
     while (len < sizeof input && !self->has_ended) {
         size_t got = 0;
-        self->failure = curl_easy_recv(self->easy, input + len, sizeof input - len, &got);
+        self->failure = curl.easy_recv(self->easy, input + len, sizeof input - len, &got);
         if (self->failure == CURLE_AGAIN)
             break;
         self->has_ended = self->failure != CURLE_OK || got == 0;
@@ -120,14 +120,14 @@ void tunnel_unread(struct stream *tunnel, struct span bytes)
 struct stream *tunnel_open(struct pump *pump, CURL *easy)
 {
     curl_socket_t fd = CURL_SOCKET_BAD;
-    if (curl_easy_getinfo(easy, CURLINFO_ACTIVESOCKET, &fd) != CURLE_OK || fd == CURL_SOCKET_BAD)
+    if (curl.easy_getinfo(easy, CURLINFO_ACTIVESOCKET, &fd) != CURLE_OK || fd == CURL_SOCKET_BAD)
         return NULL;
     struct tunnel *self = NEW(struct tunnel);
     *self = (struct tunnel){ { .write = tunnel_write, .close = tunnel_close }, pump, easy };
     /* These point into the call, which ends first. */
-    curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, NULL);
-    curl_easy_setopt(easy, CURLOPT_CURLU, NULL);
-    curl_easy_setopt(easy, CURLOPT_CONNECT_TO, NULL);
+    curl.easy_setopt(easy, CURLOPT_ERRORBUFFER, NULL);
+    curl.easy_setopt(easy, CURLOPT_CURLU, NULL);
+    curl.easy_setopt(easy, CURLOPT_CONNECT_TO, NULL);
     watch_start(&self->watch, fd, UV_READABLE, on_ready);
     return &self->stream;
 }

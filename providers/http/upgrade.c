@@ -23,12 +23,12 @@ static void add_websocket_key(struct http_call *call)
 static void write_request(struct http_call *call)
 {
     char *path = NULL, *query = NULL;
-    curl_url_get(call->url, CURLUPART_PATH, &path, 0);
-    curl_url_get(call->url, CURLUPART_QUERY, &query, 0);
+    curl.url_get(call->url, CURLUPART_PATH, &path, 0);
+    curl.url_get(call->url, CURLUPART_QUERY, &query, 0);
     buf_printf(&call->unsent, "%s %s%s%s HTTP/1.1\r\n", call->request.method, path ? path : "/",
                query ? "?" : "", query ? query : "");
-    curl_free(path);
-    curl_free(query);
+    curl.free(path);
+    curl.free(query);
     for (const struct curl_slist *line = call->headers; line; line = line->next)
         buf_printf(&call->unsent, "%s\r\n", line->data);
     if (call->request.options.upgrade == UPGRADE_WEBSOCKET)
