@@ -5,7 +5,8 @@
 #include "journal/state.h"
 
 enum {
-    LAST_WORDS_MS = 5000
+    LAST_WORDS_MS = 5000,
+    INSPECT_MS = 5000,
 };
 
 const char *label_of(const json_t *container, const char *key)
@@ -212,13 +213,14 @@ static const char *listed_name(const json_t *item)
 static bool confirm(struct engine *engine, const json_t *item)
 {
     const char *id = dig_text(item, "Id");
-    if (!json_equal(json_object_get(engine->described, id), dig(item, "State")))
+    if (!json_object_get(engine->described, id))
         return false;
     struct sandbox *sandbox = provider_saw(engine->provider, listed_name(item), id);
     const json_t *state = sandbox ? dig(sandbox->facts, "provider.State") : NULL;
-    if (state && sandbox->data)
-        observe_state(sandbox, state);
-    return !sandbox || (state && sandbox->data);
+    if (!state || !sandbox->data || !streq(dig_text(state, "Status"), dig_text(item, "State")))
+        return false;
+    observe_state(sandbox, state);
+    return true;
 }
 
 static void note_listing(struct task *task, struct http_reply *reply)
@@ -228,9 +230,9 @@ static void note_listing(struct task *task, struct http_reply *reply)
     size_t i;
     json_array_foreach (reply->json, i, item) {
         if (confirm(engine, item))
-            json_object_set(described, dig_text(item, "Id"), dig(item, "State"));
+            json_object_set(described, dig_text(item, "Id"), json_true());
         else
-            json_array_append_new(stale, pick(item, PAIRS("Id", "State")));
+            json_array_append_new(stale, pick(item, PAIRS("Id", "Names", "State")));
     }
     json_object_set_new(task->notes, "stale", stale);
     json_decref(engine->described);
@@ -244,32 +246,51 @@ static void ask_for_listing(struct task *task)
     task_call(task, NULL, note_listing, "GET /containers/json?all=1");
 }
 
+/* A container that the engine cannot describe must not hide the others. */
+static void take_inspection(struct task *task, const json_t *item, const struct http_reply *reply)
+{
+    const char *id = dig_text(item, "Id");
+    struct sandbox *sandbox = provider_saw(task->provider, listed_name(item), id);
+    if (!sandbox) {
+        look_again_soon(engine_of(task), id);
+    } else if (reply->error.code) {
+        json_auto_t *state = json_pack("{s:s}", "Status", dig_text(item, "State"));
+        json_object_del(engine_of(task)->described, id);
+        sandbox_blame(sandbox, &reply->error);
+        observe_state(sandbox, state);
+    } else {
+        describe(sandbox, reply->json);
+    }
+}
+
 static step_fn inspect_stale;
 
 static void on_inspected(struct task *task, struct http_reply *reply)
 {
     static step_fn *const again[] = { inspect_stale, NULL };
-    const char *id = task_noted(task, "id"), *name = without_slash(dig_text(reply->json, "Name"));
-    struct sandbox *sandbox = *name ? provider_saw(task->provider, name, id) : NULL;
-    if (sandbox)
-        describe(sandbox, reply->json);
-    else
-        look_again_soon(engine_of(task), id);
+    if (reply->error.code == EHOSTUNREACH) {
+        task_end(task, &reply->error);
+        return;
+    }
+    if (reply->error.code != ENODEV)
+        take_inspection(task, dig(task->notes, "stale.0"), reply);
+    json_array_remove(dig(task->notes, "stale"), 0);
     task_switch(task, again);
 }
 
 /* The listing lacks limits and start times. An event that comes meanwhile undoes the mark. */
 static void inspect_stale(struct task *task)
 {
-    json_t *stale = dig(task->notes, "stale");
-    json_auto_t *item = json_incref(json_array_get(stale, 0));
-    if (!item)
+    const char *id = dig_text(task->notes, "stale.0.Id");
+    struct http_request request = {
+        .timeout_ms = INSPECT_MS,
+        .takes_failure = true,
+        .rules = { { 404, ENODEV } },
+    };
+    if (!dig(task->notes, "stale.0"))
         return;
-    json_array_remove(stale, 0);
-    task_note(task, "id", dig_text(item, "Id"));
-    json_object_set(engine_of(task)->described, dig_text(item, "Id"), dig(item, "State"));
-    task_call(task, &(struct http_request){ .rules = { { 404 } } }, on_inspected,
-              "GET /containers/%s/json", dig_text(item, "Id"));
+    json_object_set(engine_of(task)->described, id, json_true());
+    task_call(task, &request, on_inspected, "GET /containers/%s/json", id);
 }
 
 JOB(docker_list, ask_for_listing, inspect_stale)

@@ -22,7 +22,7 @@ struct engine {
     char *config_dir; /* Docker's, with its contexts and logins */
     char *machine;
     bool is_podman;
-    json_t *described; /* by id, the state in which each container was last inspected */
+    json_t *described; /* as keys, the ids of containers with no event since their inspection */
     json_t *followed;  /* as keys, the ids of those whose runs/main is being followed */
     struct http_call *greeting, *events;
     struct timer resubscribe, second_look;

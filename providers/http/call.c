@@ -34,8 +34,9 @@ static void on_renewal(struct op *op, const struct error *err)
     struct http_call *call = container_of(op, struct http_call, renewal);
     call->awaits_renewal = false;
     call->renewals_seen = call->endpoint->renewals;
-    if (err)
-        attempt_over(call, err);
+    if (err) /* never sent, so its own outcome is not in doubt */
+        attempt_over(call,
+                     ERROR(err->code == ETIMEDOUT ? EHOSTUNREACH : err->code, "%s", err->text));
     else
         attempt_begin(call);
 }

@@ -223,7 +223,7 @@ case_helper_goes_anywhere() {
 
 log_in() {
     mkdir -p "$HOME/.docker"
-    printf '%s\r\n' "$1" >"$HOME/.docker/config.json"
+    printf '{\r\n\t%s\r\n' "${1#?}" >"$HOME/.docker/config.json"
 }
 
 case_pull() {

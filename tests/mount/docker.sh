@@ -46,11 +46,11 @@ test_tls_through_a_context() { # timeout: 120
     echo "{\"Name\": \"far\", \"Endpoints\": {\"docker\": {\"Host\": \"tcp://localhost:$port\"}}}" \
         >"$meta/meta.json"
     cp "$tls/cert.pem" "$tls/key.pem" stranger
-    configure '[far]' 'driver = docker' 'context = far' \
+    configure '[far]' 'driver = docker' 'context = far' "config-dir = $HOME/.docker" \
         '[misnamed]' 'driver = docker' "host = tcp://127.0.0.1:$port" "certificates = $tls" \
         '[untrusted]' 'driver = docker' "host = tcp://localhost:$port" \
         "certificates = $SCRATCH/stranger" \
-        '[unknown]' 'driver = docker' 'context = near'
+        '[unknown]' 'driver = docker' 'context = near' "config-dir = $HOME/.docker"
 
     create far/secure "image=$IMAGE" network=none
     head -c 20M /dev/urandom >noise
@@ -69,4 +69,30 @@ test_found_by_its_variable() {
     assert grep -q '^usual.*ready' "$MNT/providers"
     assert_errno EINVAL ctl "$MNT/ctl/create" usual/x
     assert_error "$MNT" 'two characters'
+}
+
+test_hung_engine() { # timeout: 120
+    start_engine
+    mount_sbxfs -o timeout=2,destroy-timeout=2
+    create box/stuck network=none
+    engine signal STOP
+    assert_errno ETIMEDOUT ctl "$MNT/ctl/create" box/late create-timeout=1
+    assert_errno ETIMEDOUT ctl "$SB/ctl/destroy" force
+    assert_file "$SB/status" unconfirmed
+    engine signal CONT
+    wait_until not test -e "$SB"
+    assert_nothing_left
+}
+
+test_many_containers() { # timeout: 120
+    start_engine
+    for n in $(seq 20); do
+        api POST "/containers/create?name=idle-$n" "{\"Image\": \"$IMAGE\", \"Cmd\": [\"true\"]}"
+    done >/dev/null
+    mount_sbxfs
+    assert_eq "$(cat "$BOX"/idle-*/status | uniq -c | xargs)" '20 stopped'
+    refute test -e "$BOX/idle-1/runs/main"
+    ctl "$BOX/idle-1/ctl/start" start
+    assert_file "$BOX/idle-1/runs/main/wait" 0
+    assert_eq "$(json_field "$MNT/stats" connects)" 0
 }
