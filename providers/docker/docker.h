@@ -26,6 +26,7 @@ struct engine {
     json_t *followed;  /* as keys, the ids of those whose runs/main is being followed */
     struct http_call *greeting, *events;
     struct timer resubscribe, second_look;
+    uint64_t patience_ms; /* before the second look; it grows while no event comes */
 };
 
 static inline struct engine *engine_of(const struct task *task)

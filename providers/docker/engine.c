@@ -7,7 +7,8 @@ enum {
     PREFERRED_API = 44,
     GREETING_MS = 10000,
     RESUBSCRIBE_MS = 1000,
-    SECOND_LOOK_MS = 300,
+    SECOND_LOOK_MS = 200,
+    LAST_LOOK_MS = 30000,
 };
 
 static int minor_version(const char *version)
@@ -61,6 +62,8 @@ static void on_event(void *owner, json_t *event)
     if (parse_choice(dig_text(event, "Action"), changes, &(struct error){ 0 }) < 0)
         return;
     json_object_del(engine->described, dig_text(event, "Actor.ID"));
+    timer_stop(&engine->second_look);
+    engine->patience_ms = 0;
     provider_changed(engine->provider);
 }
 
@@ -72,7 +75,10 @@ static void on_second_look(struct timer *timer)
 void look_again_soon(struct engine *engine, const char *id)
 {
     json_object_del(engine->described, id);
-    timer_start(&engine->second_look, SECOND_LOOK_MS, on_second_look);
+    if (engine->second_look.handle)
+        return;
+    engine->patience_ms = MIN(MAX(2 * engine->patience_ms, SECOND_LOOK_MS), LAST_LOOK_MS);
+    timer_start(&engine->second_look, engine->patience_ms, on_second_look);
 }
 
 static void on_subscribed(void *owner)
