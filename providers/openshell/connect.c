@@ -51,13 +51,13 @@ static int read_host_block(struct span block, struct words *argv, struct error *
 
 static void on_greeted(void *context, const struct error *err)
 {
-    struct task *task = context;
+    struct errand *errand = context;
     if (!err)
-        task->job->stream = bootstrap_stream(steal(&task->bootstrap));
-    task_end(task, err);
+        errand->job->stream = bootstrap_stream(steal(&errand->bootstrap));
+    errand_end(errand, err);
 }
 
-static void on_ssh_config(struct task *task, const struct error *err, struct span block)
+static void on_ssh_config(struct errand *errand, const struct error *err, struct span block)
 {
     static const char *const start[] = { "ssh", "-F", "/dev/null", "-T", "-oBatchMode=yes" };
     cleanup_words struct words argv = { 0 };
@@ -66,7 +66,7 @@ static void on_ssh_config(struct task *task, const struct error *err, struct spa
         words_add(&argv, *word);
     if (err || read_host_block(block, &argv, &failure) < 0) {
         failure.code = failure.code == ENODEV ? EREMOTEIO : failure.code; /* only get is believed */
-        task_end(task, &failure);
+        errand_end(errand, &failure);
         return;
     }
     struct stream *shell = child_stream(&(struct child_spec){
@@ -76,28 +76,29 @@ static void on_ssh_config(struct task *task, const struct error *err, struct spa
         .explain = explain,
     });
     shell->flight_limit = FLIGHT_LIMIT;
-    const char *usual_dir = options_text(&task->job->provider->defaults, "guest-dir", "");
+    const char *usual_dir = options_text(&errand->job->provider->defaults, "guest-dir", "");
     const struct bootstrap_spec spec = {
-        .dir = options_text(&task->sandbox->options, "guest-dir", usual_dir),
+        .dir = options_text(&errand->sandbox->options, "guest-dir", usual_dir),
         .script = script,
     };
-    task->bootstrap = bootstrap_start(shell, &spec, on_greeted, task);
+    errand->bootstrap = bootstrap_start(shell, &spec, on_greeted, errand);
 }
 
 /* ssh goes by the name alone, and a namesake must not be given this sandbox's runs. */
-static void on_found(struct task *task, const struct error *err, json_t *report)
+static void on_found(struct errand *errand, const struct error *err, json_t *report)
 {
     const char *phase = report_text(report, "phase");
     if (err)
-        task_end(task, err);
+        errand_end(errand, err);
     else if (streq(phase, "Ready"))
-        task_ask(task, ARGS("sandbox", "ssh-config", task->sandbox->native_name), on_ssh_config);
+        errand_ask(errand, ARGS("sandbox", "ssh-config", errand->sandbox->native_name),
+                   on_ssh_config);
     else
-        task_end(task, ERROR(streq(phase, "Stopped") ? EHOSTDOWN : EHOSTUNREACH,
-                             "its phase is %.40s", phase));
+        errand_end(errand, ERROR(streq(phase, "Stopped") ? EHOSTDOWN : EHOSTUNREACH,
+                                 "its phase is %.40s", phase));
 }
 
 void openshell_connect(struct job *job)
 {
-    task_get(task_start(job), on_found);
+    errand_get(errand_start(job), on_found);
 }

@@ -28,38 +28,38 @@ int openshell_check(struct provider *provider, const char *name, const struct op
     return 0;
 }
 
-static void on_appeared(struct task *task, const struct error *err, json_t *report)
+static void on_appeared(struct errand *errand, const struct error *err, json_t *report)
 {
     struct error failure;
-    if (err && err->code == ENODEV && monotonic_ms() - task->began < APPEARANCE_MS) {
-        task_get_again(task, on_appeared);
+    if (err && err->code == ENODEV && monotonic_ms() - errand->began < APPEARANCE_MS) {
+        errand_get_again(errand, on_appeared);
         return;
     }
     if (err) {
-        task_end(task, ERROR(err->code == ENODEV ? EREMOTEIO : err->code,
-                             "it was created, but then: %s", err->text));
+        errand_end(errand, ERROR(err->code == ENODEV ? EREMOTEIO : err->code,
+                                 "it was created, but then: %s", err->text));
         return;
     }
-    set_string(&task->sandbox->id, report_text(report, "id"));
-    report_keep_facts(task->sandbox, report);
-    if (sandbox_save(task->sandbox, &failure) < 0)
-        task_end(task, &failure);
+    set_string(&errand->sandbox->id, report_text(report, "id"));
+    report_keep_facts(errand->sandbox, report);
+    if (sandbox_save(errand->sandbox, &failure) < 0)
+        errand_end(errand, &failure);
     else if (report_has_phase(report, "Ready"))
-        task_end(task, NULL);
+        errand_end(errand, NULL);
     else if (report_has_phase(report, "Provisioning") || report_has_phase(report, "Starting"))
-        task_get_again(task, on_appeared);
+        errand_get_again(errand, on_appeared);
     else
-        task_end(task, ERROR(EREMOTEIO, "it was created, but its phase is %.40s",
-                             report_text(report, "phase")));
+        errand_end(errand, ERROR(EREMOTEIO, "it was created, but its phase is %.40s",
+                                 report_text(report, "phase")));
 }
 
-static void on_created(struct task *task, const struct error *err, struct span output)
+static void on_created(struct errand *errand, const struct error *err, struct span output)
 {
-    task->began = monotonic_ms();
+    errand->began = monotonic_ms();
     if (err)
-        task_end(task, ERROR(err->code == ENODEV ? EREMOTEIO : err->code, "%s", err->text));
+        errand_end(errand, ERROR(err->code == ENODEV ? EREMOTEIO : err->code, "%s", err->text));
     else
-        task_get(task, on_appeared);
+        errand_get(errand, on_appeared);
 }
 
 /* In one word, so that no value can be taken for a flag. */
@@ -92,7 +92,7 @@ static void add_option(struct words *args, const struct option_value *option)
 }
 
 /* The main process only keeps the sandbox alive: when it ends, so does the sandbox. */
-static void order_creation(struct task *task)
+static void order_creation(struct errand *errand)
 {
     static const char *const ending[] = {
         "--no-auto-providers", "--no-tty", "--detach", "--", "sleep", "infinity",
@@ -100,18 +100,18 @@ static void order_creation(struct task *task)
     cleanup_words struct words args = { 0 };
     words_add(&args, "sandbox");
     words_add(&args, "create");
-    add_flag(&args, "name", task->sandbox->native_name);
-    for_each_option (option, &task->sandbox->options)
+    add_flag(&args, "name", errand->sandbox->native_name);
+    for_each_option (option, &errand->sandbox->options)
         add_option(&args, option);
     for_each_row (word, ending)
         words_add(&args, *word);
-    task_order(task, (const char *const *)args.word, 0, on_created);
+    errand_order(errand, (const char *const *)args.word, 0, on_created);
 }
 
 /* A gateway that runs virtual machines accepts limits, and ignores them. */
 static int check_runtimes(struct span output, struct error *err)
 {
-    json_auto_t *info = parse_output(output, err);
+    json_auto_t *info = openshell_parse(output, err);
     json_t *runtimes = json_object_get(info, "compute_drivers"), *runtime;
     size_t i;
     if (json_array_size(runtimes) == 0)
@@ -123,18 +123,19 @@ static int check_runtimes(struct span output, struct error *err)
     return 0;
 }
 
-static void on_gateway_info(struct task *task, const struct error *err, struct span output)
+static void on_gateway_info(struct errand *errand, const struct error *err, struct span output)
 {
     struct error doubt = err ? *err : (struct error){ 0 };
     if (!err && check_runtimes(output, &doubt) == 0)
-        order_creation(task);
+        order_creation(errand);
     else if (doubt.code == EHOSTUNREACH)
-        task_end(task, &doubt);
+        errand_end(errand, &doubt);
     else
-        task_end(task, ERROR(EOPNOTSUPP,
-                             "this gateway may not enforce cpus and memory (if it does, configure "
-                             "trust-limits = yes): %s",
-                             doubt.text));
+        errand_end(errand,
+                   ERROR(EOPNOTSUPP,
+                         "this gateway may not enforce cpus and memory (if it does, configure "
+                         "trust-limits = yes): %s",
+                         doubt.text));
 }
 
 static json_t *limits_asked(const struct options *options)
@@ -151,18 +152,18 @@ static json_t *limits_asked(const struct options *options)
 
 void openshell_create(struct job *job)
 {
-    struct task *task = task_start(job);
+    struct errand *errand = errand_start(job);
     struct sandbox *sandbox = job->sandbox;
     json_t *limits = limits_asked(&sandbox->options);
     struct error err;
     json_object_set_new(sandbox->memo, "limits", limits);
-    pin_gateway(sandbox);
+    gateway_pin(sandbox);
     job->made_nothing = true;
     if (sandbox_save(sandbox, &err) < 0)
-        task_end(task, &err);
+        errand_end(errand, &err);
     else if (json_object_size(limits) &&
              !options_number(&job->provider->settings, "trust-limits", 0))
-        task_ask(task, ARGS("gateway", "info", "-o", "json"), on_gateway_info);
+        errand_ask(errand, ARGS("gateway", "info", "-o", "json"), on_gateway_info);
     else
-        order_creation(task);
+        order_creation(errand);
 }

@@ -102,7 +102,7 @@ bool openshell_explain(const struct child_result *result, struct error *why)
     return found.did_nothing && !strstr(result->output.data, "Created sandbox");
 }
 
-json_t *parse_output(struct span output, struct error *err)
+json_t *openshell_parse(struct span output, struct error *err)
 {
     json_error_t why;
     json_t *value = json_loadb(output.data, output.len, 0, &why);

@@ -1,2 +1,9 @@
 drivers += 'openshell'
-daemon_sources += files('connect.c', 'create.c', 'failure.c', 'openshell.c', 'report.c', 'task.c')
+daemon_sources += files(
+  'connect.c',
+  'create.c',
+  'errand.c',
+  'failure.c',
+  'openshell.c',
+  'report.c',
+)

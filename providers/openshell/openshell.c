@@ -58,68 +58,69 @@ static void openshell_close(struct provider *provider)
 }
 
 /* The order was accepted, so whatever hides its effect leaves the outcome open. */
-static void end_unconfirmed(struct task *task, const struct error *err)
+static void end_unconfirmed(struct errand *errand, const struct error *err)
 {
-    task_end(task, ERROR(ETIMEDOUT, "the %s was accepted, but is not confirmed: %s", task->verb,
-                         err->text));
+    errand_end(errand, ERROR(ETIMEDOUT, "the %s was accepted, but is not confirmed: %s",
+                             errand->verb, err->text));
 }
 
-static void await_deletion(struct task *task, const struct error *err, json_t *report)
+static void await_deletion(struct errand *errand, const struct error *err, json_t *report)
 {
     if (!err)
-        task_get_again(task, await_deletion);
+        errand_get_again(errand, await_deletion);
     else if (err->code == ENODEV)
-        task_end(task, NULL);
+        errand_end(errand, NULL);
     else
-        end_unconfirmed(task, err);
+        end_unconfirmed(errand, err);
 }
 
-static void await_phase(struct task *task, const struct error *err, json_t *report)
+static void await_phase(struct errand *errand, const struct error *err, json_t *report)
 {
     const char *phase = report_text(report, "phase");
-    bool is_stop = streq(task->verb, "stop");
+    bool is_stop = streq(errand->verb, "stop");
     bool is_on_its_way = is_stop ? streq(phase, "Stopping")
                                  : streq(phase, "Starting") || streq(phase, "Provisioning");
     if (err && err->code != ENODEV)
-        end_unconfirmed(task, err);
+        end_unconfirmed(errand, err);
     else if (err || streq(phase, is_stop ? "Stopped" : "Ready"))
-        task_end(task, err);
+        errand_end(errand, err);
     else if (is_on_its_way ||
-             (streq(phase, "Error") && monotonic_ms() - task->began < ERROR_GRACE_MS))
-        task_get_again(task, await_phase);
+             (streq(phase, "Error") && monotonic_ms() - errand->began < ERROR_GRACE_MS))
+        errand_get_again(errand, await_phase);
     else
-        task_end(task, ERROR(EREMOTEIO, "after the %s its phase is %.40s", task->verb, phase));
+        errand_end(errand,
+                   ERROR(EREMOTEIO, "after the %s its phase is %.40s", errand->verb, phase));
 }
 
 /* A delete's words prove nothing: "Deleted" comes while the sandbox is still there. */
-static void on_ordered(struct task *task, const struct error *err, struct span output)
+static void on_ordered(struct errand *errand, const struct error *err, struct span output)
 {
-    task->began = monotonic_ms();
+    errand->began = monotonic_ms();
     if (err)
-        task_end(task, err);
+        errand_end(errand, err);
     else
-        task_get(task, streq(task->verb, "delete") ? await_deletion : await_phase);
+        errand_get(errand, streq(errand->verb, "delete") ? await_deletion : await_phase);
 }
 
 /* Orders go by the name alone, and must not reach a namesake. */
-static void on_identified(struct task *task, const struct error *err, json_t *report)
+static void on_identified(struct errand *errand, const struct error *err, json_t *report)
 {
-    const struct gateway *gateway = task->job->provider->data;
-    bool may_yet_appear = !task->sandbox->id && monotonic_ms() - task->began < APPEARANCE_MS;
+    const struct gateway *gateway = errand->job->provider->data;
+    bool may_yet_appear = !errand->sandbox->id && monotonic_ms() - errand->began < APPEARANCE_MS;
     if (!err)
-        task_order(task, ARGS("sandbox", task->verb, task->sandbox->native_name),
-                   gateway->change_timeout_ms, on_ordered);
+        errand_order(errand, ARGS("sandbox", errand->verb, errand->sandbox->native_name),
+                     gateway->change_timeout_ms, on_ordered);
     else if (err->code == ENODEV && may_yet_appear)
-        task_get_again(task, on_identified);
+        errand_get_again(errand, on_identified);
     else
-        task_end(task, err);
+        errand_end(errand, err);
 }
 
 static void order(struct job *job, const char *verb)
 {
-    struct task *task = task_start(job);
-    task->verb = verb;
-    task_get(task, on_identified);
+    struct errand *errand = errand_start(job);
+    errand->verb = verb;
+    errand_get(errand, on_identified);
 }
 
 static void openshell_destroy(struct job *job)

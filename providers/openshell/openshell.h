@@ -12,14 +12,14 @@ struct gateway {
     uint64_t call_timeout_ms, change_timeout_ms;
 };
 
-struct task;
+struct errand;
 /* `err` is NULL if the command succeeded. */
-typedef void answer_fn(struct task *task, const struct error *err, struct span output);
+typedef void answer_fn(struct errand *errand, const struct error *err, struct span output);
 /* `report` is the sandbox's own, not a namesake's; NULL with any error, ENODEV included. */
-typedef void report_fn(struct task *task, const struct error *err, json_t *report);
+typedef void report_fn(struct errand *errand, const struct error *err, json_t *report);
 
 /* A job, as a chain of commands. */
-struct task {
+struct errand {
     struct job *job;
     struct sandbox *sandbox;
     uint64_t began; /* whatever is being waited for */
@@ -28,7 +28,7 @@ struct task {
     size_t pages;
     struct bootstrap *bootstrap;
 
-    /* The rest is task.c's own. */
+    /* The rest is errand.c's own. */
     struct child *child;
     bool only_reads;
     answer_fn *answered;
@@ -37,25 +37,26 @@ struct task {
     uint64_t pause_ms;
 };
 
-/* task.c */
-struct task *task_start(struct job *job);
-void task_end(struct task *task, const struct error *err);
+/* errand.c */
+struct errand *errand_start(struct job *job);
+void errand_end(struct errand *errand, const struct error *err);
 #define ARGS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 /* A question, bounded by call-timeout. */
-void task_ask(struct task *task, const char *const *args, answer_fn *then);
+void errand_ask(struct errand *errand, const char *const *args, answer_fn *then);
 /* A change. With a timeout of 0, the job's own deadline is its bound. */
-void task_order(struct task *task, const char *const *args, uint64_t timeout_ms, answer_fn *then);
-void task_get(struct task *task, report_fn *then);
+void errand_order(struct errand *errand, const char *const *args, uint64_t timeout_ms,
+                  answer_fn *then);
+void errand_get(struct errand *errand, report_fn *then);
 /* After a pause that grows each time. */
-void task_get_again(struct task *task, report_fn *then);
+void errand_get_again(struct errand *errand, report_fn *then);
 /* Notes which gateway has the sandbox: on any other it would seem to be gone. */
-void pin_gateway(struct sandbox *sandbox);
-bool is_on_another_gateway(const struct sandbox *sandbox);
+void gateway_pin(struct sandbox *sandbox);
+bool gateway_differs(const struct sandbox *sandbox);
 
 /* failure.c */
 /* Gives whether the failure came before the gateway could have acted. */
 bool openshell_explain(const struct child_result *result, struct error *why);
-json_t *parse_output(struct span output, struct error *err);
+json_t *openshell_parse(struct span output, struct error *err);
 
 /* report.c: a report is the JSON object that describes one sandbox. */
 const char *report_text(const json_t *report, const char *key);

@@ -79,80 +79,80 @@ static void observe(struct sandbox *sandbox, json_t *report)
         sandbox_observe(sandbox, found.state, found.reason);
 }
 
-static void on_inspected(struct task *task, const struct error *err, json_t *report)
+static void on_inspected(struct errand *errand, const struct error *err, json_t *report)
 {
     if (!err)
-        observe(task->sandbox, report);
+        observe(errand->sandbox, report);
     else if (err->code == ENODEV)
-        sandbox_observe(task->sandbox, SB_GONE, err->text);
-    task_end(task, err && err->code != ENODEV ? err : NULL);
+        sandbox_observe(errand->sandbox, SB_GONE, err->text);
+    errand_end(errand, err && err->code != ENODEV ? err : NULL);
 }
 
 void openshell_inspect(struct job *job)
 {
-    task_get(task_start(job), on_inspected);
+    errand_get(errand_start(job), on_inspected);
 }
 
-static void believe_listing(struct task *task)
+static void believe_listing(struct errand *errand)
 {
-    struct provider *provider = task->job->provider;
+    struct provider *provider = errand->job->provider;
     const char *name;
     json_t *report;
-    json_object_foreach (task->listed, name, report) {
+    json_object_foreach (errand->listed, name, report) {
         struct sandbox *sandbox = sandbox_find(provider, name);
-        if (sandbox && sandbox->state != SB_GONE && is_on_another_gateway(sandbox))
+        if (sandbox && sandbox->state != SB_GONE && gateway_differs(sandbox))
             continue;
         if ((sandbox = provider_saw(provider, name, report_text(report, "id")))) {
-            pin_gateway(sandbox);
+            gateway_pin(sandbox);
             observe(sandbox, report);
         }
     }
 }
 
-static int keep_page(struct task *task, json_t *reports, struct error *err)
+static int keep_page(struct errand *errand, json_t *reports, struct error *err)
 {
     size_t i;
     json_t *report;
     if (!json_is_array(reports))
         return error_set(err, EREMOTEIO, "openshell answered with no list of sandboxes");
-    if (++task->pages > PAGES_LIMIT)
+    if (++errand->pages > PAGES_LIMIT)
         return error_set(err, EREMOTEIO, "openshell's list has over %d pages", PAGES_LIMIT);
     json_array_foreach (reports, i, report) {
         if (report_check(report, err) < 0)
             return -1;
-        json_object_set(task->listed, report_text(report, "name"), report);
+        json_object_set(errand->listed, report_text(report, "name"), report);
     }
     return 0;
 }
 
 /* 0.0.x answers with a bare array and takes an offset; 0.1.x has an object and a token. */
-static void on_page(struct task *task, const struct error *err, struct span output)
+static void on_page(struct errand *errand, const struct error *err, struct span output)
 {
     struct error failure;
-    json_auto_t *page = err ? NULL : parse_output(output, &failure);
+    json_auto_t *page = err ? NULL : openshell_parse(output, &failure);
     json_t *reports = json_is_array(page) ? page : json_object_get(page, "sandboxes");
-    if (!page || keep_page(task, reports, &failure) < 0) {
+    if (!page || keep_page(errand, reports, &failure) < 0) {
         failure = err ? *err : failure;
         failure.code = failure.code == ENODEV ? EREMOTEIO : failure.code;
-        task_end(task, &failure);
+        errand_end(errand, &failure);
         return;
     }
     cleanup_free char *limit = xasprintf("--limit=%d", PAGE);
-    cleanup_free char *offset = xasprintf("--offset=%zu", json_object_size(task->listed));
+    cleanup_free char *offset = xasprintf("--offset=%zu", json_object_size(errand->listed));
     cleanup_free char *token = xasprintf("--page-token=%s", report_text(page, "next_page_token"));
-    if (json_array_size(page) >= (task->pages == 1 ? FIRST_PAGE : PAGE)) {
-        task_ask(task, ARGS("sandbox", "list", "-o", "json", limit, offset), on_page);
+    if (json_array_size(page) >= (errand->pages == 1 ? FIRST_PAGE : PAGE)) {
+        errand_ask(errand, ARGS("sandbox", "list", "-o", "json", limit, offset), on_page);
     } else if (*report_text(page, "next_page_token")) {
-        task_ask(task, ARGS("sandbox", "list", "-o", "json", token), on_page);
+        errand_ask(errand, ARGS("sandbox", "list", "-o", "json", token), on_page);
     } else {
-        believe_listing(task);
-        task_end(task, NULL);
+        believe_listing(errand);
+        errand_end(errand, NULL);
     }
 }
 
 void openshell_list(struct job *job)
 {
-    struct task *task = task_start(job);
-    task->listed = json_object();
-    task_ask(task, ARGS("sandbox", "list", "-o", "json"), on_page);
+    struct errand *errand = errand_start(job);
+    errand->listed = json_object();
+    errand_ask(errand, ARGS("sandbox", "list", "-o", "json"), on_page);
 }
