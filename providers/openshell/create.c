@@ -31,7 +31,7 @@ int openshell_check(struct provider *provider, const char *name, const struct op
 static void on_appeared(struct errand *errand, const struct error *err, json_t *report)
 {
     struct error failure;
-    if (err && err->code == ENODEV && monotonic_ms() - errand->began < APPEARANCE_MS) {
+    if (err && err->code == ENODEV && errand_asked_too_soon(errand)) {
         errand_get_again(errand, on_appeared);
         return;
     }

@@ -5,6 +5,7 @@ enum {
     OUTPUT_LIMIT = 16 * MIB,
     FIRST_PAUSE_MS = 50,
     LONGEST_PAUSE_MS = 1000,
+    APPEARANCE_MS = 1500,
 };
 
 static void errand_free(struct errand *errand)
@@ -128,7 +129,13 @@ static void on_got(struct errand *errand, const struct error *err, struct span o
 void errand_get(struct errand *errand, report_fn *then)
 {
     errand->reported = then;
+    errand->asked_at = monotonic_ms();
     errand_ask(errand, ARGS("sandbox", "get", errand->sandbox->native_name, "-o", "json"), on_got);
+}
+
+bool errand_asked_too_soon(const struct errand *errand)
+{
+    return errand->asked_at - errand->began < APPEARANCE_MS;
 }
 
 static void after_pause(struct timer *timer)

@@ -106,7 +106,7 @@ static void on_ordered(struct errand *errand, const struct error *err, struct sp
 static void on_identified(struct errand *errand, const struct error *err, json_t *report)
 {
     const struct gateway *gateway = errand->job->provider->data;
-    bool may_yet_appear = !errand->sandbox->id && monotonic_ms() - errand->began < APPEARANCE_MS;
+    bool may_yet_appear = !errand->sandbox->id && errand_asked_too_soon(errand);
     if (!err)
         errand_order(errand, ARGS("sandbox", errand->verb, errand->sandbox->native_name),
                      gateway->change_timeout_ms, on_ordered);

@@ -34,7 +34,7 @@ struct errand {
     answer_fn *answered;
     report_fn *reported;
     struct timer pause;
-    uint64_t pause_ms;
+    uint64_t pause_ms, asked_at;
 };
 
 /* errand.c */
@@ -49,6 +49,8 @@ void errand_order(struct errand *errand, const char *const *args, uint64_t timeo
 void errand_get(struct errand *errand, report_fn *then);
 /* After a pause that grows each time. */
 void errand_get_again(struct errand *errand, report_fn *then);
+/* A new sandbox can be "not found" for about a second after `began`. */
+bool errand_asked_too_soon(const struct errand *errand);
 /* Notes which gateway has the sandbox: on any other it would seem to be gone. */
 void gateway_pin(struct sandbox *sandbox);
 bool gateway_differs(const struct sandbox *sandbox);
@@ -73,7 +75,3 @@ job_fn openshell_create;
 
 /* connect.c */
 job_fn openshell_connect;
-
-enum {
-    APPEARANCE_MS = 2000 /* a new sandbox can be "not found" for about a second */
-};

@@ -215,7 +215,7 @@ meet_failure() {
 meet_failure_while_alive() {
     for call in ssh-config ssh-proxy; do
         fault $call "$1"
-        refute ls "$SB/workspace/"
+        assert_fails '' ls "$SB/workspace/"
         assert_lacks "$(cat "$SB/status")" gone
     done
     fault
@@ -248,7 +248,7 @@ END
     done <kinds
     configure '[wsilence]' 'driver = openshell' 'gateway = gw' 'gateway-workspace = wsilence' \
         'call-timeout = 1s' 'change-timeout = 1s'
-    mount_sbxfs -o timeout=3s,destroy-timeout=4s
+    mount_sbxfs -o timeout=2s,destroy-timeout=4s
     pids=
     while read -r kind errno; do
         meet_failure "$kind" "$errno" </dev/null &
