@@ -41,6 +41,7 @@ static void on_appeared(struct errand *errand, const struct error *err, json_t *
         return;
     }
     set_string(&errand->sandbox->id, report_text(report, "id"));
+    json_object_del(errand->sandbox->memo, "unseen");
     report_keep_facts(errand->sandbox, report);
     if (sandbox_save(errand->sandbox, &failure) < 0)
         errand_end(errand, &failure);
@@ -157,6 +158,7 @@ void openshell_create(struct job *job)
     json_t *limits = limits_asked(&sandbox->options);
     struct error err;
     json_object_set_new(sandbox->memo, "limits", limits);
+    json_object_set_new(sandbox->memo, "unseen", json_true());
     gateway_pin(sandbox);
     job->made_nothing = true;
     if (sandbox_save(sandbox, &err) < 0)

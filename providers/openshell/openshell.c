@@ -106,7 +106,8 @@ static void on_ordered(struct errand *errand, const struct error *err, struct sp
 static void on_identified(struct errand *errand, const struct error *err, json_t *report)
 {
     const struct gateway *gateway = errand->job->provider->data;
-    bool may_yet_appear = !errand->sandbox->id && errand_asked_too_soon(errand);
+    bool may_yet_appear =
+        json_object_get(errand->sandbox->memo, "unseen") && errand_asked_too_soon(errand);
     if (!err)
         errand_order(errand, ARGS("sandbox", errand->verb, errand->sandbox->native_name),
                      gateway->change_timeout_ms, on_ordered);

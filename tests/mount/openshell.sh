@@ -142,6 +142,13 @@ test_a_stale_destroy_is_bounded_and_keeps_its_record() {
 test_unreachable_is_not_gone() {
     start_openshell 0.1
     create os/a
+    for kind in crash mute; do
+        fault delete $kind
+        assert_errno EREMOTEIO ctl "$SB/ctl/destroy" destroy
+    done
+    fault all down
+    assert_errno EHOSTUNREACH ctl "$MNT/ctl/create" os/b
+    refute test -e "$MNT/os/b"
     fault all outage
     assert_errno EHOSTUNREACH ctl "$SB/ctl/destroy" force
     assert_error "$SB" 'transport error'
@@ -237,9 +244,6 @@ test_every_call_meets_every_failure() { # timeout: 180
 429 EDQUOT
 500 EREMOTEIO
 504 EHOSTUNREACH
-down EHOSTUNREACH
-crash EREMOTEIO
-mute EREMOTEIO
 empty EREMOTEIO
 cut EREMOTEIO
 END
