@@ -47,19 +47,39 @@ int read_file(int dir, const char *path, size_t limit, struct buf *out)
     return fd < 0 ? -1 : read_all(fd, limit, out);
 }
 
-int replace_file(int dir, const char *path, struct span bytes, mode_t mode)
+static int exchange(int dir, const char *draft, int same_dir, const char *path)
+{
+    const unsigned rename_exchange = 1 << 1;
+    if (syscall(SYS_renameat2, dir, draft, dir, path, rename_exchange) < 0)
+        return renameat(dir, draft, dir, path);
+    unlinkat(dir, draft, 0);
+    return 0;
+}
+
+static int put_file(int dir, const char *path, struct span bytes, mode_t mode,
+                    int (*move)(int, const char *, int, const char *))
 {
     cleanup_free char *draft = xasprintf("%s~%d", path, getpid());
     int fd = openat(dir, draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, mode);
     if (fd < 0)
         return -1;
     int wrote = write_all(fd, bytes);
-    if (close(fd) == 0 && wrote == 0 && renameat(dir, draft, dir, path) == 0)
+    if (close(fd) == 0 && wrote == 0 && move(dir, draft, dir, path) == 0)
         return 0;
     int cause = errno;
     unlinkat(dir, draft, 0);
     errno = cause;
     return -1;
+}
+
+int replace_file(int dir, const char *path, struct span bytes, mode_t mode)
+{
+    return put_file(dir, path, bytes, mode, renameat);
+}
+
+int swap_file(int dir, const char *path, struct span bytes, mode_t mode)
+{
+    return put_file(dir, path, bytes, mode, exchange);
 }
 
 int make_dirs(int dir, const char *path, mode_t mode)

@@ -13,6 +13,9 @@ int read_all(int fd, size_t limit, struct buf *out);
 int read_file(int dir, const char *path, size_t limit, struct buf *out);
 /* Readers see the old contents or the new, never a mixture. */
 int replace_file(int dir, const char *path, struct span bytes, mode_t mode);
+/* The same, but it leaves to the caller when the bytes reach the disk: a rename over a file makes
+ * ext4 write it out at once, which takes a hundred times as long. */
+int swap_file(int dir, const char *path, struct span bytes, mode_t mode);
 /* Makes the missing parents too. */
 int make_dirs(int dir, const char *path, mode_t mode);
 /* Follows no link, at any depth and whatever the modes. A missing path is success. */

@@ -44,7 +44,7 @@ struct buf *step_replace(const char *path)
 static int apply(const char *path, int fd, uint64_t offset, struct span bytes)
 {
     if (offset == REPLACE)
-        return replace_file(state_dir(), path, bytes, 0600);
+        return swap_file(state_dir(), path, bytes, 0600);
     cleanup_close int opened = fd < 0 ? openat(state_dir(), path, O_WRONLY | O_CLOEXEC) : -1;
     if (fd < 0 && (fd = opened) < 0)
         return -1;

@@ -7,6 +7,10 @@
 
 #include <stdio.h>
 
+enum {
+    SYNC_DELAY_MS = 250
+};
+
 static const char *const intent_names[] = {
     [INTENT_NONE] = "none",
     [INTENT_CREATE] = "create",
@@ -36,6 +40,46 @@ static json_t *checkpoints_record(const struct words *names)
     for (size_t i = 0; i < names->count; i++)
         json_array_append_new(list, json_string(names->word[i]));
     return list;
+}
+
+/* A record is what keeps a paid sandbox from being orphaned, so it must survive a power cut. */
+static struct {
+    struct timer delay;
+    struct words waiting, syncing;
+    uv_work_t work;
+} durable;
+
+static void sync_paths(uv_work_t *work)
+{
+    for (size_t i = 0; i < durable.syncing.count; i++) {
+        cleanup_close int fd = openat(state_dir(), durable.syncing.word[i], O_RDONLY | O_CLOEXEC);
+        if (fd >= 0)
+            fsync(fd);
+    }
+}
+
+static void on_synced(uv_work_t *work, int status)
+{
+    words_free(&durable.syncing);
+}
+
+static void begin_syncing(struct timer *timer)
+{
+    if (durable.syncing.count) {
+        timer_start(timer, SYNC_DELAY_MS, begin_syncing);
+        return;
+    }
+    durable.syncing = durable.waiting;
+    durable.waiting = (struct words){ 0 };
+    uv_queue_work(uv_default_loop(), &durable.work, sync_paths, on_synced);
+}
+
+static void sync_soon(const char *path)
+{
+    if (word_index(path, (const char *const *)durable.waiting.word, durable.waiting.count) < 0)
+        words_add(&durable.waiting, path);
+    if (!durable.delay.handle)
+        timer_start(&durable.delay, SYNC_DELAY_MS, begin_syncing);
 }
 
 int sandbox_save(struct sandbox *sandbox, struct error *err)
@@ -70,6 +114,8 @@ int sandbox_save(struct sandbox *sandbox, struct error *err)
     if (step_commit(err) < 0)
         return -1;
     sandbox->is_recorded = true;
+    sync_soon(path);
+    sync_soon(dir);
     return 0;
 }
 
