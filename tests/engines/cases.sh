@@ -116,7 +116,7 @@ case_copies() {
     create box/third from=saved network=none
     assert_file "$SB/workspace/file" kept
     ctl "$MNT/ctl/destroy" label.team=blue
-    assert_eq "$(ls "$BOX" | grep -vx error)" third
+    assert_eq "$(echo "$BOX"/*/)" "$BOX/third/"
     ctl "$SB/ctl/destroy" destroy
     assert_nothing_left
     assert_lacks "$(api GET /images/json)" sbxfs-fork

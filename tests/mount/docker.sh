@@ -55,7 +55,8 @@ test_tls_through_a_context() { # timeout: 120
     create far/secure "image=$IMAGE" network=none
     head -c 20M /dev/urandom >noise
     cp noise "$SB/workspace/"
-    run 'cat noise' | assert cmp - noise
+    run 'cat noise' >echoed
+    assert cmp noise echoed
     assert grep -q '^misnamed.*unreachable.*certificate' "$MNT/providers"
     assert grep -q '^untrusted.*unreachable.*certificate' "$MNT/providers"
     assert grep -q "^unknown.*unusable.*no Docker context 'near'" "$MNT/providers"

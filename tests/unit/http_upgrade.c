@@ -143,7 +143,7 @@ Test(http_upgrade, a_websocket_holds_back_a_fast_writer)
     cleanup_buf struct buf arrived = { 0 };
     unframe(buf_span(&server.after), &arrived);
     cr_assert_eq(arrived.len, all.len);
-    cr_assert_arr_eq(arrived.data, all.data, all.len);
+    cr_assert_arr_eq(buf_string(&arrived), all.data, all.len);
 }
 
 Test(http_upgrade, a_websocket_ends_with_a_reason)
