@@ -11,16 +11,22 @@ enum {
 
 typedef signed char block __attribute__((vector_size(BLOCK)));
 
-/* How many of the block's first bytes are printable ASCII; bytes above 127 are negative here. */
-static size_t plain_length(block bytes)
+static size_t first_set(block mask)
 {
-    block special = (bytes < ' ') | (bytes == 0x7f);
     uint64_t halves[2];
-    memcpy(halves, &special, sizeof halves);
+    memcpy(halves, &mask, sizeof halves);
     _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the first byte must be the lowest");
     if (halves[0])
         return (size_t)__builtin_ctzll(halves[0]) / 8;
     return halves[1] ? 8 + (size_t)__builtin_ctzll(halves[1]) / 8 : BLOCK;
+}
+
+static size_t count_set(block mask)
+{
+    const uint64_t ones = 0x0101010101010101;
+    uint64_t halves[2];
+    memcpy(halves, &mask, sizeof halves);
+    return ((halves[0] & ones) + (halves[1] & ones)) * ones >> 56;
 }
 
 /* How far "ESC [ digits" goes, which is all of a colour but its final 'm'. */
@@ -54,56 +60,127 @@ static char *show_byte(char *to, unsigned char byte)
     return mempcpy(to, (char[]){ '\\', 'x', hex[byte >> 4], hex[byte & 15] }, 4);
 }
 
-/* Every byte of every run passes through here, so plain text is copied a block at a time. */
+/* How a byte shows by itself, and which bytes after it would make it part of something longer. */
+static struct glyph {
+    char text[4];
+    uint8_t len;
+    uint8_t joins_from, joins_count;
+} glyphs[256];
+
+__attribute__((constructor)) static void make_glyphs(void)
+{
+    for (unsigned byte = 0; byte < ARRAY_LEN(glyphs); byte++) {
+        struct glyph *glyph = &glyphs[byte];
+        bool is_plain = byte == '\t' || (byte >= ' ' && byte < 0x7f);
+        *glyph = (struct glyph){ { (char)byte }, 1, 0x80, byte >= 0xc2 && byte <= 0xf4 ? 0x40 : 0 };
+        if (!is_plain)
+            glyph->len = (uint8_t)(show_byte(glyph->text, (unsigned char)byte) - glyph->text);
+    }
+    glyphs['\r'] = (struct glyph){ "^M", 2, '\n', 1 };
+    glyphs[ESCAPE] = (struct glyph){ "^[", 2, '[', 1 };
+}
+
+struct pen {
+    char *to;
+    const char *line_break; /* a newline and the prefix, padded to 1 + PREFIX_MAX */
+    size_t break_len;
+};
+
+static inline void break_line(struct pen *pen)
+{
+    memcpy(pen->to, pen->line_break, BLOCK);
+    if (pen->break_len > BLOCK)
+        memcpy(pen->to, pen->line_break, 1 + PREFIX_MAX);
+    pen->to += pen->break_len;
+}
+
+/* These give how many bytes they have taken. */
+
+/* Controls below the tab, which are mostly a file's zeros. */
+static size_t render_carets(struct pen *pen, block bytes)
+{
+    for (size_t at = 0; at < BLOCK; at++) {
+        pen->to[2 * at] = '^';
+        pen->to[2 * at + 1] = (char)(bytes[at] ^ 0x40);
+    }
+    pen->to += 2 * BLOCK;
+    return BLOCK;
+}
+
+static size_t render_singly(struct pen *pen, const unsigned char *from)
+{
+    for (size_t at = 0; at < BLOCK; at++) {
+        struct glyph glyph = glyphs[from[at]];
+        if ((uint8_t)(from[at + 1] - glyph.joins_from) < glyph.joins_count)
+            return at;
+        if (from[at] == '\n') {
+            break_line(pen);
+        } else {
+            memcpy(pen->to, glyph.text, sizeof glyph.text);
+            pen->to += glyph.len;
+        }
+    }
+    return BLOCK;
+}
+
+static inline size_t render_one(struct pen *pen, struct span bytes)
+{
+    if (bytes.data[0] == '\r' && bytes.len > 1 && bytes.data[1] == '\n')
+        return 1;
+    if (bytes.data[0] == '\n') {
+        break_line(pen);
+        return 1;
+    }
+    size_t len = passing_length(bytes);
+    pen->to =
+        len ? mempcpy(pen->to, bytes.data, len) : show_byte(pen->to, (unsigned char)bytes.data[0]);
+    return MAX(len, 1);
+}
+
+/* Every byte of every run passes through here: plain text goes by the block, the rest by table. */
+static size_t render_some(struct pen *pen, struct span bytes)
+{
+    size_t len = 0;
+    if (bytes.len > BLOCK) {
+        block next;
+        memcpy(&next, bytes.data, BLOCK);
+        memcpy(pen->to, &next, BLOCK);
+        block special = (next < ' ') | (next == 0x7f); /* bytes above 127 are negative here */
+        len = first_set(special);
+        if (len >= BLOCK / 4 || count_set(special) < BLOCK / 4)
+            pen->to += len;
+        else if (first_set((next < 0) | (next >= '\t')) == BLOCK)
+            len = render_carets(pen, next);
+        else
+            len = render_singly(pen, (const unsigned char *)bytes.data);
+    }
+    return len == BLOCK ? len : len + render_one(pen, span_after(bytes, len));
+}
+
 void render_lines(struct buf *out, struct span prefix, struct span bytes, bool *is_mid_line)
 {
     enum {
         STRIDE = 16 * 1024,
-        MARGIN = 2 * PREFIX_MAX + COLOUR_MAX + 2 * BLOCK
+        MARGIN = (BLOCK + 2) * (PREFIX_MAX + 1)
     };
-    char padded[PREFIX_MAX] = { 0 };
-    prefix.len = MIN(prefix.len, sizeof padded);
-    memcpy(padded, prefix.data, prefix.len);
-    bool mid_line = *is_mid_line;
+    if (bytes.len == 0)
+        return;
+    prefix.len = MIN(prefix.len, PREFIX_MAX);
+    char line_break[1 + PREFIX_MAX] = "\n";
+    struct pen pen = { .line_break = line_break, .break_len = 1 + prefix.len };
+    memcpy(line_break + 1, prefix.data, prefix.len);
+    if (!*is_mid_line)
+        buf_add_span(out, prefix);
+    *is_mid_line = bytes.data[bytes.len - 1] != '\n';
 
     while (bytes.len) {
-        char *to = buf_room(out, STRIDE + MARGIN);
-        for (const char *full = to + STRIDE; bytes.len && to < full;) {
-            if (!mid_line) {
-                memcpy(to, padded, BLOCK);
-                if (prefix.len > BLOCK)
-                    memcpy(to, padded, sizeof padded);
-                to += prefix.len;
-                mid_line = true;
-            }
-            size_t len = 0;
-            if (bytes.len > BLOCK) {
-                block next;
-                memcpy(&next, bytes.data, BLOCK);
-                memcpy(to, &next, BLOCK);
-                len = plain_length(next);
-                to += len;
-                bytes = span_after(bytes, len);
-            }
-            if (len == BLOCK)
-                continue;
-            if (bytes.data[0] == '\r' && bytes.len > 1 && bytes.data[1] == '\n')
-                bytes = span_after(bytes, 1);
-            if (bytes.data[0] == '\n') {
-                *to++ = '\n';
-                mid_line = false;
-                len = 1;
-            } else if ((len = passing_length(bytes))) {
-                to = mempcpy(to, bytes.data, len);
-            } else {
-                to = show_byte(to, (unsigned char)bytes.data[0]);
-                len = 1;
-            }
-            bytes = span_after(bytes, len);
-        }
-        out->len = (size_t)(to - out->data);
+        pen.to = buf_room(out, STRIDE + MARGIN);
+        for (const char *full = pen.to + STRIDE; bytes.len && pen.to < full;)
+            bytes = span_after(bytes, render_some(&pen, bytes));
+        out->len = (size_t)(pen.to - out->data);
     }
-    *is_mid_line = mid_line;
+    if (!*is_mid_line)
+        out->len -= prefix.len; /* the next line may be another run's */
 }
 
 size_t render_safe_length(struct span bytes)
