@@ -125,14 +125,26 @@ static uint64_t value_size(const struct tree_node *node)
 {
     cleanup_buf struct buf text = { 0 };
     node->key.entry->render(&node->place, &text);
+    struct handle *handle;
+    DL_FOREACH (open_handles, handle) {
+        if (handle->node == node && !handle->has_read) {
+            buf_clear(&handle->text);
+            buf_add_span(&handle->text, buf_span(&text));
+        }
+    }
     return text.len;
 }
 
-/* A read from the start sees the present; those that follow it see the same. */
+/*
+ * A read from the start sees the present; those that follow it see the same. But a reader that
+ * asks for exactly the size that fstat gave it gets the text of that moment, not a cut later one.
+ */
 static void value_read(const struct io *io)
 {
     struct handle *handle = io->handle;
-    if (io->offset == 0 || !handle->text.len) {
+    bool was_measured = !handle->has_read && handle->text.len == io->size;
+    handle->has_read = true;
+    if ((io->offset == 0 && !was_measured) || !handle->text.len) {
         buf_clear(&handle->text);
         handle->node->key.entry->render(&handle->node->place, &handle->text);
     }

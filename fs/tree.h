@@ -72,6 +72,7 @@ struct tree_node {
 struct handle {
     const struct tree_node *node;
     int flags;
+    bool has_read;
     struct buf text; /* what reads are served from */
     void *state;     /* its type's */
     struct handle *prev, *next;

@@ -61,6 +61,8 @@ void sandbox_inspect(struct sandbox *sandbox, struct op *op);
 struct journal *sandbox_journal(struct sandbox *sandbox, struct error *err);
 /* A step of its own. Takes the reference to `details`. */
 void sandbox_event(struct sandbox *sandbox, const char *type, json_t *details);
+/* Passes the outcome on to `op`, with the sandbox named in a failure. */
+struct op *op_naming(struct sandbox *sandbox, struct op *op);
 const char *sandbox_label(const struct sandbox *sandbox, const char *key);
 
 /* records.c */

@@ -162,14 +162,6 @@ static bool matches(const struct sandbox *sandbox, const struct words *targets)
     return has_labels && !lacks_one;
 }
 
-static void on_destroyed(void *context, const struct error *err, struct span path)
-{
-    struct error named = err ? *err : (struct error){ 0 };
-    if (err && !memmem(err->text, strlen(err->text), path.data, path.len))
-        error_format_prefix(&named, "%.*s", (int)path.len, path.data);
-    op_finish(context, err ? &named : NULL);
-}
-
 /* Those on record are tried even if the listing failed, and then its failure is the result. */
 static void sweep_provider(void *context, const struct error *unlisted, struct span result)
 {
@@ -181,11 +173,9 @@ static void sweep_provider(void *context, const struct error *unlisted, struct s
             words_add(&names, each->name);
     for (size_t i = 0; i < names.count; i++) {
         struct sandbox *sandbox = sandbox_find(sweep->provider, names.word[i]);
-        if (!sandbox)
-            continue;
-        struct op *op = op_then(on_destroyed, gather_part(gather));
-        buf_puts(&op->result, sandbox->path);
-        lifecycle_order(sandbox, &(struct order){ VERB_DESTROY }, op);
+        if (sandbox)
+            lifecycle_order(sandbox, &(struct order){ VERB_DESTROY },
+                            op_naming(sandbox, gather_part(gather)));
     }
     op_finish(gather_part(gather), unlisted);
     gather_end(gather);

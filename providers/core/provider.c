@@ -295,9 +295,9 @@ void providers_wind_down(struct op *op)
         HASH_ITER (hh, provider->sandboxes, sandbox, next) {
             if (options_number(&sandbox->options, "auto-remove", false))
                 lifecycle_order(sandbox, &(struct order){ VERB_DESTROY, .persists = true },
-                                gather_part(gather));
+                                op_naming(sandbox, gather_part(gather)));
             else
-                cache_hooks->flush(sandbox, gather_part(gather));
+                cache_hooks->flush(sandbox, op_naming(sandbox, gather_part(gather)));
         }
     }
     gather_end(gather);

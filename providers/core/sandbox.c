@@ -118,12 +118,37 @@ void sandbox_unuse(struct sandbox *sandbox)
     sandbox->used_at = monotonic_ms();
 }
 
+static const struct error *with_name(const struct sandbox *sandbox, struct error *err)
+{
+    if (!strstr(err->text, sandbox->path))
+        error_format_prefix(err, "%s", sandbox->path);
+    return err;
+}
+
 void sandbox_blame(struct sandbox *sandbox, const struct error *err)
 {
     struct error named = sandbox->last_error = *err;
-    if (!strstr(named.text, sandbox->path))
-        error_format_prefix(&named, "%s", sandbox->path);
-    provider_blame(sandbox->provider, &named);
+    provider_blame(sandbox->provider, with_name(sandbox, &named));
+}
+
+struct naming {
+    struct sandbox *sandbox;
+    struct op *op;
+};
+
+static void name_failure(void *context, const struct error *err, struct span result)
+{
+    cleanup_free struct naming *naming = context;
+    struct error named = err ? *err : (struct error){ 0 };
+    op_finish(naming->op, err ? with_name(naming->sandbox, &named) : NULL);
+    sandbox_unref(naming->sandbox);
+}
+
+struct op *op_naming(struct sandbox *sandbox, struct op *op)
+{
+    struct naming *naming = NEW(struct naming);
+    *naming = (struct naming){ sandbox_ref(sandbox), op };
+    return op_then(name_failure, naming);
 }
 
 struct journal *sandbox_journal(struct sandbox *sandbox, struct error *err)

@@ -211,7 +211,8 @@ json_t *run_info(const struct run *run)
 {
     const struct run_end *end = &run->end;
     bool has_ended = run->phase == RUN_ENDED;
-    bool is_measured = has_ended ? end->peak_bytes > 0 : run->usage.measured_at > 0;
+    bool is_measured =
+        has_ended ? end->outcome < OUTCOME_FAILED && !run->is_main : run->usage.measured_at > 0;
     uint64_t user_us = has_ended ? end->user_us : run->usage.user_us;
     uint64_t system_us = has_ended ? end->system_us : run->usage.system_us;
     cleanup_buf struct buf command = { 0 };
@@ -224,7 +225,7 @@ json_t *run_info(const struct run *run)
         "started_at", json_time(run->started_at), "ended_at", json_time(has_ended ? end->time : 0),
         "cpu_user_ms", count_if(is_measured, user_us / 1000), "cpu_system_ms",
         count_if(is_measured, system_us / 1000), "peak_memory",
-        count_if(has_ended && is_measured, end->peak_bytes), "memory",
+        count_if(has_ended && end->peak_bytes, end->peak_bytes), "memory",
         count_if(!has_ended && is_measured, run->usage.memory), "measured_at",
         json_time(has_ended ? 0 : run->usage.measured_at), "processes_left",
         count_if(has_ended, end->processes_left));

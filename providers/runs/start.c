@@ -145,6 +145,7 @@ static void on_answer(void *context, const struct error *err, struct span result
 {
     struct starting *starting = context;
     struct run *run = starting->run;
+    starting->is_sent = true;
     if (err && err->code == EHOSTUNREACH) {
         not_sent(starting, err);
         return;
@@ -168,11 +169,11 @@ static void send_start(struct starting *starting)
         not_sent(starting, &err);
         return;
     }
-    starting->is_sent = true;
     starting->holders++;
     if (!run->is_numbered && !starting->is_resent)
         run_settle_removal(run->sandbox, run->id, NULL);
     link_call(run->sandbox, SERVICE_START, buf_span(&spec), op_then(on_answer, starting));
+    starting->is_sent = true; /* only now, or a new session would ask for its spool first */
     run_follow(run);
     release(starting);
 }
