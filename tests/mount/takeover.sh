@@ -335,6 +335,18 @@ is_started() {
     ctl "$SB/runs/w$1/ctl/start" start 2>/dev/null || [ "$(cat "$SB/runs/w$1/status")" != new ]
 }
 
+# Only a start that was never confirmed may have failed, and then nothing may have run.
+check_witness() {
+    RUN=$SB/runs/w$1
+    if [ -e "doubted$1" ] && [ "$(cat "$RUN/wait")" = failed ]; then
+        assert_end failed failed 'never reached the sandbox'
+        refute test -e "$REMOTE/starts$1"
+    else
+        assert_whole "w$1" $(($1 % 256)) "$REMOTE/out$1" "$REMOTE/err$1"
+        assert_eq "$(wc -l <"$REMOTE/starts$1")" 1 "the starts of w$1"
+    fi
+}
+
 # FAULTS and SEED choose how many there are, and which.
 test_random_faults() { # timeout: 3600
     faults=${FAULTS:-30} seed=${SEED:-1} witnesses=0
@@ -359,15 +371,16 @@ test_random_faults() { # timeout: 3600
         sleep "$before"
         "fault_$kind" "$length" </dev/null
         [ -n "$starter" ] || continue
-        wait "$starter" || :
+        wait "$starter" || : >"doubted$witnesses"
         wait_until is_started $witnesses
     done <plan
 
+    touch "$REMOTE/stop$((witnesses - 1))" "$REMOTE/stop$witnesses"
     for n in $(seq $witnesses); do
-        : >"$REMOTE/stop$n"
-        assert_whole "w$n" $((n % 256)) "$REMOTE/out$n" "$REMOTE/err$n"
-        assert_eq "$(wc -l <"$REMOTE/starts$n")" 1 "the starts of w$n"
+        check_witness "$n"
     done
+    echo "$(find "$REMOTE" -name 'starts*' | wc -l) of $witnesses runs reached the sandbox"
+    assert test -s "$SB/journal/output"
     assert_in_sequence "$MNT/journal/events"
     assert_followed
 }

@@ -33,7 +33,7 @@ start_ready() {
 }
 
 assert_end() {
-    assert_file "$RUN/wait" "$2"
+    [ "$(cat "$RUN/wait")" = "$2" ] || fail "expected $2 of $(cat "$RUN/info")"
     assert_file "$RUN/exit" "$2"
     assert_file "$RUN/status" "$1"
     [ $# -lt 3 ] || assert_contains "$(json_field "$RUN/info" reason)" "$3"
