@@ -4,9 +4,9 @@ check_exact_bytes() {
     start_run 'head -c 3000000 /dev/urandom | tee out; head -c 70001 /dev/urandom | tee err >&2'
     cat "$RUN/follow" >followed
     assert_ended 0 exited
-    sums=$(cksum <"$RUN/journal/stdout" && cksum <"$RUN/journal/stderr")
+    sums=$(md5sum <"$RUN/journal/stdout" && md5sum <"$RUN/journal/stderr")
     assert cmp followed "$RUN/journal/stdout"
-    assert_eq "$sums" "$(run 'cksum <out; cksum <err; rm out err')"
+    assert_eq "$sums" "$(run 'md5sum <out; md5sum <err; rm out err')"
 }
 
 check_live() {

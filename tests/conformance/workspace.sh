@@ -3,7 +3,7 @@
 check_both_ways() {
     head -c 3000000 /dev/urandom >random
     cp random "$SB/workspace/in"
-    assert_eq "$(run 'cksum <in; cp in out')" "$(cksum <random)"
+    assert_eq "$(run 'md5sum <in; cp in out')" "$(md5sum <random)"
     assert cmp random "$SB/workspace/out"
     rm "$SB/workspace/in" "$SB/workspace/out"
 }

@@ -7,5 +7,8 @@ PATH=$PATH:${XDG_CACHE_HOME:-$HOME/.cache}/sbxfs/conda/bin
 export LC_ALL=C.UTF-8
 
 # Nothing of the user's own may point a test at a real mount, account or server.
-unset SBXFS_MOUNT DOCKER_HOST DOCKER_CONTEXT CONTAINER_HOST KUBECONFIG SSH_AUTH_SOCK \
-    BL_API_KEY BL_WORKSPACE http_proxy https_proxy all_proxy HTTP_PROXY HTTPS_PROXY ALL_PROXY
+unset SBXFS_MOUNT KUBECONFIG SSH_AUTH_SOCK
+unset http_proxy https_proxy all_proxy HTTP_PROXY HTTPS_PROXY ALL_PROXY
+for variable in $(env | grep -oE '^(BL|BOXLITE|CONTAINER|DOCKER|KUBERNETES|OPENSHELL)_[A-Z_]+'); do
+    unset "$variable"
+done
