@@ -1,0 +1,203 @@
+# A sandbox's life through a real mount. tests/unit/lifecycle.c walks every cell of the table.
+
+test_verbs_say_why_a_sandbox_is_down() {
+    create local/a
+    run 'echo kept > file'
+    ctl "$SB/ctl/pause"
+    assert_file "$SB/status" paused
+    assert_errno EHOSTDOWN ctl "$SB/ctl/run" true
+    assert_error "$SB" ctl/resume
+    ctl "$SB/ctl/resume"
+    start_run 'sleep 600'
+    ctl "$SB/ctl/stop"
+    assert_file "$RUN/exit" 143
+    assert_errno EHOSTDOWN ctl "$SB/ctl/run" true
+    assert ctl "$SB/ctl/kill"
+    assert ctl "$SB/ctl/stop"
+    ctl "$SB/ctl/start"
+    assert_eq "$(run 'cat file')" kept
+}
+
+test_racing_ensures_get_one_sandbox() {
+    mount_sbxfs
+    racers=
+    for _ in 1 2 3 4 5 6 7 8; do
+        ctl "$MNT/ctl/ensure" local/a label.k=v &
+        racers="$racers $!"
+    done
+    for racer in $racers; do
+        assert wait "$racer"
+    done
+    assert_eq "$(grep -c sandbox.created "$MNT/journal/events")" 1
+}
+
+test_ensure_reuses_starts_changes_and_replaces() {
+    create local/a
+    run 'touch mark'
+    ctl "$SB/ctl/stop"
+    ctl "$MNT/ctl/ensure" local/a label.k=v profile=standard network=none env.NEW=yes
+    assert_eq "$(json_field "$SB/info" k)" v
+    # shellcheck disable=SC2016
+    run 'test -e mark && test "$NEW" = yes'
+    assert_errno EEXIST ctl "$MNT/ctl/ensure" local/a profile=development
+    assert_error "$MNT" replace
+    assert_errno EOPNOTSUPP ctl "$MNT/ctl/ensure" local/a disk=1G replace
+    run 'test -e mark'
+    ctl "$MNT/ctl/ensure" local/a profile=development replace
+    run 'test ! -e mark'
+}
+
+test_destroy_by_name_and_label() {
+    create local/a label.job=x
+    create local/b label.job=x label.keep=no
+    create local/c label.job=y
+    create local/d
+    ctl "$MNT/ctl/destroy" label.job=x label.keep=no
+    assert_eq "$(ls "$MNT/local" | xargs)" 'a c d'
+    ctl "$MNT/ctl/destroy" label.job=x
+    ctl "$MNT/ctl/destroy" local/c/ local/never-there
+    assert_eq "$(ls "$MNT/local")" d
+}
+
+test_destroy_drains_first() {
+    create local/a
+    start_run 'echo last words; sleep 600'
+    id=${RUN##*/}
+    wait_for_text "$RUN/journal/stdout" words
+    exec 3<"$RUN/wait"
+    ctl "$SB/ctl/destroy"
+    assert_eq "$(cat <&3)" 137
+    assert_contains "$(cat "$MNT/journal/local/a/output")" "$id = exit 137"
+    refute test -e "$STATE/records/local/a"
+}
+
+test_a_draining_timeout_deletes_nothing() {
+    mount_sbxfs -o destroy-timeout=300ms
+    create_linked a
+    start_run 'sleep 600'
+    stall_link
+    assert_errno ETIMEDOUT ctl "$SB/ctl/destroy"
+    assert_error "$SB" 'nothing was deleted'
+    mend_link
+    assert_eq "$(run 'echo usable')" usable
+    remount_sbxfs
+}
+
+test_an_unconfirmed_deletion_is_kept_and_retried() {
+    mount_sbxfs -o destroy-timeout=1s
+    create_linked a
+    stall_link
+    assert_errno ETIMEDOUT ctl "$SB/ctl/destroy" force
+    assert_file "$SB/status" unconfirmed
+    assert_errno ENODEV ctl "$SB/ctl/run" true
+    remount_sbxfs
+    assert_file "$SB/status" unconfirmed
+    mend_link
+    wait_until not test -e "$SB"
+    refute test -e "$REMOTE.guest"
+}
+
+test_an_unreachable_sandbox_is_not_destroyed_behind_your_back() {
+    mount_sbxfs -o timeout=1s
+    create_linked a
+    cut_link
+    wait_for "$SB/status" unreachable
+    assert_errno EHOSTUNREACH ctl "$SB/ctl/destroy"
+    assert_errno EHOSTUNREACH ctl "$SB/ctl/run" true
+    remount_sbxfs
+    mend_link
+    wait_for "$SB/status" running
+    assert_eq "$(run 'echo here')" here
+}
+
+test_a_crash_during_create_leaves_no_orphan() {
+    mount_sbxfs
+    stall_link
+    via="relay --stall $SCRATCH/link.stall sh"
+    ctl "$MNT/ctl/create" command/a "via='$via'" "guest-dir=$SCRATCH/guest" 2>/dev/null &
+    wait_until test -e "$MNT/command/a"
+    kill_daemon
+    refute wait $!
+    mend_link
+    mount_sbxfs
+    wait_until not test -e "$MNT/command/a"
+    refute test -e "$SCRATCH/guest"
+}
+
+test_a_failed_mkdir_stays_to_be_seen() {
+    configure '[bad]' 'driver = command' 'via = sh -c "echo no such host >&2; exit 255"'
+    mount_sbxfs
+    mkdir "$MNT/bad/a"
+    wait_for "$MNT/bad/a/status" failed
+    assert_error "$MNT/bad/a" 'no such host'
+    ctl "$MNT/bad/a/ctl/destroy"
+    refute ctl "$MNT/ctl/create" bad/a
+    assert_eq "$(ls "$MNT/bad")" ''
+}
+
+test_a_vanished_sandbox_is_gone_and_clears_quickly() {
+    create local/a
+    ctl "$SB/ctl/stop"
+    assert_errno EBUSY ctl "$SB/ctl/forget"
+    unmount_sbxfs
+    rm -r "$STATE/local/local/a"
+    mount_sbxfs
+    wait_for "$SB/status" gone
+    assert_errno ENODEV ctl "$SB/ctl/run" true
+    ctl "$SB/ctl/forget"
+    refute test -e "$SB"
+    refute test -e "$MNT/journal/local/a"
+}
+
+test_ttl_destroys() {
+    create local/a ttl=1h
+    assert_eq "$(json_field "$SB/info" ttl_enforced_by)" daemon
+    start_run 'sleep 600'
+    remount_sbxfs
+    ctl "$SB/ctl/set" ttl=100ms
+    wait_until not test -e "$SB"
+    assert_contains "$(cat "$MNT/journal/local/a/output")" '= exit 137'
+}
+
+test_idle_stops_only_what_is_unused() {
+    create local/busy
+    start_run 'sleep 600'
+    create local/open
+    exec 3>"$SB/workspace/file"
+    create local/unused
+    for name in busy open unused; do
+        ctl "$MNT/local/$name/ctl/set" idle=200ms
+    done
+    wait_for "$SB/status" stopped
+    assert_file "$MNT/local/busy/status" running
+    assert_file "$MNT/local/open/status" running
+    exec 3>&-
+    wait_for "$MNT/local/open/status" stopped
+}
+
+test_auto_remove_is_for_a_clean_unmount() {
+    create local/a auto-remove
+    create local/b
+    kill_daemon
+    mount_sbxfs
+    assert_eq "$(ls "$MNT/local" | xargs)" 'a b'
+    remount_sbxfs
+    assert_eq "$(ls "$MNT/local")" b
+}
+
+test_missing_capabilities_are_named() {
+    create_linked a
+    for verb in snapshot fork; do
+        refute grep -qx $verb "$SB/capabilities"
+        assert_errno EOPNOTSUPP ctl "$SB/ctl/$verb" b
+        assert_error "$SB" "'$verb'"
+    done
+    assert_errno EOPNOTSUPP ctl "$MNT/ctl/create" command/b via=sh memory=1G
+    assert_error "$MNT" 'cannot enforce memory'
+}
+
+test_a_start_may_be_what_opens_the_link() {
+    create_linked a 200
+    remount_sbxfs
+    assert_eq "$(run 'echo first')" first
+}
