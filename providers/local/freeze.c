@@ -9,45 +9,47 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
-#include <utarray.h>
 
 enum {
     FREEZE_MS = 10000,
     SETTLE_US = 1000,
 };
 
-static const UT_icd status_icd = { sizeof(struct process_status), NULL, NULL, NULL };
+struct crowd {
+    struct process_status *at;
+    size_t count;
+};
 
-#define cleanup_array __attribute__((cleanup(array_free)))
-#define status_at(array, index) ((struct process_status *)_utarray_eltptr(array, index))
-
-static void array_free(UT_array *array)
+static void crowd_add(struct crowd *crowd, struct process_status status)
 {
-    utarray_done(array);
+    crowd->at = xrealloc(crowd->at, (crowd->count + 1) * sizeof status);
+    crowd->at[crowd->count++] = status;
 }
 
-static void array_add(UT_array *array, const struct process_status *status)
+static void crowd_free(struct crowd *crowd)
 {
-    utarray_push_back(array, status);
+    free(crowd->at);
 }
+
+#define cleanup_crowd __attribute__((cleanup(crowd_free)))
 
 /* The supervisor and its descendants, which are all there is inside, each after its parent. */
-static int list_members(struct process supervisor, UT_array *members, struct error *err)
+static int list_members(struct process supervisor, struct crowd *members, struct error *err)
 {
-    cleanup_array UT_array all = { .icd = status_icd };
+    cleanup_crowd struct crowd all = { 0 };
     cleanup_dir DIR *proc = open_dir(AT_FDCWD, "/proc");
     if (!proc)
         return error_errno(err, "cannot list /proc");
     struct process_status status;
     for (pid_t pid; (pid = next_pid(proc));)
         if (process_look(pid, &status))
-            array_add(pid == supervisor.pid ? members : &all, &status);
-    if (!utarray_len(members) || status_at(members, 0)->process.started != supervisor.started)
+            crowd_add(pid == supervisor.pid ? members : &all, status);
+    if (!members->count || members->at[0].process.started != supervisor.started)
         return error_set(err, EHOSTDOWN, "its supervisor has died");
-    for (size_t parent = 0; parent < utarray_len(members); parent++)
-        for (size_t i = 0; i < utarray_len(&all); i++)
-            if (status_at(&all, i)->parent == status_at(members, parent)->process.pid)
-                array_add(members, status_at(&all, i));
+    for (size_t parent = 0; parent < members->count; parent++)
+        for (size_t i = 0; i < all.count; i++)
+            if (all.at[i].parent == members->at[parent].process.pid)
+                crowd_add(members, all.at[i]);
     return 0;
 }
 
@@ -100,12 +102,12 @@ static int gather_process(const struct process_status *member, const char *group
 static int hold_all(struct process supervisor, const char *group, struct error *err)
 {
     for (uint64_t end = monotonic_ms() + FREEZE_MS; monotonic_ms() < end; usleep(SETTLE_US)) {
-        cleanup_array UT_array members = { .icd = status_icd };
+        cleanup_crowd struct crowd members = { 0 };
         if (list_members(supervisor, &members, err) < 0)
             return -1;
         bool is_settled = true;
-        for (size_t i = 0; i < utarray_len(&members); i++) {
-            const struct process_status *member = status_at(&members, i);
+        for (size_t i = 0; i < members.count; i++) {
+            const struct process_status *member = &members.at[i];
             int was_loose = group ? gather_process(member, group) : stop_process(member->process);
             if (was_loose < 0)
                 return error_errno(err, "cannot move a process into %s", group);
@@ -171,11 +173,11 @@ static int thaw(const struct box *box, struct process supervisor, struct error *
     cleanup_free char *group = cgroup_unified(box);
     if (group && cgroup_write(group, "cgroup.freeze", "0") < 0)
         return error_errno(err, "cannot thaw %s", group);
-    cleanup_array UT_array members = { .icd = status_icd };
+    cleanup_crowd struct crowd members = { 0 };
     if (!group && list_members(supervisor, &members, err) < 0)
         return -1;
-    for (size_t i = utarray_len(&members); i > 0; i--)
-        signal_process(status_at(&members, i - 1)->process, SIGCONT);
+    for (size_t i = members.count; i > 0; i--)
+        signal_process(members.at[i - 1].process, SIGCONT);
     return 0;
 }
 

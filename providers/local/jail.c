@@ -111,8 +111,8 @@ static int write_map(pid_t pid, const char *file, unsigned from, unsigned to)
 static int open_mapping(const struct stat *owner, uid_t uid)
 {
     pid_t pid = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, 0, 0, 0, 0);
-    while (pid == 0)
-        syscall(SYS_ppoll, NULL, 0, NULL, NULL, 0);
+    if (pid == 0)
+        _exit(pause());
     if (pid < 0)
         return -1;
     cleanup_free char *path = xasprintf("/proc/%d/ns/user", pid);

@@ -22,6 +22,15 @@ static const char public_etc[] =
     "ssl/certs,ssl/cert.pem,ssl/openssl.cnf,ca-certificates/extracted,pki/tls/certs,"
     "pki/tls/cert.pem,pki/ca-trust,crypto-policies,java-*,python3*}";
 
+static const struct {
+    const char *name, *value;
+} environment[] = {
+    { "HOME", INSIDE_HOME },
+    { "USER", "sandbox" },
+    { "LOGNAME", "sandbox" },
+    { "LANG", "C.UTF-8" },
+};
+
 /* A directory that the sandbox may have written in, or a volume. */
 struct bind {
     char *source, *inside;
@@ -280,7 +289,8 @@ static int show_helper(const struct view *view, struct error *err)
     cleanup_free char *guest = reach_own(view, BOX_GUEST);
     if (install_helper(dir, image) < 0)
         return error_errno(err, "cannot write %s", file);
-    jail_add(view->jail, "--tmpfs", INSIDE_OURS, "--bind", guest, INSIDE_GUEST);
+    jail_add(view->jail, "--tmpfs", INSIDE_OURS);
+    jail_add(view->jail, "--bind", guest, INSIDE_GUEST);
     if (jail_bind(view->jail, "--ro-bind", file, INSIDE_HELPER, err) < 0 ||
         limits_enter(view->jail, view->box, err) < 0)
         return -1;
@@ -316,9 +326,9 @@ int view_build(struct jail *jail, const struct box *box, struct error *err)
         jail_add(jail, "--remount-ro", "/");
     if (!box_option_is(box, "network", "host"))
         jail_add(jail, "--unshare-net");
-    jail_add(jail, "--uid", INSIDE_ID, "--gid", INSIDE_ID, "--chdir", view_workspace(box->options),
-             "--setenv", "HOME", INSIDE_HOME, "--setenv", "USER", "sandbox", "--setenv", "LOGNAME",
-             "sandbox", "--setenv", "LANG", "C.UTF-8");
+    jail_add(jail, "--uid", INSIDE_ID, "--gid", INSIDE_ID, "--chdir", view_workspace(box->options));
+    for_each_row (variable, environment)
+        jail_add(jail, "--setenv", variable->name, variable->value);
     unsigned parts = filter_parts(box->options);
     if (jail_seal(jail, err) < 0 || check_volumes(&view, err) < 0)
         return -1;

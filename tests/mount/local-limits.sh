@@ -13,8 +13,14 @@ except OSError:
 print(count, flush=True)
 signal.pause()"'
 
+need_cgroups() {
+    [ "$(id -u)" = 0 ] || grep -qs 'cpu.*memory.*pids' \
+        "/sys/fs/cgroup/user.slice/user-$(id -u).slice/user@$(id -u).service/cgroup.controllers" ||
+        skip 'it needs root, or a systemd user session on cgroup v2'
+}
+
 test_memory() {
-    need_root
+    need_cgroups
     create local/a memory=48M
     assert_eq "$(jq .limits.memory "$SB/info")" 50331648
     assert run 'python3 -c "b\"x\" * (16 << 20)"'
@@ -26,7 +32,7 @@ test_memory() {
 }
 
 test_pids() {
-    need_root
+    need_cgroups
     create local/a pids=20
     run 'echo readable >file'
     start_run "$FILL"
@@ -39,7 +45,7 @@ test_pids() {
 }
 
 test_cpus() {
-    need_root
+    need_cgroups
     create local/a cpus=0.1
     assert_eq "$(jq .limits.cpus "$SB/info")" 0.1
     # One period's quota may come at once. Load only makes it take longer.
@@ -51,7 +57,7 @@ print(int((time.monotonic() - began) * 1000))"')
 }
 
 test_cgroups_go_with_the_processes() {
-    need_root
+    need_cgroups
     create local/a cpus=1 memory=64M pids=50
     groups=$(tr '\0' '\n' <"$(box)/cgroups")
     assert_lacks "$(run env)" SBXFS_CGROUP

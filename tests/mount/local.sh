@@ -252,7 +252,7 @@ test_image_directory() {
         assert_eq "$(run 'cat /etc/issue; ls -d /new /etc/doomed 2>&- || :' | xargs)" 'changed /new'
     done
     assert_eq "$(cat image/etc/* | xargs)" 'doomed original'
-    assert_eq "$(ls image | xargs)" 'bin etc'
+    assert_eq "$(echo image/*)" 'image/bin image/etc'
 }
 
 test_image_archive_is_unpacked_once() {
