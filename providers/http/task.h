@@ -32,9 +32,6 @@
 #include "providers/driver.h"
 #include "providers/http/http.h"
 
-#define task_start http_task_start /* SCAFFOLD: openshell has these names too */
-#define task_end http_task_end     /* SCAFFOLD */
-
 struct task {
     struct job *job; /* NULL for a background task */
     struct provider *provider;
