@@ -21,7 +21,6 @@ static struct io io_of(fuse_req_t req, const struct fuse_file_info *fi, size_t s
 
 static void handle_free(struct handle *handle)
 {
-    DL_DELETE(open_handles, handle);
     buf_free(&handle->text);
     free(handle);
 }
@@ -30,6 +29,7 @@ static void release(struct handle *handle)
 {
     if (type_of(handle)->release)
         type_of(handle)->release(handle);
+    DL_DELETE(open_handles, handle);
     handle_free(handle);
 }
 
@@ -47,15 +47,16 @@ static void resume_open(struct parked *parked, const struct error *unprepared)
     struct error err;
     handle->node = node;
     handle->flags = parked->flags;
-    DL_APPEND(open_handles, handle);
     if (((handle->flags & O_TRUNC) && type->truncate && type->truncate(node, 0, &err) < 0) ||
         (type->open && type->open(handle, buf_span(&parked->op.result), &err) < 0)) {
         reply_failure(req, &node->place, &err);
         handle_free(handle);
-    } else if (fuse_reply_open(req, &(struct fuse_file_info){ .fh = (uintptr_t)handle,
-                                                              .direct_io = true }) != 0) {
-        release(handle);
+        return;
     }
+    struct fuse_file_info opened = { .fh = (uintptr_t)handle, .direct_io = true };
+    DL_APPEND(open_handles, handle);
+    if (fuse_reply_open(req, &opened) != 0)
+        release(handle);
 }
 
 void tree_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *fi)

@@ -14,9 +14,4 @@ daemon_sources += files(
   'verbs.c',
 )
 
-if fs.exists('workspace/meson.build') # SCAFFOLD
-  subdir('workspace')
-endif
-if not fs.exists('workspace/meson.build') # SCAFFOLD
-  daemon_sources += files('scaffold.c')
-endif
+subdir('workspace')

@@ -177,7 +177,7 @@ static uint64_t stream_size(const struct handle *handle)
     cleanup_free char *path = capture_path(run->sandbox->journal, run->id, which_of(handle));
     struct stat st = { 0 };
     fstatat(state_dir(), path, &st, 0);
-    return (uint64_t)st.st_size;
+    return MIN((uint64_t)st.st_size, run->size_at_end[which_of(handle)]);
 }
 
 static void read_follow(const struct io *io)
@@ -190,8 +190,10 @@ static void read_follow(const struct io *io)
         return;
     }
     cleanup_free char *path = capture_path(run->sandbox->journal, run->id, which_of(io->handle));
-    watcher->offset = MIN(io->offset + io->size, size);
-    reply_from_state(io, path);
+    struct io part = *io;
+    part.size = MIN(io->size, size - MIN(io->offset, size));
+    watcher->offset = io->offset + part.size;
+    reply_from_state(&part, path);
 }
 
 static void poll_follow(const struct io *io, struct fuse_pollhandle *waker)

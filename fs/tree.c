@@ -127,7 +127,7 @@ static struct tree_node *intern(const struct found *found, uint64_t ino)
     struct tree_key key = { entry, found->place.sandbox, found->place.run, ino,
                             entry->type && entry->type->is_never_shared ? ++serial : 0 };
     struct tree_node *node;
-    HASH_FIND(hh, nodes, &key, sizeof key, node);
+    HASH_FIND(hh, nodes, &key, sizeof key, node); /* NOLINT(*.core.*): it has no padding */
     if (!node) {
         node = NEW(struct tree_node);
         node->node.ops = &tree_ops;

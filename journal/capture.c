@@ -30,14 +30,10 @@ struct capture {
     int cursor;
 };
 
-static char *file_path(const struct journal *journal, const char *run, const char *name)
-{
-    return xasprintf("%s/runs/%s/%s", journal->dir ? journal->dir : "removed", run, name);
-}
-
 char *capture_path(const struct journal *journal, const char *run, int stream)
 {
-    return file_path(journal, run, stream_names[stream]);
+    return xasprintf("%s/runs/%s/%s", journal->dir ? journal->dir : "removed", run,
+                     stream_names[stream]);
 }
 
 int capture_make_files(const struct journal *journal, const char *run, struct error *err)
@@ -46,11 +42,9 @@ int capture_make_files(const struct journal *journal, const char *run, struct er
     cleanup_free char *dir = xasprintf("%s/runs/%s", journal->dir, run);
     if (make_dirs(state_dir(), dir, 0700) < 0)
         return error_errno(err, "cannot make %s/%s", state_path(), dir);
-    for_each_row (name, names) {
-        cleanup_free char *path = file_path(journal, run, *name);
-        if (mknodat(state_dir(), path, S_IFREG | 0600, 0) < 0 && errno != EEXIST)
-            return error_errno(err, "cannot make %s/%s", state_path(), path);
-    }
+    for_each_row (name, names)
+        if (journal_make_file(dir, *name) < 0)
+            return error_errno(err, "cannot make %s/%s/%s", state_path(), dir, *name);
     return 0;
 }
 

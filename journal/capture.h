@@ -26,7 +26,7 @@ uint64_t capture_size(const struct capture *capture, int stream);
  * Bytes at `offset` of a stream; any that are held already must be the same. `hash`, if there is
  * one, is the sandbox's for the stream up to their end.
  */
-int capture_add(struct capture *capture, int stream, uint64_t offset, struct span bytes,
+int capture_add(struct capture *capture, int index, uint64_t offset, struct span bytes,
                 const uint64_t *hash, struct error *err);
 /* Whether the files hold what the sandbox had: exactly, or at least that if more may follow. */
 int capture_check(const struct capture *capture, const struct stream_totals *totals, bool is_final,

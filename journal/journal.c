@@ -46,19 +46,17 @@ static int archive(const char *dir)
     }
 }
 
-static int open_file(const char *dir, const char *name)
+int journal_make_file(const char *dir, const char *name)
 {
     cleanup_free char *path = xasprintf("%s/%s", dir, name);
-    return openat(state_dir(), path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    return mknodat(state_dir(), path, S_IFREG | 0600, 0) == 0 || errno == EEXIST ? 0 : -1;
 }
 
 struct journal *journal_open(const char *sandbox, bool is_new, struct error *err)
 {
     cleanup_free char *dir = xasprintf("journal/%s", sandbox);
-    cleanup_close int output = -1;
-    cleanup_close int events = -1;
     if ((is_new && archive(dir) < 0) || make_dirs(state_dir(), dir, 0700) < 0 ||
-        (output = open_file(dir, "output")) < 0 || (events = open_file(dir, "events")) < 0) {
+        journal_make_file(dir, "output") < 0 || journal_make_file(dir, "events") < 0) {
         error_format_errno(err, "cannot make the journal %s/%s", state_path(), dir);
         return NULL;
     }
@@ -131,10 +129,10 @@ void journal_event(struct journal *journal, const char *run, struct event_log *r
     event_add_to_all(event);
 }
 
-static void open_output(struct journal *journal)
+static void open_output(struct journal *journal, const char *path)
 {
     char last = '\n';
-    journal->output = open_file(journal->dir, "output");
+    journal->output = openat(state_dir(), path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     off_t size = lseek(journal->output, 0, SEEK_END);
     journal->output_size = (uint64_t)MAX(size, 0);
     journal->is_mid_line =
@@ -146,9 +144,9 @@ static void add_output(struct journal *journal, const char *who, char mark, stru
 {
     if (!journal->dir)
         return;
-    if (journal->output < 0)
-        open_output(journal);
     cleanup_free char *path = xasprintf("%s/output", journal->dir);
+    if (journal->output < 0)
+        open_output(journal, path);
     cleanup_free char *prefix = xasprintf("%s %c ", who, mark);
     struct buf *out = step_write(path, journal->output, journal->output_size);
     if (journal->is_mid_line && !(line_end && *line_end == journal->output_size)) {

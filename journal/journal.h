@@ -17,6 +17,8 @@ struct journal {
 
 /* With `is_new`, the journal of an earlier sandbox of that name is first moved to NAME~N. */
 struct journal *journal_open(const char *sandbox, bool is_new, struct error *err);
+/* An empty file, unless it is there; -1 with errno set. */
+int journal_make_file(const char *dir, const char *name);
 /* Whether there is a journal of that name with a run in it. */
 bool journal_has_runs(const char *sandbox);
 /* Moves the journal of a run to ID~N, to make way for another. */

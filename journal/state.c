@@ -1,7 +1,7 @@
 #include "journal/state.h"
 
 #include "common/file.h"
-#include "journal/record.h"
+#include "journal/journal.h"
 #include "journal/step.h"
 
 #include <inttypes.h>
@@ -68,9 +68,7 @@ int state_open(const char *path, struct error *err)
                            path);
     if (lock(err) < 0 || load_identity(err) < 0 || step_recover(err) < 0)
         return -1;
-    cleanup_close int events = -1;
-    if (make_dirs(state.dir, "journal", 0700) < 0 ||
-        (events = openat(state.dir, "journal/events", O_WRONLY | O_CREAT | O_CLOEXEC, 0600)) < 0)
+    if (make_dirs(state.dir, "journal", 0700) < 0 || journal_make_file("journal", "events") < 0)
         return error_errno(err, "cannot make %s/journal", state.path);
     return 0;
 }

@@ -58,7 +58,8 @@ struct sandbox {
     const char *announced; /* the status in its last event */
     struct job *inspection;
     struct op *inspectors;
-    struct error reason; /* for its state */
+    struct error *unseen; /* why the last inspection failed; NULL if it did not */
+    struct error reason;  /* for its state */
     struct error last_error;
     int64_t created_at, observed_at;
     uint64_t changed_at, used_at; /* monotonic */

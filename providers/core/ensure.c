@@ -18,7 +18,7 @@ struct ensuring {
     struct op *op;
 };
 
-static void look_again(void *context, const struct error *err, struct span result);
+static void look_again(void *context, const struct error *failure, struct span result);
 
 static void ensured(void *context, const struct error *err, struct span result)
 {
@@ -88,6 +88,7 @@ static void look_again(void *context, const struct error *failure, struct span r
     struct sandbox *sandbox = sandbox_find(self->provider, self->name);
     struct error differs;
     options_free(&self->changes);
+    bool is_unfit = sandbox && wishes_compare(sandbox, &self->wanted, &self->changes, &differs) < 0;
     if (failure)
         ensured(self, failure, NO_BYTES);
     else if (sandbox && sandbox->missions)
@@ -97,11 +98,9 @@ static void look_again(void *context, const struct error *failure, struct span r
                 NO_BYTES);
     else if (!sandbox)
         create(self);
-    else if (sandbox->state >= SB_DESTROYING)
+    else if (sandbox->state >= SB_DESTROYING || (is_unfit && self->replaces))
         order(self, sandbox, VERB_DESTROY, look_again);
-    else if (wishes_compare(sandbox, &self->wanted, &self->changes, &differs) < 0 && self->replaces)
-        order(self, sandbox, VERB_DESTROY, look_again);
-    else if (wishes_compare(sandbox, &self->wanted, &self->changes, &differs) < 0)
+    else if (is_unfit)
         ensured(self, &differs, NO_BYTES);
     else if (self->changes.count)
         order(self, sandbox, VERB_SET, after_set);

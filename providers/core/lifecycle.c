@@ -1,9 +1,7 @@
-/* Runs the plans of lifecycle_table, a step at a time. */
-#include "providers/core/lifecycle.h"
-
+/* Runs the plans of lifecycle_table, a move at a time. */
 #include "common/file.h"
 #include "journal/state.h"
-#include "providers/core/core.h"
+#include "providers/core/mission.h"
 
 #include <utlist.h>
 
@@ -65,7 +63,7 @@ int lifecycle_reach(const struct sandbox *sandbox, struct error *err)
     return 1;
 }
 
-/* Steps that wait hold a ticket, not the mission, which may be gone when they end. */
+/* Moves that wait hold a ticket, not the mission, which may be gone when they end. */
 struct ticket {
     struct mission *mission;
     void (*then)(struct mission *mission, const struct error *err);
@@ -108,6 +106,7 @@ static void mission_end(struct mission *mission, const struct error *err)
 
 static void begin_next(struct sandbox *sandbox)
 {
+    /* NOLINTNEXTLINE(*.Malloc): one that ends takes itself off the list */
     while (sandbox->missions && !sandbox->missions->plan) {
         struct mission *mission = sandbox->missions;
         const struct cell *cell = &lifecycle_table[sandbox->state][mission->order.verb];
@@ -234,7 +233,7 @@ struct sandbox *lifecycle_create(struct provider *provider, const char *name,
     sandbox->announced = "";
     sandbox_announce(sandbox);
 
-    /* Its first step is a job, so the mission cannot end before this returns. */
+    /* Its first move is a job, so the mission cannot end before this returns. */
     struct mission *mission =
         mission_add(sandbox, &(struct order){ VERB_CREATE, .persists = !op }, op);
     mission->source = source ? sandbox_ref(source) : NULL;
@@ -258,7 +257,7 @@ void lifecycle_reconcile(struct sandbox *sandbox)
 
 void lifecycle_abandon(struct sandbox *sandbox, const struct error *why)
 {
-    while (sandbox->missions)
+    while (sandbox->missions) /* NOLINTNEXTLINE(*.Malloc): each takes itself off the list */
         mission_end(sandbox->missions, why);
 }
 
@@ -271,4 +270,9 @@ bool lifecycle_accepts(struct sandbox *sandbox, enum sandbox_state state)
         timer_start(&sandbox->retry, 1, sandbox->retry.fire);
     /* A failed create was cleaned up, so of course it is gone; `failed` says more. */
     return sandbox->state != SB_UNCONFIRMED && !(sandbox->state == SB_FAILED && state == SB_GONE);
+}
+
+bool lifecycle_is_stopping(const struct sandbox *sandbox)
+{
+    return sandbox->missions && sandbox->missions->order.verb == VERB_STOP;
 }

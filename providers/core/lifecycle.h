@@ -52,42 +52,5 @@ int lifecycle_reach(const struct sandbox *sandbox, struct error *err);
 bool lifecycle_accepts(struct sandbox *sandbox, enum sandbox_state state);
 /* 0, or EOPNOTSUPP naming the capability. */
 int lifecycle_can(const struct provider *provider, enum verb verb, struct error *err);
-
-/* For the table and its steps. */
-
-struct mission;
-typedef void move_fn(struct mission *mission);
-
-struct cell {
-    move_fn *const *plan; /* ends in NULL; an empty plan means that it is so already */
-    int refusal;          /* the errno, where there is no plan */
-};
-
-extern const struct cell lifecycle_table[SB_STATES][VERBS];
-extern move_fn *const create_plan[];
-
-struct mission {
-    struct sandbox *sandbox;
-    struct order order;
-    struct op *waiters;
-    move_fn *const *plan; /* the steps still to come; NULL until it begins */
-    move_fn *undo;        /* if a step fails: runs once, and then the mission fails */
-    struct error failure;
-
-    struct job *job;
-    struct ticket *ticket;
-    struct timer deadline;
-    bool is_made;      /* create: the provider has made it */
-    bool left_nothing; /* create: and certainly has not */
-    bool cuts_link;    /* the sandbox is on its way down */
-    bool is_draining;
-    struct sandbox *source;
-    enum sandbox_state before;
-    struct mission *prev, *next;
-};
-
-/* Each step ends in this, at once or later. */
-void mission_next(struct mission *mission, const struct error *err);
-/* An op whose outcome goes to `then`, unless the mission has moved on by that time. */
-struct op *mission_op(struct mission *mission,
-                      void (*then)(struct mission *, const struct error *));
+/* Whether a stop is under way, so that no run should begin. */
+bool lifecycle_is_stopping(const struct sandbox *sandbox);

@@ -52,7 +52,7 @@ struct link {
     struct timer attempt, retry, patience;
 
     struct timer pulse;
-    unsigned quiet_pulses, calls;
+    int quiet_pulses, calls;
     uint64_t activity, active_at;
 };
 
@@ -73,6 +73,16 @@ static struct link *link_of(struct sandbox *sandbox)
 bool link_is_up(const struct sandbox *sandbox)
 {
     return sandbox->link && sandbox->link->phase == UP;
+}
+
+uint64_t link_mark(const struct sandbox *sandbox)
+{
+    return sandbox->link ? sandbox->link->times_up - link_is_up(sandbox) : 0;
+}
+
+bool link_was_up_since(const struct sandbox *sandbox, uint64_t mark)
+{
+    return sandbox->link && sandbox->link->times_up != mark;
 }
 
 static bool is_passing(const struct error *err)
@@ -331,6 +341,7 @@ static void come_up(struct link *link)
     struct session *session = link->session;
     link->phase = UP;
     link->times_up++;
+    free(steal(&link->sandbox->unseen));
     link->trouble.code = 0;
     link->is_down = false;
     link->quiet_pulses = 0;
@@ -495,45 +506,9 @@ struct channel *link_open(struct sandbox *sandbox, const char *service, struct s
     return channel;
 }
 
-struct call {
-    struct sandbox *sandbox;
-    struct op *op;
-    uint64_t times_up; /* if this is still the link's count at the end, it was never sent */
-};
-
-static void on_call_data(struct channel *channel, struct span bytes)
+void link_count_call(struct sandbox *sandbox, int change)
 {
-    struct call *call = channel->owner;
-    buf_add_span(&call->op->result, bytes);
-    if (call->op->result.len < 64 * MIB)
-        channel_consumed(channel, bytes.len);
-    else
-        link_distrust(call->sandbox, ERROR(EPROTO, "an answer of over 64 MiB"));
-}
-
-static void on_call_closed(struct channel *channel, const struct error *err, struct span result)
-{
-    cleanup_free struct call *call = channel->owner;
-    struct link *link = call->sandbox->link;
-    bool is_unsent = err && err->code == ETIMEDOUT && call->times_up == link->times_up;
-    link->calls--;
-    buf_add_span(&call->op->result, result);
-    op_finish(call->op, is_unsent ? ERROR(EHOSTUNREACH, "%s", err->text) : err);
-    sandbox_unref(call->sandbox);
-}
-
-void link_call(struct sandbox *sandbox, const char *service, struct span args, struct op *op)
-{
-    static const struct channel_ops ops = { MIB, .data = on_call_data, .closed = on_call_closed };
-    cleanup_free struct call *call = NEW(struct call);
-    struct error err;
-    if (!link_open(sandbox, service, args, &ops, call, &err)) {
-        op_finish(op, &err);
-        return;
-    }
-    struct link *link = sandbox->link;
-    link->calls++;
-    *steal(&call) = (struct call){ sandbox_ref(sandbox), op, link->times_up - (link->phase == UP) };
+    sandbox->link->calls += change;
 }
 
 void link_close(struct sandbox *sandbox, const struct error *why)

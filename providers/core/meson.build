@@ -1,6 +1,9 @@
 daemon_sources += files(
+  'call.c',
   'checkpoint.c',
   'config.c',
+  'create.c',
+  'destroy.c',
   'drivers.c',
   'ensure.c',
   'expiry.c',

@@ -55,6 +55,7 @@ void sandbox_unref(struct sandbox *sandbox)
     json_decref(sandbox->isolation);
     options_free(&sandbox->options);
     words_free(&sandbox->checkpoints);
+    free(sandbox->unseen);
     free(sandbox->workspace);
     free(sandbox->id);
     free(sandbox->path);
@@ -199,7 +200,9 @@ static const struct error *unreachable(const struct sandbox *sandbox)
     bool is_settled = sandbox->state >= SB_RUNNING && sandbox->state <= SB_STANDBY;
     if (!is_settled || link_is_up(sandbox))
         return NULL;
-    return sandbox->provider->trouble.code ? &sandbox->provider->trouble : link_trouble(sandbox);
+    if (sandbox->provider->trouble.code)
+        return &sandbox->provider->trouble;
+    return link_trouble(sandbox) ? link_trouble(sandbox) : sandbox->unseen;
 }
 
 const char *sandbox_status(const struct sandbox *sandbox)
@@ -209,7 +212,7 @@ const char *sandbox_status(const struct sandbox *sandbox)
     return unreachable(sandbox) ? "unreachable" : sandbox_state_names[sandbox->state];
 }
 
-static const char *reason(const struct sandbox *sandbox)
+static const char *reason_of(const struct sandbox *sandbox)
 {
     const struct error *why = unreachable(sandbox) ? unreachable(sandbox) : &sandbox->reason;
     return why->code ? why->text : NULL;
@@ -222,14 +225,15 @@ void sandbox_announce(struct sandbox *sandbox)
     sandbox->announced = status;
     if (is_news && sandbox->is_listed && sandbox->journal && sandbox->provider->is_open)
         sandbox_event(sandbox, "sandbox.status",
-                      json_pack("{s:s, s:s*}", "status", status, "reason", reason(sandbox)));
+                      json_pack("{s:s, s:s*}", "status", status, "reason", reason_of(sandbox)));
 }
 
-static void take_state(struct sandbox *sandbox, enum sandbox_state state, const char *why)
+static void take_state(struct sandbox *sandbox, enum sandbox_state state, const char *reason)
 {
     bool is_change = state != sandbox->state;
-    if (why && *why)
-        error_format(&sandbox->reason, EIO, "%s", why);
+    free(steal(&sandbox->unseen));
+    if (reason && *reason)
+        error_format(&sandbox->reason, EIO, "%s", reason);
     else if (is_change)
         sandbox->reason.code = 0;
     sandbox->state = state;
@@ -250,24 +254,24 @@ static void take_state(struct sandbox *sandbox, enum sandbox_state state, const 
     }
 }
 
-void sandbox_enter(struct sandbox *sandbox, enum sandbox_state state, const char *why)
+void sandbox_enter(struct sandbox *sandbox, enum sandbox_state state, const char *reason)
 {
     sandbox_ref(sandbox);
     sandbox->changed_at = monotonic_ms();
     stop_inspecting(sandbox); /* its answer would be older than this */
-    take_state(sandbox, state, why);
+    take_state(sandbox, state, reason);
     sandbox_unref(sandbox);
 }
 
-void sandbox_observe(struct sandbox *sandbox, enum sandbox_state state, const char *why)
+void sandbox_observe(struct sandbox *sandbox, enum sandbox_state state, const char *reason)
 {
     if (!sandbox->is_listed || !lifecycle_accepts(sandbox, state))
         return;
     sandbox_ref(sandbox);
-    take_state(sandbox, state, why);
+    take_state(sandbox, state, reason);
     if (state == SB_GONE && !sandbox->is_recorded && !sandbox->missions)
         sandbox_retire(sandbox);
-    sandbox_unref(sandbox);
+    sandbox_unref(sandbox); /* NOLINT(*.Malloc): ours has kept it alive */
 }
 
 static void on_inspected(void *context, struct job *job, const struct error *err)
@@ -276,6 +280,10 @@ static void on_inspected(void *context, struct job *job, const struct error *err
     sandbox->inspection = NULL;
     if (err && err->code == ENODEV)
         sandbox_observe(sandbox, SB_GONE, err->text);
+    free(steal(&sandbox->unseen));
+    if (err && err->code != ENODEV && !link_is_up(sandbox))
+        *(sandbox->unseen = NEW(struct error)) = *err;
+    sandbox_announce(sandbox);
     op_finish_all(&sandbox->inspectors, err && err->code != ENODEV ? err : NULL);
 }
 
@@ -309,7 +317,7 @@ json_t *sandbox_info(const struct sandbox *sandbox)
     json_t *info = json_pack(
         "{s:s, s:s, s:s, s:s?, s:s?, s:o?, s:{}, s:{}, s:o, s:o?, s:O?, s:o, s:o, s:o, s:s?, s:n}",
         "sandbox", sandbox->path, "driver", sandbox->provider->driver->name, "status",
-        sandbox_status(sandbox), "reason", reason(sandbox), "id", sandbox->id, "image",
+        sandbox_status(sandbox), "reason", reason_of(sandbox), "id", sandbox->id, "image",
         image ? json_from_text(span_of(image)) : NULL, "limits", "labels", "options",
         wishes_json(&sandbox->options, ""), "workspace",
         sandbox->workspace ? json_from_text(span_of(sandbox->workspace)) : NULL, "isolation",

@@ -27,12 +27,14 @@ char *run_record_path(const struct run *run, const char *suffix)
 static json_t *end_record(const struct run *run)
 {
     const struct run_end *end = &run->end;
-    return json_pack(
-        "{s:s, s:i, s:i, s:s?, s:I, s:I, s:I, s:I, s:I, s:I}", "outcome",
-        outcome_names[end->outcome], "exit", end->exit, "signal", end->signal, "reason",
-        end->reason, "time", (json_int_t)end->time, "time_here", (json_int_t)run->ended_here_at,
-        "user_us", (json_int_t)end->user_us, "system_us", (json_int_t)end->system_us, "peak_bytes",
-        (json_int_t)end->peak_bytes, "processes_left", (json_int_t)end->processes_left);
+    return json_pack("{s:s, s:i, s:i, s:s?, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I}", "outcome",
+                     outcome_names[end->outcome], "exit", end->exit, "signal", end->signal,
+                     "reason", end->reason, "time", (json_int_t)end->time, "time_here",
+                     (json_int_t)run->ended_here_at, "user_us", (json_int_t)end->user_us,
+                     "system_us", (json_int_t)end->system_us, "peak_bytes",
+                     (json_int_t)end->peak_bytes, "processes_left", (json_int_t)end->processes_left,
+                     "stdout_size", (json_int_t)run->size_at_end[STDOUT], "stderr_size",
+                     (json_int_t)run->size_at_end[STDERR]);
 }
 
 static json_t *to_record(const struct run *run)
@@ -90,6 +92,8 @@ static void load_end(struct run *run, const json_t *end, int outcome)
 {
     const char *reason = json_text(end, "reason", NULL);
     run->ended_here_at = json_number(end, "time_here");
+    run->size_at_end[STDOUT] = (uint64_t)json_number(end, "stdout_size");
+    run->size_at_end[STDERR] = (uint64_t)json_number(end, "stderr_size");
     run->end = (struct run_end){
         .time = json_number(end, "time"),
         .outcome = (uint8_t)outcome,
@@ -131,7 +135,8 @@ static int load(struct sandbox *sandbox, const char *id, const char *path, struc
     for (int i = 0; i < DRAFTS; i++)
         if (draft_keys[i])
             json_to_bytes(json_object_get(record, draft_keys[i]), &run->draft[i]);
-    load_end(run, end, outcome);
+    if (outcome > 0)
+        load_end(run, end, outcome);
     /* Only the guest knows whether one that was admitted reached it. */
     run_enter(run, phase == RUN_ADMITTED ? RUN_SUBMITTED : phase);
     return 0;

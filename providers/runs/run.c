@@ -29,6 +29,7 @@ struct run *run_add(struct sandbox *sandbox, const char *id, struct error *err)
     run->references = 1;
     run->token = random_id();
     run->is_listed = true;
+    run->size_at_end[STDOUT] = run->size_at_end[STDERR] = INT64_MAX;
     run->is_main = streq(id, "main");
     HASH_ADD_KEYPTR(hh, roster->runs, run->id, strlen(id), run);
     /* A longer number is just a name, or one mkdir could use the numbers up. */

@@ -45,7 +45,8 @@ struct run {
 
     int64_t started_at, ended_here_at;
     uint32_t pid;
-    struct run_end end; /* outcome 0 until it is known; owns its reason */
+    struct run_end end;            /* outcome 0 until it is known; owns its reason */
+    uint64_t size_at_end[STREAMS]; /* what follows is from processes left behind */
     char *last_error;
     struct usage {
         int64_t measured_at;
@@ -147,7 +148,7 @@ void run_start(struct run *run, struct op *op);
 void run_doom(struct run *run);
 bool run_is_unsent(const struct run *run);
 
-/* follow.c */
+/* follow.c and ending.c */
 
 /* Mirrors its spool, or the provider's log for runs/main, unless that is under way or done. */
 void run_follow(struct run *run);

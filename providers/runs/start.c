@@ -8,7 +8,7 @@ static int check_takes_runs(const struct sandbox *sandbox, struct error *err)
 {
     if (sandbox->intent == INTENT_DESTROY)
         return error_set(err, ENODEV, "%s is being destroyed", sandbox->path);
-    if (sandbox->missions && sandbox->missions->order.verb == VERB_STOP)
+    if (lifecycle_is_stopping(sandbox))
         return error_set(err, EHOSTDOWN, "%s is being stopped", sandbox->path);
     return lifecycle_reach(sandbox, err) < 0 ? -1 : 0;
 }
@@ -96,6 +96,7 @@ struct starting {
     struct op *op;
     unsigned holders; /* the flush, and the call */
     bool is_sent, is_resent;
+    uint64_t link_mark;
     struct error outcome;
 };
 
@@ -146,7 +147,7 @@ static void on_answer(void *context, const struct error *err, struct span result
     struct starting *starting = context;
     struct run *run = starting->run;
     starting->is_sent = true;
-    if (err && err->code == EHOSTUNREACH) {
+    if (err && !link_was_up_since(run->sandbox, starting->link_mark)) {
         not_sent(starting, err);
         return;
     }
@@ -170,6 +171,7 @@ static void send_start(struct starting *starting)
         return;
     }
     starting->holders++;
+    starting->link_mark = link_mark(run->sandbox);
     if (!run->is_numbered && !starting->is_resent)
         run_settle_removal(run->sandbox, run->id, NULL);
     link_call(run->sandbox, SERVICE_START, buf_span(&spec), op_then(on_answer, starting));
@@ -187,7 +189,7 @@ static void on_flushed(void *context, const struct error *err, struct span resul
         not_sent(starting, err);
     else if (!starting->is_sent)
         send_start(starting);
-    release(starting);
+    release(starting); /* NOLINT(*.Malloc): the flush still holds it */
 }
 
 static int check_startable(struct run *run, struct error *err)

@@ -201,3 +201,28 @@ test_a_start_may_be_what_opens_the_link() {
     remount_sbxfs
     assert_eq "$(run 'echo first')" first
 }
+
+test_a_start_that_never_left_can_be_made_again() {
+    mount_sbxfs -o timeout=500ms
+    create_linked a
+    mkdir "$SB/runs/x"
+    echo 'echo once' >"$SB/runs/x/cmd"
+    unmount_sbxfs
+    cut_link
+    mount_sbxfs -o timeout=500ms
+    assert_errno EHOSTUNREACH ctl "$SB/runs/x/ctl/start"
+    assert_file "$SB/runs/x/status" new
+    mend_link
+    remount_sbxfs
+    ctl "$SB/runs/x/ctl/start"
+    assert_file "$SB/runs/x/follow" once
+}
+
+test_a_stopped_sandbox_that_cannot_be_seen_is_unreachable() {
+    create_linked a
+    ctl "$SB/ctl/stop"
+    cut_link
+    wait_for "$SB/status" unreachable
+    mend_link
+    wait_for "$SB/status" stopped
+}

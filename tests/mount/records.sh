@@ -104,6 +104,7 @@ test_format_1_opens_whole() {
     assert_eq "$(ls "$SB/runs" | xargs)" '1 2 draft last'
     assert_file "$SB/runs/1/exit" 3
     assert_file "$SB/runs/1/journal/stdout" '100%'
+    assert_file "$SB/runs/1/follow" '100%'
     assert_file "$SB/runs/1/cmd" 'echo 100%; exit 3'
     assert_file "$SB/runs/2/status" killed
     assert_file "$SB/exit" 137

@@ -119,6 +119,16 @@ test_a_crash_leaves_no_reader_stuck() {
     assert_status 1 wait "$reader"
 }
 
+test_follow_ends_where_the_run_did() {
+    create local/a
+    run 'echo mine; (until [ -e go ]; do sleep 0.02; done; echo later) &'
+    : >"$SB/workspace/go"
+    wait_for_text "$RUN/journal/stdout" later
+    assert_file "$RUN/follow" mine
+    remount_sbxfs
+    assert_file "$RUN/follow" mine
+}
+
 test_wait_can_be_polled() {
     create local/a
     start_run 'read -r line; exit 7' stdin=pipe
