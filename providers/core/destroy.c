@@ -156,16 +156,18 @@ void move_delete(struct mission *mission)
 static void on_cleared(void *context, struct job *job, const struct error *err)
 {
     struct mission *mission = context;
+    bool is_clear = !err || err->code == ENODEV;
     mission->job = NULL;
-    bury(mission->sandbox);
-    mission_next(mission, NULL);
+    if (is_clear)
+        bury(mission->sandbox);
+    mission_next(mission, is_clear ? NULL : err);
 }
 
 void move_clear(struct mission *mission)
 {
-    if (mission->sandbox->is_listed && driver_of(mission)->is_on_this_host)
-        mission_call(mission, driver_of(mission)->destroy, "deletion", destroy_timeout_ms,
-                     on_cleared);
+    if (mission->sandbox->is_listed)
+        mission_call(mission, driver_of(mission)->destroy, "deletion",
+                     MIN(link_timeout_ms, destroy_timeout_ms), on_cleared);
     else
         on_cleared(mission, NULL, NULL);
 }

@@ -117,7 +117,7 @@ static const char *const expected[SB_STATES][VERBS] = {
     [SB_FAILED] = { EVERY("EHOSTDOWN"), "destroy>gone", "EHOSTDOWN" },
     [SB_DESTROYING] = { EVERY("ENODEV"), "destroy>gone", "ENODEV" },
     [SB_UNCONFIRMED] = { EVERY("ENODEV"), "destroy>gone", "ENODEV" },
-    [SB_GONE] = { EVERY("ENODEV"), "", "ENODEV" },
+    [SB_GONE] = { EVERY("ENODEV"), "destroy", "ENODEV" },
 };
 
 static const char *outcome(struct sandbox *sandbox, struct order order)
