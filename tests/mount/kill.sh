@@ -132,6 +132,7 @@ test_a_run_that_kills_its_keeper() {
     assert_file "$bystander/status" running
     assert_status 5 run 'kill -TERM $PPID; kill -HUP $PPID; exit 5'
     assert_status 143 run 'kill 0; sleep 60'
+    assert_status 4 run 'kill -STOP $PPID; exit 4'
     start_ready 'kill -STOP $PPID; echo ready; sleep 60'
     ctl "$RUN/ctl/kill" kill
     assert_end killed 137

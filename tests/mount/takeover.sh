@@ -21,11 +21,12 @@ step() {
 # An unfinished line may be cut by another run's, so line ends are not compared.
 assert_merged() {
     tr -d '\n' <"$3" >expected
-    sed -n "s/^$1 $2 //p" "$SB/journal/output" | tr -d '\n' | cmp - expected
+    LC_ALL=C grep "^$1 $2 " "$SB/journal/output" | cut -b $((${#1} + 4))- | tr -d '\n' |
+        cmp - expected
 }
 
 assert_once() {
-    assert_eq "$(grep -E "$1" "$3" | grep -cE "$2")" 1 "lines with $1 and $2 in $3"
+    assert_eq "$(LC_ALL=C grep -E "$1" "$3" | grep -cE "$2")" 1 "lines with $1 and $2 in $3"
 }
 
 assert_in_sequence() {

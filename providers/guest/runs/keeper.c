@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 
 enum {
-    NUDGE_MS = 100
+    NUDGE_MS = 1000
 };
 
 struct keeper {
@@ -96,7 +96,7 @@ static void on_death(struct child *child, int status, const struct rusage *usage
     timer_start(&keeper->timer, 0, kill_strays);
 }
 
-/* A run can stop its keeper, which would then carry out no order. */
+/* A run can stop its keeper, which would then report nothing and carry out no order. */
 static void nudge(struct timer *timer)
 {
     struct keeper *keeper = container_of(timer, struct keeper, timer);
@@ -144,5 +144,6 @@ struct keeper *keeper_start(const struct launch *launch, const struct keeper_ops
     };
     child_watch(&keeper->process);
     watch_set(&keeper->reports, EPOLLIN);
+    timer_start(&keeper->timer, NUDGE_MS, nudge);
     return keeper;
 }
