@@ -45,11 +45,11 @@ typedef void bootstrap_done_fn(void *context, const struct error *err);
 struct bootstrap *bootstrap_start(struct stream *shell, const struct bootstrap_spec *spec,
                                   bootstrap_done_fn *done, void *context);
 /* After a successful relay, it becomes the stream, which begins with the greeting. */
-struct stream *bootstrap_stream(struct bootstrap *bootstrap);
+struct stream *bootstrap_stream(struct bootstrap *self);
 /* Closes the shell's stream, and `done` does not follow. NULL is allowed. */
-void bootstrap_free(struct bootstrap *bootstrap);
+void bootstrap_free(struct bootstrap *self);
 
 /* What the script said for `key`, or NULL. The sandbox chose it. */
-const char *bootstrap_fact(const struct bootstrap *bootstrap, const char *key);
+const char *bootstrap_fact(const struct bootstrap *self, const char *key);
 /* Whether the script has begun, and has not ended in `fail`. */
-bool bootstrap_may_have_acted(const struct bootstrap *bootstrap);
+bool bootstrap_may_have_acted(const struct bootstrap *self);

@@ -28,6 +28,7 @@ make_raw() {
     say terminal
     read -r _ && read -r probe
     say probe "$probe"
+    # The daemon goes on only if that came back unchanged.
     read -r _ || exit
 }
 

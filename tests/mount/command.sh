@@ -253,3 +253,14 @@ test_a_create_that_fails_late_leaves_no_helper() {
 test_conformance() { # timeout: 300
     conform command via=sh "workspace=$SCRATCH/{name}" "guest-dir=$SCRATCH/{name}.guest"
 }
+
+test_a_workspace_that_holds_the_helper() {
+    create command/a via=sh 'workspace=~'
+    run 'echo one >file'
+    ctl "$SB/ctl/checkpoint" first
+    run 'echo two >file'
+    assert_file "$SB/changes/first" 'M file'
+    ctl "$SB/ctl/restore" first
+    assert_eq "$(run 'cat file')" one
+    assert_eq "$(find "$HOME" -name sbxfs-sandbox | wc -l)" 1
+}
