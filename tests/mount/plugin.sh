@@ -47,7 +47,9 @@ END
     plugin full "printf '%s\n' \"\$request\" >$SCRATCH/\$1.json; echo \"\$*\" >>$SCRATCH/arguments" \
         'case $1 in' "describe) exec cat $SCRATCH/description ;;" \
         'create | fork) printf "%s\n" "$request" | sbxfs-provider-dir create "$2" | jq ". + {memo: {n: 7}, limits: {memory: 5}}"; exit ;;' \
-        'pause | resume | snapshot | set) echo {}; exit ;;' 'esac'
+        "pause) sed -i s/running/paused/ $SCRATCH/root/a/report; exec echo {} ;;" \
+        "resume) sed -i s/paused/running/ $SCRATCH/root/a/report; exec echo {} ;;" \
+        'snapshot | set) exec echo {} ;;' 'esac'
     configure '[p]' 'driver = full' 'token = t0p-s3cret' "root = $SCRATCH/root"
     create p/a memory=1K cpus=1.5 zone=EU tag=x tag=y fast key=k3y-s3cret env.HIDDEN=env-s3cret label.team=red
     assert_eq "$(jq -c '[.protocol, .provider, .settings.token, .sandbox.name]' create.json)" '[1,"p","t0p-s3cret","a"]'
