@@ -64,8 +64,5 @@ daemon = declare_dependency(
   dependencies: daemon_deps,
 )
 
-foreach part : ['tools', 'tests']
-  if fs.exists(part / 'meson.build') # SCAFFOLD
-    subdir(part)
-  endif
-endforeach
+subdir('tools')
+subdir('tests')

@@ -11,8 +11,5 @@ common_sources += files(
   'utf8.c',
 )
 
-foreach part : ['files', 'transfer']
-  if fs.exists(part / 'meson.build') # SCAFFOLD
-    subdir(part)
-  endif
-endforeach
+subdir('files')
+subdir('transfer')

@@ -3,25 +3,19 @@ daemon_sources += files('loop.c', 'stream.c', 'image.c')
 subdir('core')
 subdir('runs')
 subdir('guest')
+subdir('shell')
+subdir('http')
 
 # A driver's folder adds its name here, and defines NAME_driver.
 drivers = []
-foreach part : [
-  'shell',
-  'http',
-  'local',
-  'command',
-  'plugin',
-  'docker',
-  'kubernetes',
-  'blaxel',
-  'boxlite',
-  'openshell',
-]
-  if fs.exists(part / 'meson.build') # SCAFFOLD
-    subdir(part)
-  endif
-endforeach
+subdir('local')
+subdir('command')
+subdir('plugin')
+subdir('docker')
+subdir('openshell')
+if fs.exists('kubernetes/meson.build') # SCAFFOLD
+  subdir('kubernetes')
+endif
 
 configure_file(
   output: 'drivers.h',

@@ -8,19 +8,16 @@ guest_sources += files(
   'setup.c',
   'supervisor.c',
 )
-foreach part : ['runs', 'files', 'checkpoints', 'transfer', 'websocket', 'textlink']
-  if fs.exists(part / 'meson.build') # SCAFFOLD
-    subdir(part)
-  endif
-endforeach
-scaffold = ['-Wl,--unresolved-symbols=ignore-all', '-no-pie'] # SCAFFOLD
+subdir('runs')
+subdir('files')
+subdir('checkpoints')
+subdir('transfer')
 
 # The same helper, built like everything else, for the sanitizers and the linter to see.
 guest_checked = executable(
   'sbxfs-guest-checked',
   common_sources + guest_sources,
   include_directories: root,
-  link_args: scaffold,
   build_by_default: get_option('b_sanitize') != 'none',
 )
 
@@ -59,7 +56,7 @@ endforeach
 guest = custom_target(
   input: guest_objects,
   output: 'sbxfs-guest',
-  command: [musl, '-static', '-s', '-Wl,--gc-sections', scaffold, '@INPUT@', '-o', '@OUTPUT@'],
+  command: [musl, '-static', '-s', '-Wl,--gc-sections', '@INPUT@', '-o', '@OUTPUT@'],
 )
 
 daemon_sources += custom_target(
