@@ -196,6 +196,7 @@ static void reply_listing(fuse_req_t req, struct inode *dir, size_t size, uint64
         if (!add_to_page(&page, entry->name, &told, entry->cookie + DOTS))
             break;
         folder->cursor = entry;
+        entry->inode->is_number_seen = true;
     }
     dir->has_pages = true;
     if (fuse_reply_buf(req, data, page.len) != 0 || !is_plus)
