@@ -42,12 +42,19 @@ void doubt_data(struct inode *inode)
     drop_data(inode);
     kernel_drop_pages(inode);
     doubt_attr(inode);
+    /* open does not refresh the size, and sendfile and copy_file_range stop at the old one. */
+    for (struct entry *entry = inode->names; entry && !inode->folder; entry = entry->next_name)
+        kernel_expire_entry(entry);
 }
 
 static void doubt_entry(struct entry *entry)
 {
     entry->known_at = 0;
     kernel_expire_entry(entry);
+    if (entry->inode && entry->next_name) { /* another of its names is a likelier path to it */
+        LL_DELETE2(entry->inode->names, entry, next_name);
+        LL_APPEND2(entry->inode->names, entry, next_name);
+    }
 }
 
 void doubt_name(struct inode *dir, const char *name)

@@ -93,6 +93,7 @@ static void look_up(fuse_req_t req, struct inode *dir, const char *name, bool ma
     struct entry *entry = cached_entry(dir, name);
     if (entry) {
         cache_stats.hits++;
+        entry_bind(entry, entry->inode); /* of its names, this is the one in use */
         reply_entry(req, entry);
     } else if (dir->fetch && may_wait) {
         call_follow(dir->fetch, &await_listing, req, dir)->name = xstrdup(name);
