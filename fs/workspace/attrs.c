@@ -54,8 +54,11 @@ void fill_named_entry(struct entry *entry, struct fuse_entry_param *out)
     *out = (struct fuse_entry_param){ 0 };
     if (entry->inode)
         fill_entry(entry->inode, out);
+    /* Only a lookup brings the size up to date before an open. */
+    bool is_known =
+        entry->known_at && (!entry->inode || entry->inode->folder || entry->inode->known_at);
     /* The replayer must get to ask about the names that it is about to make and remove. */
-    if (entry->parent->is_trusted && entry->known_at && !entry->parent->folder->replays) {
+    if (is_known && entry->parent->is_trusted && !entry->parent->folder->replays) {
         entry->told_at = stamp();
         out->entry_timeout = KERNEL_TIMEOUT_S;
     }
@@ -127,7 +130,9 @@ static void on_attr(struct call *call, struct reader *result)
 /* A file that was opened from the cache may be gone before the worker has opened it. */
 static void on_no_attr(struct call *call, int code)
 {
-    if (call->req && code == ESTALE && call->inode->files)
+    bool was_there =
+        call->inode->files || (!call->inode->folder && is_second_try(call->workspace, call->req));
+    if (call->req && code == ESTALE && was_there)
         reply_attr(steal(&call->req), call->inode);
 }
 
@@ -157,10 +162,11 @@ static void on_named_attr(struct call *call, struct reader *result)
     struct inode *inode = take_name(call, result);
     if (!call->req || result->bad)
         return;
-    if (inode == call->child)
-        reply_attr(steal(&call->req), inode);
+    /* On a second try, it was there a moment ago. */
+    if (inode == call->child || (!call->child->folder && is_second_try(call->workspace, call->req)))
+        reply_attr(steal(&call->req), call->child);
     else
-        fuse_reply_err(steal(&call->req), ESTALE);
+        reply_stale(call->workspace, steal(&call->req));
 }
 
 /* Times that were guessed here must not be seen, since programs keep them and compare. */
@@ -234,7 +240,7 @@ static bool is_owner_refused(fuse_req_t req, const struct stat *st, int to_set)
 
 /* Whether the answer may come first. If so, a file that the caller has written reports a failure.
  */
-static bool can_set_ahead(fuse_req_t req, const struct inode *inode, uint32_t set)
+static bool can_set_ahead(fuse_req_t req, const struct inode *inode, uint32_t set, mode_t mode)
 {
     const struct file *file;
     if (set & SET_SIZE || !(inode->attr.flags & ATTR_OWNED) || !inode->known_at || is_root(inode))
@@ -242,7 +248,8 @@ static bool can_set_ahead(fuse_req_t req, const struct inode *inode, uint32_t se
     DL_FOREACH2 (inode->files, file, next_of_inode)
         if (file->is_dirty && !file->failure && file->writer == fuse_req_ctx(req)->pid)
             return true;
-    return the_mount.options.is_sync_lazy && inode->is_trusted;
+    bool changes_nothing = set == SET_MODE && (mode & 07777) == (inode->attr.mode & 07777);
+    return (the_mount.options.is_sync_lazy || changes_nothing) && inode->is_trusted;
 }
 
 static void set_ahead(struct attr *attr, const struct stat *st, uint32_t set)
@@ -275,7 +282,7 @@ void do_setattr(fuse_req_t req, struct inode *inode, const struct stat *st, int 
     }
     if (file && refuse_failed(req, file))
         return;
-    bool is_ahead = can_set_ahead(req, inode, set);
+    bool is_ahead = can_set_ahead(req, inode, set, st->st_mode);
     struct call *call = is_ahead ? call_begin(&later, NULL, inode)
                         : file   ? call_begin_on(&now, req, file)
                                  : call_begin(&now, req, inode);
@@ -292,6 +299,7 @@ void do_setattr(fuse_req_t req, struct inode *inode, const struct stat *st, int 
     call_post(call, NO_BYTES);
     change_begin(call, inode);
     set_ahead(&inode->attr, st, set);
+    inode->is_written &= !(set & SET_MTIME) || set & SET_MTIME_NOW;
     reply_attr(req, inode);
 }
 

@@ -13,6 +13,11 @@
 
 #include <utlist.h>
 
+/* The sandbox chooses the keys of these tables, and must not be able to make them collide. */
+unsigned secret_hash(const void *key, size_t len);
+#undef HASH_FUNCTION
+#define HASH_FUNCTION(key, len, hash) ((hash) = secret_hash(key, len))
+
 enum {
     KERNEL_TIMEOUT_S = 60 /* only a safety net: changes are pushed */
 };
@@ -47,7 +52,7 @@ struct scan {
 struct workspace {
     struct sandbox *sandbox;
     unsigned references;
-    bool is_detached, needs_watches;
+    bool is_detached, needs_watches, has_overflowed;
     struct tree *trees;
     struct inode *watched; /* by watch */
     struct file *files, *deferred;
@@ -58,6 +63,7 @@ struct workspace {
     uint64_t doubted_at;
     uint64_t changed_at; /* through the workspace, which rootfs/ shows too */
     uint64_t stale_at;
+    pid_t stale_pid; /* got ESTALE then: the kernel tries its call once more, and only once */
 
     struct line line;
     struct notifier notifier;
@@ -251,7 +257,8 @@ void kernel_drop_entry(struct entry *entry);
 /* Until the kernel has taken every invalidation so far. */
 void kernel_wait(struct workspace *workspace, struct op *op);
 void notifier_stop(struct notifier *notifier);
-void kernel_finish(void);
+/* Starts no more batches, and runs the loop until those under way have ended. */
+void kernel_wind_down(void);
 
 /* symlink.c */
 /* Adds the target as the mount shows it. False if the link has no place in its view. */

@@ -6,6 +6,7 @@ enum {
     LINGER_MS = 2,
     LONG_LINGER_MS = 20,
     CHECK_MS = 100,
+    SECOND_TRY_MS = 1000,
     /* A disk never gives EINTR, and programs do not expect it: only a wait this long may. */
     INTERRUPT_SILENCE_MS = 1000,
     INTERRUPT_AGE_MS = 5000,
@@ -25,6 +26,19 @@ static struct call *call_new(const struct call_kind *kind, fuse_req_t req, struc
     return call;
 }
 
+void reply_stale(struct workspace *workspace, fuse_req_t req)
+{
+    workspace->stale_at = stamp();
+    workspace->stale_pid = fuse_req_ctx(req)->pid;
+    fuse_reply_err(req, ESTALE);
+}
+
+bool is_second_try(const struct workspace *workspace, fuse_req_t req)
+{
+    return req && fuse_req_ctx(req)->pid == workspace->stale_pid &&
+           is_recent(workspace->stale_at, SECOND_TRY_MS);
+}
+
 static void let_go(struct call *call, struct inode *inode)
 {
     if (inode && inode->fetch == call)
@@ -41,7 +55,9 @@ static void end_call(struct call *call, int code, struct reader *result, bool is
         call->kind->done(call, result);
     else if (code && call->kind->failed)
         call->kind->failed(call, code);
-    if (call->req)
+    if (call->req && code == ESTALE)
+        reply_stale(call->workspace, call->req);
+    else if (call->req)
         fuse_reply_err(call->req, result && result->bad ? EIO : code);
     if (call->kind->echoes)
         sandbox_unuse(call->workspace->sandbox);
@@ -78,6 +94,7 @@ static void forget_worker(struct workspace *workspace, const struct error *why)
     struct file *file;
     while (workspace->watched) {
         workspace->watched->was_watched = true;
+        workspace->watched->is_trusted = false;
         inode_set_watch(workspace->watched, 0);
     }
     LL_FOREACH (workspace->trees, tree)
@@ -88,7 +105,6 @@ static void forget_worker(struct workspace *workspace, const struct error *why)
         forget_locks(file);
     }
     replay_drop(workspace);
-    workspace->needs_watches = true;
 }
 
 void line_close(struct workspace *workspace, const struct error *why)
@@ -101,6 +117,7 @@ void line_close(struct workspace *workspace, const struct error *why)
     line_stop(line);
     buf_clear(&line->partial);
     line->generation++;
+    workspace->needs_watches = true;
     if (calls && !workspace->is_detached)
         sandbox_blame(workspace->sandbox, why);
     if (had_worker)
@@ -116,13 +133,13 @@ static bool take_result(struct workspace *workspace, struct reader *result)
     uint32_t code = get_u32(result);
     if (!call || result->bad)
         return false;
+    take_overflow(workspace);
     DL_DELETE(workspace->line.calls, call);
     if (code > EHWPOISON || code == ENOSYS) /* the kernel would take it for "never ask again" */
         code = code == ENOSYS ? EOPNOTSUPP : EREMOTEIO;
     if (code == ESTALE || (code && call->kind->echoes))
         workspace->doubted_at = stamp();
-    if (code == ESTALE)
-        workspace->stale_at = stamp();
+
     if (call->kind->echoes) {
         call->inode->tree->space_at = 0;
         if (call->inode->tree->view == VIEW_WORKSPACE)
@@ -151,6 +168,7 @@ static void on_data(struct channel *channel, struct span bytes)
         else
             is_sound = found > 0 && take_answer(workspace, call, &answer);
     }
+    take_overflow(workspace);
     if (!is_sound) {
         const struct error *why = ERROR(EREMOTEIO, "the helper broke the file protocol");
         link_distrust(workspace->sandbox, why);

@@ -32,7 +32,7 @@ struct call {
     void *context;
 
     struct inode *listing; /* the directory that ANSWER_ENTRY is about */
-    uint64_t listing_at, entry_count;
+    uint64_t listing_at, listing_cost;
 
     size_t mark;
     uint64_t began_at;
@@ -56,6 +56,8 @@ struct call *call_follow(struct call *leader, const struct call_kind *kind, fuse
                          struct inode *inode);
 /* NULL if none is unanswered. */
 struct call *call_last(struct workspace *workspace);
+void reply_stale(struct workspace *workspace, fuse_req_t req);
+bool is_second_try(const struct workspace *workspace, fuse_req_t req);
 void call_unwatch(struct workspace *workspace, uint32_t watch);
 /* Ends the worker: fails every call, and doubts all that is cached. */
 void line_close(struct workspace *workspace, const struct error *why);
@@ -63,6 +65,8 @@ void line_stop(struct line *line);
 
 /* events.c: any answer but ANSWER_DONE. `call` is the one being served, or NULL. */
 bool take_answer(struct workspace *workspace, struct call *call, struct message *answer);
+/* Costly, so it is done for many ANSWER_OVERFLOW at once, though before any result. */
+void take_overflow(struct workspace *workspace);
 void end_listing(struct call *call);
 
 /* lookup.c */

@@ -2,9 +2,12 @@
 #include "fs/workspace/ops.h"
 #include "fs/workspace/replay.h"
 
+/* What the answers to one call may take: enough for a directory of a million files. */
+#define LISTING_COST_MAX (600 * MIB)
+#define ENTRY_COST (sizeof(struct entry) + sizeof(struct inode))
+
 enum {
-    LISTING_MAX = 1 << 21, /* entries in answer to one call */
-    LISTING_DEPTH_MAX = 2048,
+    LISTING_DEPTH_MAX = 2048
 };
 
 void end_listing(struct call *call)
@@ -42,13 +45,17 @@ static void on_folder(struct workspace *workspace, struct call *call, struct rea
     get_attr(in, &attr);
     in->bad |=
         !S_ISDIR(attr.mode) || (call->kind->type != FILE_LIST && call->kind->type != FILE_LOOKUP);
+    in->bad |= !*path && call->listing_at; /* the target's own comes first */
     end_listing(call);
-    struct inode *dir = in->bad ? NULL : folder_below(call->inode, span_of(path));
+    call->listing_at = stamp();
+    bool is_wanted = !in->bad && call->listing_cost < LISTING_COST_MAX;
+    struct inode *dir = is_wanted ? folder_below(call->inode, span_of(path)) : NULL;
     if (!dir || (*path && (dir->attr.id != attr.id || !is_in_reach(dir))))
         return;
+    if (*path)
+        call->listing_cost += ENTRY_COST * (1 + HASH_COUNT(dir->folder->entries));
     learn_attr(dir, &attr, false);
     call->listing = inode_hold(dir);
-    call->listing_at = stamp();
     dir->folder->readers++;
 }
 
@@ -57,8 +64,12 @@ static void on_entry(struct workspace *workspace, struct call *call, struct read
     const char *name = get_name(in);
     struct attr attr;
     get_attr(in, &attr);
-    if (++call->entry_count > LISTING_MAX)
+    call->listing_cost += ENTRY_COST + strlen(name) + strlen(attr.link);
+    if (call->listing && call->listing_cost >= LISTING_COST_MAX) {
+        call->listing->folder->was_listed = false;
+        call->listing->folder->listed_at = 0;
         end_listing(call);
+    }
     if (call->listing && !in->bad)
         learn_name(call->listing, name, &attr);
 }
@@ -157,7 +168,15 @@ static void on_event(struct workspace *workspace, struct call *call, struct read
 
 static void on_overflow(struct workspace *workspace, struct call *call, struct reader *in)
 {
+    workspace->has_overflowed = true;
+}
+
+void take_overflow(struct workspace *workspace)
+{
     struct tree *tree;
+    if (!workspace->has_overflowed)
+        return;
+    workspace->has_overflowed = false;
     LL_FOREACH (workspace->trees, tree)
         if (tree->view != VIEW_CHECKPOINT)
             doubt_tree(tree);

@@ -9,6 +9,14 @@ enum {
 
 struct cache_stats cache_stats;
 
+unsigned secret_hash(const void *key, size_t len)
+{
+    static uint64_t seed;
+    if (!seed)
+        seed = random_id();
+    return (unsigned)XXH3_64bits_withSeed(key, len, seed);
+}
+
 uint64_t stamp(void)
 {
     static uint64_t last;

@@ -37,6 +37,7 @@ struct batch {
 
 static struct batch *batches;
 static uv_async_t batch_done;
+static bool is_winding_down;
 
 /* By hand, since libfuse's call for EXPIRE_ONLY is new and has changed. */
 static void send_entry_notice(fuse_ino_t parent, const char *name, uint32_t flags)
@@ -103,7 +104,7 @@ static void on_retry(struct timer *timer)
 static void start_batch(struct soon *soon)
 {
     struct notifier *notifier = container_of(soon, struct notifier, start);
-    if (notifier->batch || !notifier->queue.len)
+    if (notifier->batch || !notifier->queue.len || is_winding_down)
         return;
     if (!batch_done.loop)
         uv_async_init(uv_default_loop(), &batch_done, on_batch_done);
@@ -235,10 +236,9 @@ void notifier_stop(struct notifier *notifier)
     op_finish_all(&notifier->waiters, NULL);
 }
 
-void kernel_finish(void)
+void kernel_wind_down(void)
 {
+    is_winding_down = true;
     while (batches)
-        end_batch(batches);
-    if (batch_done.loop)
-        uv_close((uv_handle_t *)&batch_done, NULL);
+        uv_run(uv_default_loop(), UV_RUN_ONCE);
 }

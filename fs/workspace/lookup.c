@@ -5,16 +5,17 @@ enum {
     SUBTREE = 1024, /* entries that come with a directory that is met for the first time */
     SUBTREE_AHEAD = 64,
     ENTRIES_PER_MISS = 64,
-    PIN_MS = 2000,
+    PIN_MS = 2000, /* after an ESTALE */
+
     DOTS = 2, /* the offsets of "." and ".." come before the cookies */
 };
 
-/* Before its first answer, a view's top is not yet trusted but soon will be. */
+/* One that no worker has been asked about is not trusted yet, but soon will be. */
 static bool is_worth_keeping(const struct inode *dir)
 {
     if (dir->tree->view == VIEW_ROOTFS)
         return false;
-    return dir->is_trusted || (is_root(dir) && !dir->attr.id);
+    return dir->is_trusted || (!dir->known_at && (is_root(dir) || dir->was_watched));
 }
 
 static void put_budget(struct call *call, uint32_t most, uint32_t spare)
@@ -91,7 +92,9 @@ static void look_up(fuse_req_t req, struct inode *dir, const char *name, bool ma
     static const struct call_kind lookup_call = { FILE_LOOKUP, .done = on_looked_up };
     static const struct call_kind await_listing = { .done = on_listed_for_lookup };
     struct entry *entry = cached_entry(dir, name);
-    if (entry) {
+    bool needs_pin = entry && entry->inode && S_ISREG(entry->inode->attr.mode) &&
+                     is_second_try(workspace_of(dir), req);
+    if (entry && !needs_pin) {
         cache_stats.hits++;
         entry_bind(entry, entry->inode); /* of its names, this is the one in use */
         reply_entry(req, entry);
@@ -226,23 +229,13 @@ static void on_listed_ahead(struct call *call, struct reader *result)
         read_folder(steal(&call->req), call->inode, call->size, call->offset, call->flags, false);
 }
 
-/* After a run that touched many files, one listing is cheaper than a question about each. */
-static bool has_stale_entry(const struct inode *dir)
-{
-    for (const struct entry *entry = dir->folder->entries; entry; entry = entry->hh.next)
-        if (entry->inode && !entry->inode->known_at && !entry->inode->changes &&
-            !(entry->inode->attr.flags & ATTR_UNKNOWN))
-            return true;
-    return false;
-}
-
 static void read_folder(fuse_req_t req, struct inode *dir, size_t size, uint64_t offset,
                         bool is_plus, bool may_wait)
 {
     static const struct call_kind list_call = { FILE_LIST, .done = on_listed };
     static const struct call_kind await_listing = { .done = on_listed_ahead };
     bool was_listed = dir->folder->was_listed;
-    if (offset ? was_listed : listing_is_fresh(dir) && !has_stale_entry(dir)) {
+    if (offset ? was_listed : listing_is_fresh(dir)) {
         cache_stats.hits++;
         reply_listing(req, dir, size, offset, is_plus);
         return;

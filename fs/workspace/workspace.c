@@ -3,6 +3,7 @@
 #include "common/hash.h"
 #include "fs/workspace/ops.h"
 #include "fs/workspace/replay.h"
+#include "providers/link.h"
 
 #define FIRST_READ_WINDOW (2 * MIB)
 
@@ -118,6 +119,22 @@ static void detach(struct sandbox *sandbox)
     workspace_unref(workspace);
 }
 
+/* A program may be watching any directory that the kernel has, without ever having read it. */
+static void restore_watches(struct workspace *workspace)
+{
+    const struct tree *tree = find_tree(workspace, VIEW_WORKSPACE, NULL);
+    if (!workspace->needs_watches || !tree)
+        return;
+    struct inode *inode;
+    size_t count = 0;
+    workspace->needs_watches = false;
+    DL_FOREACH (tree->inodes, inode) {
+        bool is_wanted = is_root(inode) || (inode->was_watched && inode->folder && inode->names);
+        if (is_wanted && inode->lookups && !inode->attr.watch && count++ < REWATCH_MAX)
+            refresh_attr(inode);
+    }
+}
+
 void workspace_lookup_root(struct sandbox *sandbox, enum view view, const char *checkpoint,
                            struct fuse_entry_param *entry)
 {
@@ -129,6 +146,8 @@ void workspace_lookup_root(struct sandbox *sandbox, enum view view, const char *
     tree->root->lookups++;
     if (!sandbox->is_listed)
         detach(sandbox);
+    else if (view == VIEW_WORKSPACE && link_is_up(sandbox))
+        restore_watches(workspace);
 }
 
 void workspace_drop_checkpoint(struct sandbox *sandbox, const char *checkpoint)
@@ -137,22 +156,6 @@ void workspace_drop_checkpoint(struct sandbox *sandbox, const char *checkpoint)
         sandbox->files ? find_tree(sandbox->files, VIEW_CHECKPOINT, checkpoint) : NULL;
     if (tree)
         drop_tree(tree);
-}
-
-/* A program may be watching any directory that the kernel has, without ever having read it. */
-static void restore_watches(struct workspace *workspace)
-{
-    const struct tree *tree = find_tree(workspace, VIEW_WORKSPACE, NULL);
-    if (!workspace->needs_watches || !tree || fuse_session_exited(the_mount.session))
-        return;
-    struct inode *inode;
-    size_t count = 0;
-    workspace->needs_watches = false;
-    DL_FOREACH (tree->inodes, inode) {
-        bool is_wanted = is_root(inode) || (inode->was_watched && inode->folder && inode->names);
-        if (is_wanted && inode->lookups && !inode->attr.watch && count++ < REWATCH_MAX)
-            refresh_attr(inode);
-    }
 }
 
 /* Each loss fails one run at most, and none if its writer has been told. */
@@ -190,7 +193,8 @@ static void flush(struct sandbox *sandbox, struct op *op)
         return;
     }
     reach_deferred(workspace);
-    restore_watches(workspace);
+    if (sandbox_has_live_runs(sandbox))
+        restore_watches(workspace);
     struct call *last = call_last(workspace);
     if (last)
         call_follow(last, &await_all, NULL, last->inode)->context = op;
@@ -258,16 +262,22 @@ void workspace_negotiate(struct fuse_conn_info *conn)
     conn->congestion_threshold = UINT16_MAX;
 }
 
-void workspace_finish(void)
+void workspace_wind_down(void)
 {
-    struct workspace *workspace, *next;
-    replay_finish();
+    struct workspace *workspace;
     stop_lock_waits();
-    DL_FOREACH_SAFE (workspaces, workspace, next) {
+    DL_FOREACH (workspaces, workspace) {
         workspace_ref(workspace)->is_detached = true;
         line_close(workspace, ERROR(ENOTCONN, "the mount has ended"));
     }
-    kernel_finish();
+    kernel_wind_down();
+}
+
+void workspace_finish(void)
+{
+    struct workspace *workspace;
+    replay_finish();
+    workspace_wind_down();
     DL_FOREACH (workspaces, workspace)
         stop_timers(workspace);
     cache_stop();

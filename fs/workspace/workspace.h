@@ -23,6 +23,8 @@ void workspace_drop_checkpoint(struct sandbox *sandbox, const char *checkpoint);
 int workspace_prepare(struct error *err);
 /* At FUSE's INIT: asks for the kernel features that it needs. */
 void workspace_negotiate(struct fuse_conn_info *conn);
+/* While requests are still served, since an invalidation that is under way may wait for one. */
+void workspace_wind_down(void);
 /* After the connection has ended, and before the session is destroyed. */
 void workspace_finish(void);
 

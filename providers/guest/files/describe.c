@@ -161,7 +161,7 @@ int describe_watched(int dir, const char *name, unsigned type, struct attr *attr
             return -1;
         type = IFTODT(attr->mode);
     }
-    uint32_t watch = type == DT_DIR || type == DT_REG ? watch_add(dir, name, type == DT_DIR) : 0;
+    uint32_t watch = watch_add(dir, name, type == DT_DIR);
     if (describe(dir, name, attr) < 0)
         return -1;
     attr->watch = IFTODT(attr->mode) == type ? watch : 0;

@@ -119,15 +119,15 @@ int serve_lookup(struct request *request)
     if (describe_child(folder, "", &attr) < 0)
         return -1;
     put_attr(&request->result, &attr);
-    if (pins)
-        pin_file(folder->dir, name);
     if (describe_child(folder, name, &attr) < 0) {
         if (errno != ENOENT)
             return -1;
         attr = (struct attr){ 0 };
     }
-    if (pins) /* again, in case it was replaced in between */
-        pin_file(folder->dir, name);
+    struct attr pinned;
+    if (pins && S_ISREG(attr.mode) && pin_file(folder->dir, name, &pinned) &&
+        (pinned.id != attr.id || pinned.birth != attr.birth))
+        attr = pinned;
     put_attr(&request->result, &attr);
     return 0;
 }

@@ -37,15 +37,16 @@ static void unpin(struct pin *pin)
     pin->until = 0;
 }
 
-void pin_file(int dir, const char *name)
+bool pin_file(int dir, const char *name, struct attr *attr)
 {
     static size_t turn;
     struct pin *pin = &pins[turn++ % PINS];
-    struct attr attr;
     unpin(pin);
     cleanup_close int fd = openat(dir, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    if (fd >= 0 && describe(fd, "", &attr) == 0 && S_ISREG(attr.mode))
-        *pin = (struct pin){ { .fd = steal_fd(&fd), .id = attr.id }, monotonic_ms() + PIN_MS };
+    if (fd < 0 || describe(fd, "", attr) < 0 || !S_ISREG(attr->mode))
+        return false;
+    *pin = (struct pin){ { .fd = steal_fd(&fd), .id = attr->id }, monotonic_ms() + PIN_MS };
+    return true;
 }
 
 bool expire_pins(void)

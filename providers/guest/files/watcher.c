@@ -118,7 +118,7 @@ static void note_event(const struct inotify_event *raw)
     }
 }
 
-bool collect_events(void)
+void collect_events(void)
 {
     static _Alignas(struct inotify_event) char batch[64 * KIB];
     const ssize_t full = sizeof batch - sizeof(struct inotify_event) - NAME_MAX - 16;
@@ -136,6 +136,10 @@ bool collect_events(void)
             at += (ssize_t)(sizeof *raw + raw->len);
         }
     }
+}
+
+bool has_events(void)
+{
     return watcher.events || watcher.has_overflowed;
 }
 

@@ -165,14 +165,15 @@ static void receive(void)
 static void await_input(void)
 {
     struct pollfd fds[] = { { worker.socket, POLLIN, 0 }, { watcher_fd, POLLIN, 0 } };
-    for (bool has_events = false; !worker.is_over && !fds[0].revents;) {
+    while (!worker.is_over && !fds[0].revents) {
         send_answers();
-        if (has_events)
+        if (has_events())
             poll(fds, 1, COLLECT_EVERY_MS);
         else
             poll(fds, 2, expire_pins() ? PIN_CHECK_MS : -1);
-        has_events = (has_events || fds[1].revents) && collect_events();
-        if (has_events && monotonic_ms() - worker.reported_at >= REPORT_EVERY_MS) {
+        if (has_events() || fds[1].revents)
+            collect_events();
+        if (has_events() && monotonic_ms() - worker.reported_at >= REPORT_EVERY_MS) {
             report_events(false);
             worker.reported_at = monotonic_ms();
         }

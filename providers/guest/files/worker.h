@@ -56,8 +56,8 @@ int open_below(int dir, struct span path);
 /* A descriptor of its own for a regular file. */
 int target_open(const struct target *target, int flags);
 int reopen(int fd, int flags);
-/* Keeps a file readable for a moment, even if it is replaced. */
-void pin_file(int dir, const char *name);
+/* Keeps a regular file readable for a moment, even if it is replaced, and describes that one. */
+bool pin_file(int dir, const char *name, struct attr *attr);
 /* Gives whether any pin is left. */
 bool expire_pins(void);
 
@@ -74,8 +74,8 @@ int finish_change(struct request *request);
 extern int watcher_fd;
 void watcher_start(void);
 uint32_t watch_add(int dir, const char *name, bool is_folder);
-/* Gives whether any event waits to be reported. */
-bool collect_events(void);
+void collect_events(void);
+bool has_events(void);
 void report_events(bool are_own);
 request_fn serve_unwatch;
 

@@ -1,0 +1,190 @@
+# What is cached is never stale, what is not is fetched ahead, and watchers hear of changes.
+. "$SOURCE/tests/support/workspace.sh"
+
+describe_tree() {
+    (cd "$1" && find . -mindepth 1 -printf '%p %y %m %s %n %T@\n' | sort && grep -r '' . | sort)
+}
+
+assert_fresh() {
+    assert_eq "$(describe_tree "$W")" "$(describe_tree "$REMOTE")"
+}
+
+CHANGES='echo TEXT 1.1 1<>d1/f1; rm d2/f2; : >d3/new; chmod 600 d4/f4; mv d5 d6/moved; echo + >>d7/f7'
+
+test_a_walk_waits_a_few_times_and_the_next_never() {
+    open_workspace
+    make_folders "$REMOTE/tree" 40
+    assert_waits 4 find "$W/tree" -printf '%p %s\n' >/dev/null
+    assert_waits 8 grep -r text "$W/tree" >found
+    assert_eq "$(wc -l <found)" 400
+    run true
+    assert_waits 1 grep -r text "$W/tree" >/dev/null # for statfs
+    assert_waits 0 test ! -e "$W/tree/d1/absent"
+}
+
+test_a_written_file_waits_for_its_create_and_its_close() {
+    open_workspace
+    make_folders tree 1
+    ls "$W"
+    assert_waits 15 cp -a tree/d1/f0 tree/d1/f1 tree/d1/f2 tree/d1/f3 tree/d1/f4 "$W/"
+    assert_eq "$(stat -c %y "$REMOTE/f4")" "$(stat -c %y tree/d1/f4)"
+}
+
+test_a_runs_changes_show_when_it_ends() {
+    open_workspace 5
+    make_folders "$REMOTE" 8
+    assert_fresh
+    exec 3<"$W/d1/f1"
+    refute test -e "$W/d3/new"
+    run "$CHANGES"
+    assert_eq "$(cat <&3)" 'TEXT 1.1'
+    assert_fresh
+}
+
+test_a_change_through_a_link_elsewhere_shows() {
+    open_workspace
+    echo old >"$W/f"
+    assert_file "$W/f" old
+    run "ln f $SCRATCH/elsewhere; echo new >$SCRATCH/elsewhere; rm $SCRATCH/elsewhere"
+    assert_file "$W/f" new
+}
+
+test_a_file_that_grew_is_sent_whole() {
+    open_workspace
+    echo old >"$W/f"
+    assert_file "$W/f" old
+    run 'echo and more >>f'
+    py "$W/f" >sent <<'END'
+os.sendfile(1, os.open(sys.argv[1], os.O_RDONLY), 0, 100)
+END
+    assert_eq "$(xargs <sent)" 'old and more'
+}
+
+test_a_file_that_is_replaced_without_end_can_be_read() {
+    open_workspace 10
+    echo whole >"$W/status"
+    start_run 'while :; do echo whole >draft; mv draft status; done'
+    for _ in $(seq 20); do
+        assert_file "$W/status" whole
+    done
+}
+
+test_a_replaced_workspace_shows() {
+    open_workspace
+    echo old >"$W/f"
+    run "cd /; mv $REMOTE $REMOTE.old; mkdir $REMOTE; echo new >$REMOTE/f"
+    assert_file "$W/f" new
+}
+
+test_nothing_is_stale_after_an_overflow() {
+    open_workspace
+    make_folders "$REMOTE" 8
+    assert_fresh
+    cd "$W/d8"
+    worker=$(worker_pid)
+    kill -STOP "$worker"
+    for _ in $(seq $(($(cat /proc/sys/fs/inotify/max_queued_events) / 4))); do
+        : >>"$REMOTE/d8/f0" >>"$REMOTE/d8/f1" >>"$REMOTE/d8/f2"
+    done
+    (cd "$REMOTE" && eval "$CHANGES")
+    kill -CONT "$worker"
+    run true
+    assert_fresh
+    assert_eq "$(env pwd -P)" "$W/d8"
+}
+
+check_with_watches() {
+    open_confined "echo $1 >/proc/sys/user/max_inotify_watches"
+    make_folders "$REMOTE" 8
+    assert_fresh
+    exec 3<"$W/d1/f1"
+    cat /dev/fd/3 >/dev/null
+    run "$CHANGES"
+    assert_eq "$(cat <&3)" 'TEXT 1.1'
+    assert_fresh
+    echo unannounced >"$REMOTE/d8/f8"
+    wait_for "$W/d8/f8" unannounced
+}
+
+test_nothing_is_stale_with_no_watches() {
+    check_with_watches 0
+}
+
+test_nothing_is_stale_with_too_few_watches() {
+    check_with_watches 10
+}
+
+test_nothing_is_stale_after_the_worker_is_replaced() {
+    open_workspace
+    make_folders "$REMOTE" 8
+    assert_fresh
+    kill -STOP "$(worker_pid)"
+    (cd "$REMOTE" && eval "$CHANGES")
+    kill_worker
+    assert_fresh
+}
+
+is_within_bound() {
+    [ "$(cache_figure bytes)" -le "$(cache_figure limit)" ]
+}
+
+test_the_cache_is_bounded() {
+    mount_sbxfs -o cache=512K
+    open_workspace
+    make_folders "$REMOTE" 150
+    for n in $(seq 20); do head -c 200K /dev/urandom >"$REMOTE/d$n/large"; done
+    head -c 8M /dev/urandom >"$REMOTE/huge"
+    assert diff -r "$W" "$REMOTE"
+    wait_until is_within_bound
+    assert test "$(cache_figure inodes)" -lt 1500
+    run "$CHANGES"
+    assert diff -r "$W" "$REMOTE"
+}
+
+watch() {
+    need inotifywait
+    spawn inotifywait -m --format '%e %f' "$@" >heard 2>watching
+    wait_for_text watching established
+}
+
+assert_heard() {
+    run "$1"
+    shift
+    for _event; do
+        wait_until grep -qx "$_event" heard
+    done
+}
+
+test_watchers_hear_of_changes_inside() {
+    open_workspace
+    watch -e create,modify,close_write,attrib,delete,move "$W"
+    assert_heard 'echo a >f' 'CREATE f' 'MODIFY f' 'CLOSE_WRITE,CLOSE f'
+    assert_heard 'chmod 600 f; mkdir d; ln -s f l' 'ATTRIB f' 'CREATE,ISDIR d' 'CREATE l'
+    assert_heard 'mv f g; mv d e' 'MOVED_FROM f' 'MOVED_TO g' 'MOVED_TO,ISDIR e'
+    assert_fresh
+    assert_heard 'rm g; rmdir e' 'DELETE g' 'DELETE,ISDIR e'
+    assert_eq "$(ls "$W")" l
+    assert_eq "$(ls "$REMOTE")" l
+
+    echo ours >"$W/own"
+    assert_heard ': >last' 'CREATE last'
+    assert_eq "$(grep -c 'CREATE own' heard)" 1
+}
+
+test_an_editor_hears_that_its_file_was_replaced() {
+    open_workspace
+    mkdir "$W/src"
+    echo old >"$W/src/f"
+    watch "$W/src/f"
+    assert_heard 'echo more >>src/f' 'MODIFY '
+    assert_heard 'sed -i s/old/new/ src/f' 'DELETE_SELF '
+    assert_eq "$(xargs <"$W/src/f")" 'new more'
+}
+
+test_watchers_outlast_the_worker() {
+    open_workspace
+    mkdir "$W/src"
+    watch -e create "$W/src"
+    kill_worker
+    assert_heard ': >src/f' 'CREATE f'
+}
