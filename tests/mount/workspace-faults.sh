@@ -115,12 +115,13 @@ test_lazy_writes_wait_for_nothing_and_a_run_waits_for_them() {
     tar -cf tree.tar tree
     ls "$W"
     assert_waits 3 tar -xf tree.tar -C "$W"
+    : >"$W/new"
     assert_status 0 run "diff -r tree $SCRATCH/tree"
-    number=$(stat -c %i "$W/tree/d1/f1")
+    number=$(stat -c %i "$W/new")
     echo last >"$W/last"
     remount_sbxfs
     assert_file "$REMOTE/last" last
-    assert_eq "$(stat -c %i "$W/tree/d1/f1")" "$number"
+    assert_eq "$(stat -c %i "$W/new")" "$number"
 }
 
 test_a_lost_lazy_write_fails_fsync_a_run_or_unmount() {
