@@ -2,15 +2,29 @@
 
 #include "common/protocol.h"
 
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 enum {
     BLAME_PATH_MAX = 300,
+    USUAL_DEPTH = 64,
+    STACK_PER_LEVEL = 8192,
     SCAN_BATCH = 32768,
 };
 
+static void raise_limit(int resource, rlim_t wanted)
+{
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) == 0 && limit.rlim_cur < wanted)
+        setrlimit(resource, &(struct rlimit){ MIN(wanted, limit.rlim_max), limit.rlim_max });
+}
+
 struct folder folder_at(const struct folder *parent, const char *name)
 {
+    if (parent->depth == USUAL_DEPTH) {
+        raise_limit(RLIMIT_STACK, FOLDER_DEPTH_MAX * STACK_PER_LEVEL);
+        raise_limit(RLIMIT_NOFILE, FOLDER_DEPTH_MAX * 3); /* a hard link's way down, too */
+    }
     return (struct folder){
         .parent = parent,
         .name = name,

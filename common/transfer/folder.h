@@ -38,6 +38,7 @@ struct folder {
 #define FOLDER_ORIGIN(helper_dir)                                                                  \
     ((struct folder){ .name = "", .fd = AT_FDCWD, .helper = (helper_dir) })
 
+/* Not yet open. Far down, it raises the process's limits to what the deepest tree needs. */
 struct folder folder_at(const struct folder *parent, const char *name);
 /* Takes back what was lent. Closing does too. */
 void folder_repay(struct folder *folder);

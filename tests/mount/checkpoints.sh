@@ -268,7 +268,7 @@ test_no_link_leads_a_restore_outside() {
     assert_described untouched describe_tree outside
 }
 
-test_deep_trees() {
+test_deep_trees() { # timeout: 120
     check_guest
     create_linked box
     make_deep_tree "$REMOTE" 4

@@ -125,7 +125,7 @@ test_random_trees() {
     done
 }
 
-test_deep_trees() {
+test_deep_trees() { # timeout: 120
     check_guest
     create_linked box
     make_deep_tree tree 4

@@ -29,7 +29,7 @@ assert_same_tree() {
 
 # Fills DIR with a file of each kind that is easy to get wrong.
 make_awkward_tree() (
-    mkdir -p "$1" && cd "$1"
+    mkdir -p "$1" && cd "$1" || exit
     mkdir -p src/deep empty read-only sticky
     echo one >src/a.c
     echo two >src/deep/b.c
@@ -58,7 +58,7 @@ make_awkward_tree() (
 # usage: make_deep_tree DIR THOUSANDS
 # Nests that many thousand directories, by moving each thousand into the next.
 make_deep_tree() (
-    mkdir -p "$1" && cd "$1"
+    mkdir -p "$1" && cd "$1" || exit
     levels=$(printf 'd/%.0s' $(seq 999))
     echo bottom >d
     for _ in $(seq "$2"); do

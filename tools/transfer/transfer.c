@@ -5,8 +5,6 @@
 #include "tools/sbxfs/tree.h"
 #include "tools/transfer/progress.h"
 
-#include <sys/resource.h>
-
 #define CHANNEL ".transfer"
 
 static struct wire wire;
@@ -27,13 +25,6 @@ static void catch_signals(void)
             sigaction(*number, &once, NULL);
     }
     signal(SIGXFSZ, SIG_IGN);
-}
-
-static void allow_deep_trees(void)
-{
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
 }
 
 static void say_left_out(const struct folder *folder, const char *name)
@@ -110,7 +101,6 @@ static int transfer(direction_fn *direction, const char *local, const char *oper
         return fail(&err);
 
     wire = (struct wire){ .fd = fd, .progressed = progress_show, .left_out = say_left_out };
-    allow_deep_trees();
     catch_signals();
     progress_begin();
     bool ok = direction(local, remote, &err) == 0 && wire_await_end(&wire, &err) == 0;
