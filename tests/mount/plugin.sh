@@ -111,6 +111,20 @@ test_a_taken_name_is_left_alone() {
     assert test -d root/theirs
 }
 
+test_the_example_spares_a_namesake() {
+    use_plugins
+    configure '[d]' 'driver = dir' "root = $SCRATCH/root"
+    create d/a
+    unmount_sbxfs
+    use_mount second
+    mount_sbxfs
+    ctl "$MNT/ctl/destroy" d/a
+    create d/a
+    old=$(jq -c '{settings: {root: "root"}, sandbox: {id}}' "$SCRATCH"/mounts/first/state/records/d/a/sandbox.json)
+    assert_fails 'another sandbox' sh -c 'echo "$0" | sbxfs-provider-dir destroy a' "$old"
+    run true
+}
+
 test_one_that_hangs_is_killed_and_slows_no_other() {
     use_plugins
     plugin slow "[ \"\$1\" != create ] || { sleep 300 & echo \$! >$SCRATCH/pid; wait; }"
