@@ -102,7 +102,8 @@ relay() {
     exec "$helper" "${1:-relay}" "$dir"
 }
 
-exec 2>&1
+# The old standard error is kept open, since containerd ends the input when either output ends.
+exec 8>&2 2>&1
 say hello
 [ -t 0 ] && make_raw
 resolve "$dir"

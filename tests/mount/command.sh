@@ -77,6 +77,13 @@ test_any_shell_with_noise_or_a_terminal() {
     done
 }
 
+test_standard_error_stays_open() {
+    wrapper strict 'exec 3>&1' "sh 2>&1 >&3 3>&- | { cat; : >$SCRATCH/closed; }"
+    create command/a "via=$SCRATCH/strict"
+    run true
+    refute test -e closed
+}
+
 test_a_machine_with_only_busybox() {
     need busybox bwrap
     mkdir -p root/bin root/tmp root/proc root/dev
