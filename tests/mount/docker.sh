@@ -41,7 +41,7 @@ test_tls_through_a_context() { # timeout: 120
     meta=$HOME/.docker/contexts/meta/0123 tls=$HOME/.docker/contexts/tls/0123/docker
     spawn tls-front "$tls" "$SCRATCH/engine/sock" >port
     wait_until test -s port
-    read -r port <port
+    port=$(cat port)
     mkdir -p "$meta" stranger
     echo "{\"Name\": \"far\", \"Endpoints\": {\"docker\": {\"Host\": \"tcp://localhost:$port\"}}}" \
         >"$meta/meta.json"
