@@ -129,6 +129,7 @@ struct entry {
     struct call *move; /* a rename that is under way */
     uint64_t cookie;   /* its place in the listing */
     uint64_t known_at, told_at;
+    uint64_t seen_at; /* as known_at, but no doubt clears it */
     UT_hash_handle hh;
     char name[];
 };
@@ -239,6 +240,7 @@ void doubt_inode(struct inode *inode); /* all of it, and all that its watch cove
 void doubt_tree(struct tree *tree);
 
 /* evict.c */
+uint64_t cache_bytes(void);
 void cache_grew(void);
 void folder_used(struct folder *folder);
 void folder_unqueue(struct folder *folder);

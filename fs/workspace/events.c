@@ -57,6 +57,7 @@ static void on_folder(struct workspace *workspace, struct call *call, struct rea
     learn_attr(dir, &attr, false);
     call->listing = inode_hold(dir);
     dir->folder->readers++;
+    dir->folder->is_evicted = false; /* or a name could leave it before the listing ends */
 }
 
 static void on_entry(struct workspace *workspace, struct call *call, struct reader *in)

@@ -5,9 +5,9 @@ static struct folder *folders;
 static struct content *contents;
 static struct soon trimming;
 
-static bool is_over(uint64_t limit)
+uint64_t cache_bytes(void)
 {
-    return cache_stats.node_bytes + cache_stats.content_bytes + cache_stats.chunk_bytes > limit;
+    return cache_stats.node_bytes + cache_stats.content_bytes + cache_stats.chunk_bytes;
 }
 
 void folder_unqueue(struct folder *folder)
@@ -34,7 +34,7 @@ void content_drop(struct inode *inode)
     struct content *content = steal(&inode->content);
     if (!content)
         return;
-    DL_DELETE(contents, content);
+    DL_DELETE(contents, content); /* NOLINT(*.NullDereference): it is on the list */
     cache_stats.content_bytes -= sizeof *content + content->bytes.capacity;
     buf_free(&content->bytes);
     free(content);
@@ -79,7 +79,7 @@ static void evict_contents(uint64_t limit, uint64_t keep)
 {
     struct content *content, *next;
     DL_FOREACH_SAFE (contents, content, next) {
-        if (!is_over(limit) || cache_stats.content_bytes <= keep)
+        if (cache_bytes() <= limit || cache_stats.content_bytes <= keep)
             return;
         if (!is_only_copy(content))
             content_drop(content->inode);
@@ -122,7 +122,7 @@ static void trim(struct soon *soon)
     const uint64_t limit = the_mount.options.cache_bytes, goal = limit - limit / 8;
     evict_contents(goal, limit / 4);
     /* What the kernel holds is freed only later, so count what is on its way out. */
-    for (uint64_t leaving = 0; folders && is_over(goal + leaving);) {
+    for (uint64_t leaving = 0; folders && cache_bytes() > goal + leaving;) {
         struct folder *folder = folders;
         folder_unqueue(folder);
         if (folder->readers) /* the last of them queues it again */
@@ -137,7 +137,7 @@ static void trim(struct soon *soon)
 
 void cache_grew(void)
 {
-    if (is_over(the_mount.options.cache_bytes))
+    if (cache_bytes() > the_mount.options.cache_bytes)
         soon_start(&trimming, trim);
 }
 

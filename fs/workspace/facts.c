@@ -205,7 +205,7 @@ struct inode *learn_name(struct inode *dir, const char *name, const struct attr 
     else if (entry->inode != inode)
         kernel_expire_entry(entry);
     entry_bind(entry, inode);
-    entry->known_at = stamp();
+    entry->known_at = entry->seen_at = stamp();
     if (inode)
         learn_attr(inode, attr, false);
     return inode;
@@ -216,7 +216,7 @@ void learn_listing(struct inode *dir, uint64_t began_at)
     struct folder *folder = dir->folder;
     struct entry *entry, *next;
     HASH_ITER (hh, folder->entries, entry, next) {
-        if (entry->known_at > began_at || is_unborn(entry))
+        if (entry->seen_at > began_at || is_unborn(entry))
             continue;
         if (entry->inode || !entry->told_at)
             entry_remove(entry);
@@ -225,6 +225,5 @@ void learn_listing(struct inode *dir, uint64_t began_at)
     }
     folder->listed_at = began_at;
     folder->was_listed = true;
-    folder->is_evicted = false;
     folder->misses = 0;
 }

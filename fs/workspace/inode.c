@@ -273,6 +273,6 @@ void folder_clear(struct folder *folder)
     folder->listed_at = 0;
     folder->was_listed = false;
     kernel_drop_pages(folder->inode);
-    while (folder->entries)
+    while (folder->entries) /* NOLINTNEXTLINE(*.Malloc): each takes itself out of the table */
         entry_remove(folder->entries);
 }

@@ -30,7 +30,7 @@ static struct inode *take_new_name(struct call *call, struct reader *result, mod
 
 static void start_empty(struct inode *inode)
 {
-    if (inode->folder)
+    if (inode->folder && !inode->folder->is_evicted)
         learn_listing(inode, stamp());
     else if (S_ISREG(inode->attr.mode))
         content_set(inode, NO_BYTES);
@@ -291,6 +291,6 @@ void do_rename(fuse_req_t req, struct inode *dir, const char *name, struct inode
     call_add_name(call, new_name);
     put_u32(call->args, flags);
     call_send(call);
-    if (call->child)
+    if (from && from->inode)
         from->move = call;
 }

@@ -287,10 +287,8 @@ json_t *workspace_stats(void)
 {
     const struct cache_stats *stats = &cache_stats;
     return json_pack("{sI sI sI sI sI sI sI sI}", "hits", (json_int_t)stats->hits, "misses",
-                     (json_int_t)stats->misses, "bytes",
-                     (json_int_t)(stats->node_bytes + stats->content_bytes + stats->chunk_bytes),
-                     "limit", (json_int_t)the_mount.options.cache_bytes, "inodes",
-                     (json_int_t)stats->inodes, "prefetched", (json_int_t)stats->prefetched,
-                     "invalidations", (json_int_t)stats->invalidations, "replayed",
-                     (json_int_t)stats->replayed);
+                     (json_int_t)stats->misses, "bytes", (json_int_t)cache_bytes(), "limit",
+                     (json_int_t)the_mount.options.cache_bytes, "inodes", (json_int_t)stats->inodes,
+                     "prefetched", (json_int_t)stats->prefetched, "invalidations",
+                     (json_int_t)stats->invalidations, "replayed", (json_int_t)stats->replayed);
 }

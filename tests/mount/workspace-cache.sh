@@ -84,7 +84,7 @@ test_nothing_is_stale_after_an_overflow() {
     worker=$(worker_pid)
     kill -STOP "$worker"
     for _ in $(seq $(($(cat /proc/sys/fs/inotify/max_queued_events) / 4))); do
-        : >>"$REMOTE/d8/f0" >>"$REMOTE/d8/f1" >>"$REMOTE/d8/f2"
+        : 4>>"$REMOTE/d8/f0" 5>>"$REMOTE/d8/f1" 6>>"$REMOTE/d8/f2"
     done
     (cd "$REMOTE" && eval "$CHANGES")
     kill -CONT "$worker"

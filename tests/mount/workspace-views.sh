@@ -8,7 +8,7 @@ open_local() {
 }
 
 test_looking_at_a_views_top_opens_no_link() {
-    open_workspace
+    open_workspace 0
     remount_sbxfs
     cut_link
     assert ls -ld "$W" "$SB/rootfs/" >/dev/null
@@ -28,7 +28,7 @@ test_rootfs_shows_the_sandbox() {
 }
 
 test_rootfs_and_the_workspace_agree() {
-    open_workspace
+    open_workspace 0
     for text in one two; do
         echo "$text" >"$W/f"
         assert_file "$SB/rootfs$REMOTE/f" "$text"
@@ -39,7 +39,7 @@ test_rootfs_and_the_workspace_agree() {
 }
 
 test_links_that_stay_inside_are_unchanged() {
-    open_workspace
+    open_workspace 0
     mkdir -p "$W/a/b"
     for target in f ../../f ./.././x//y/ ../.. ...; do
         ln -sfT "$target" "$REMOTE/a/b/link"
@@ -102,7 +102,7 @@ test_a_link_that_replaces_a_directory_is_not_followed_inside() {
 
 test_raw_links() {
     mount_sbxfs -o symlinks=raw
-    open_workspace
+    open_workspace 0
     ln -s /etc/passwd "$REMOTE/theirs"
     ln -s ../rootfs/x "$W/ours"
     assert_eq "$(readlink "$W/theirs" "$REMOTE/ours" | xargs)" '/etc/passwd ../rootfs/x'

@@ -117,7 +117,7 @@ Test(workspace, contradictions_leave_a_tree)
     cr_assert_gt(most, 5);
     workspace_hooks.detach(&sandbox);
     inode_forget(root, 1);
-    cr_assert_eq(cache_stats.inodes + cache_stats.node_bytes + cache_stats.content_bytes, 0);
+    cr_assert_eq(cache_stats.inodes + cache_bytes(), 0);
 }
 
 /* It climbs first, never past the sandbox's directory, and from there only into rootfs/. */

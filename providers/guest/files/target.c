@@ -68,8 +68,10 @@ int open_below(int dir, struct span path)
         char name[NAME_MAX + 1] = "";
         if (is_entry_name(part))
             memcpy(name, part.data, part.len);
-        cleanup_close int parent = fd == dir ? -1 : fd;
-        fd = openat(fd, name, DIR_FLAGS);
+        int parent = fd;
+        fd = openat(parent, name, DIR_FLAGS);
+        if (parent != dir)
+            close_at(&parent);
     }
     return fd;
 }

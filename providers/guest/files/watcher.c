@@ -98,7 +98,7 @@ static void note_event(const struct inotify_event *raw)
     size_t key_len = offsetof(struct key, name) + name_len;
     memcpy(key.name, raw->name, name_len);
     struct event *event;
-    HASH_FIND(hh, watcher.events, &key, key_len, event);
+    HASH_FIND(hh, watcher.events, &key, key_len, event); /* NOLINT(*-core.*): all of it is set */
     if (!event) {
         event = NEW(struct event);
         event->key = key;
