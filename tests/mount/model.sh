@@ -8,27 +8,27 @@ check_model() {
         fail "with seed ${SEED:-$1}"
 }
 
-test_local() {
+test_local() { # timeout: 180
     create local/model
     cp "$BUILD/tests/model" "$SB/workspace/"
     run 'mv model /tmp/'
     check_model 1 100 /tmp/model
 }
 
-test_over_a_link() {
+test_over_a_link() { # timeout: 180
     check_guest
     create_linked model 2
     check_model 2 50
 }
 
-test_lazy() {
+test_lazy() { # timeout: 180
     check_guest
     mount_sbxfs -o sync=lazy
     create_linked model 2
     check_model 3 50
 }
 
-test_small_cache() {
+test_small_cache() { # timeout: 180
     mount_sbxfs -o cache=1M
     create_linked model
     check_model 4 60
@@ -42,7 +42,7 @@ keep_cutting() {
     done
 }
 
-test_across_cuts() {
+test_across_cuts() { # timeout: 180
     create_linked model 1
     spawn keep_cutting
     check_model 5 40

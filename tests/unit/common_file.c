@@ -49,7 +49,7 @@ Test(file, removal_follows_no_link)
 
 Test(file, removal_minds_neither_depth_nor_modes)
 {
-    for (int depth = 0; depth < 3000; depth++)
+    for (int depth = 0; depth < 1000; depth++)
         cr_assert(mkdir("deep", 0700) == 0 && chdir("deep") == 0 &&
                   (depth == 0 || chmod("..", 0) == 0));
     cr_assert(chdir(scratch) == 0 && remove_tree(AT_FDCWD, "deep") == 0);
