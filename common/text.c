@@ -9,15 +9,26 @@ static bool is_space(char c)
     return isspace((unsigned char)c);
 }
 
+/* Text copied from a web page has these for spaces. */
+static bool is_no_break_space(const char *at, size_t len)
+{
+    return len >= 2 && memcmp(at, "\xc2\xa0", 2) == 0;
+}
+
 struct span text_trim(struct span text)
 {
     if (text.len >= 3 && memcmp(text.data, "\xef\xbb\xbf", 3) == 0)
         text = span_after(text, 3);
-    while (text.len && is_space(text.data[0]))
-        text = span_after(text, 1);
-    while (text.len && is_space(text.data[text.len - 1]))
-        text.len--;
-    return text;
+    while (text.len && (is_space(text.data[0]) || is_no_break_space(text.data, text.len)))
+        text = span_after(text, is_space(text.data[0]) ? 1 : 2);
+    for (;;) {
+        if (text.len && is_space(text.data[text.len - 1]))
+            text.len--;
+        else if (text.len >= 2 && is_no_break_space(text.data + text.len - 2, 2))
+            text.len -= 2;
+        else
+            return text;
+    }
 }
 
 bool text_next_line(struct span *text, struct span *line)

@@ -1,5 +1,5 @@
 /* Checkpoints are the guest's work. This side orders it after writes, and keeps the names. */
-#include "providers/core/core.h"
+#include "providers/runs/run.h"
 
 enum {
     CHECKPOINTS_MAX = 10000
@@ -55,6 +55,7 @@ static void take_names(struct sandbox *sandbox, struct span list)
 static void finish(void *context, const struct error *unused, struct span result)
 {
     cleanup_free struct errand *errand = context;
+    roster_of(errand->sandbox)->restores -= streq(errand->service, SERVICE_RESTORE);
     op_finish(errand->op, errand->outcome.code ? &errand->outcome : NULL);
     sandbox_unuse(errand->sandbox);
     sandbox_unref(errand->sandbox);
@@ -117,6 +118,14 @@ void checkpoint_take(struct sandbox *sandbox, const char *name, struct op *op)
 
 void checkpoint_restore(struct sandbox *sandbox, const char *name, struct op *op)
 {
+    /* The guest knows of the runs that have processes, but not of those about to start. */
+    for (struct run *run = roster_of(sandbox)->runs; run; run = run->hh.next) {
+        if (run->phase != RUN_NEW && run_is_unsent(run)) {
+            op_finish(op, ERROR(EBUSY, "run %s is about to start: kill it first", run->id));
+            return;
+        }
+    }
+    roster_of(sandbox)->restores++;
     after_writes(errand_new(sandbox, SERVICE_RESTORE, name, op));
 }
 

@@ -72,6 +72,7 @@ struct roster {
     struct run *runs, *last;
     struct shell *shells;
     size_t unfinished; /* admitted, and not done; never counts runs/main */
+    size_t restores;   /* under way; no run may start meanwhile */
     uint64_t last_order, last_number;
     uint64_t progress; /* grows with every record from the guest */
 

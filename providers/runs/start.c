@@ -8,6 +8,8 @@ static int check_takes_runs(const struct sandbox *sandbox, struct error *err)
 {
     if (sandbox->intent == INTENT_DESTROY)
         return error_set(err, ENODEV, "%s is being destroyed", sandbox->path);
+    if (sandbox->roster && sandbox->roster->restores)
+        return error_set(err, EBUSY, "%s is restoring a checkpoint", sandbox->path);
     if (lifecycle_is_stopping(sandbox))
         return error_set(err, EHOSTDOWN, "%s is being stopped", sandbox->path);
     return lifecycle_reach(sandbox, err) < 0 ? -1 : 0;

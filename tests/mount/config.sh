@@ -2,7 +2,7 @@
 
 test_sections_become_providers_with_defaults() {
     printf '\357\273\277; mine\r\n\r\n  [ build ]  ; mounted as build/\r\n\tLabel.Team = "a b" ; why\r\n' >"$CONFIG"
-    printf 'DRIVER=Local\r\nenv.GREETING = hello # too\r\n[Local]\r\nttl = 7d' >>"$CONFIG"
+    printf 'DRIVER\302\240=\302\240Local\r\nenv.GREETING = hello # too\r\n[Local]\r\nttl = 7d' >>"$CONFIG"
     create build/a
     assert_eq "$(cut -f 1,2 "$MNT/providers" | sort | xargs)" 'build local command command local local'
     assert_eq "$(json_field "$SB/info" Team)" 'a b'

@@ -226,3 +226,21 @@ test_a_stopped_sandbox_that_cannot_be_seen_is_unreachable() {
     mend_link
     wait_for "$SB/status" stopped
 }
+
+test_a_restore_and_a_start_exclude_each_other() {
+    create_linked a
+    ctl "$SB/ctl/checkpoint" one
+    exec 3>"$SB/ctl/run"
+    echo true >&3
+    assert_errno EBUSY ctl "$SB/ctl/restore" one
+    exec 3>&-
+    ctl "$SB/ctl/kill"
+    mkdir "$SB/runs/x"
+    echo true >"$SB/runs/x/cmd"
+    stall_link
+    exec 3>"$SB/ctl/restore"
+    assert_status 124 timeout 1 echo one >&3
+    assert_errno EBUSY ctl "$SB/runs/x/ctl/start"
+    mend_link
+    wait_until ctl "$SB/runs/x/ctl/start"
+}
