@@ -34,7 +34,7 @@ static int set_token(struct endpoint *endpoint, const char *token, struct error 
 }
 
 /* To ignore some of these would be to act with more rights than were meant. */
-static int check_user(const json_t *user, struct error *err)
+static int assume_identity(struct endpoint *endpoint, const json_t *user, struct error *err)
 {
     static const char *const unsupported[] = {
         "auth-provider", "username", "as-uid", "as-groups", "as-user-extra",
@@ -51,20 +51,21 @@ static int check_user(const json_t *user, struct error *err)
         return error_set(
             err, EOPNOTSUPP,
             "the kubeconfig's exec plug-in needs a terminal (interactiveMode: Always)");
-    return 0;
+    const char *other = dig_text(user, "as");
+    return endpoint_set_header(endpoint, "Impersonate-User", *other ? other : NULL, err);
 }
 
 /* Gives 1 if the entry itself holds credentials. */
 static int load_user(struct endpoint *endpoint, const json_t *user, struct error *err)
 {
-    const char *file = dig_text(user, "tokenFile"), *other = dig_text(user, "as");
+    const char *file = dig_text(user, "tokenFile");
     cleanup_buf struct buf token = { 0 };
     if (!*file || read_file(AT_FDCWD, file, MIB, &token) < 0)
         buf_puts(&token, dig_text(user, "token"));
     if (*file && !token.len)
         return error_set(err, EACCES, "cannot read a token from %s", file);
-    if (check_user(user, err) < 0 || set_token(endpoint, buf_string(&token), err) < 0 ||
-        endpoint_set_header(endpoint, "Impersonate-User", *other ? other : NULL, err) < 0 ||
+    if (assume_identity(endpoint, user, err) < 0 ||
+        set_token(endpoint, buf_string(&token), err) < 0 ||
         load_pem(user, "client-certificate", &endpoint->certificate, err) < 0 ||
         load_pem(user, "client-key", &endpoint->key, err) < 0)
         return -1;
@@ -208,6 +209,8 @@ int kube_log_in(struct cluster *cluster, struct error *err)
     set_string(&endpoint->server_name, *name ? name : NULL);
     set_string(&endpoint->proxy, *proxy ? proxy : NULL);
     endpoint->skips_verification = dig_flag(entry, "insecure-skip-tls-verify");
+    if (assume_identity(endpoint, dig(cluster->login, "user"), err) < 0)
+        return -1;
     /* As with kubectl, no credential travels in the clear. */
     if (strncasecmp(endpoint->url, "https:", 6) != 0)
         return 0;
@@ -218,5 +221,5 @@ int kube_log_in(struct cluster *cluster, struct error *err)
         return error_set(err, EINVAL,
                          "the kubeconfig has both certificate-authority and "
                          "insecure-skip-tls-verify: remove one");
-    return check_user(dig(cluster->login, "user"), err);
+    return 0;
 }

@@ -76,7 +76,7 @@ void kube_summary_free(struct summary *summary);
 #define cleanup_summary __attribute__((cleanup(kube_summary_free)))
 /* Tells the core, unless it has been told something newer. */
 void kube_describe(struct sandbox *sandbox, const struct summary *summary);
-/* The version of what it was last told; 0 if nothing. */
+/* The version of what it was told lately; 0 if nothing. */
 uint64_t kube_version_told(const struct sandbox *sandbox);
 void kube_release(struct sandbox *sandbox);
 

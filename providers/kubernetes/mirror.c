@@ -73,11 +73,13 @@ static struct mirrored *absorb(struct cluster *cluster, json_t *object)
     return pod;
 }
 
-/* Whether its name is held by a sandbox that it must not replace. */
-static bool is_shadowed(const struct cluster *cluster, const struct mirrored *pod)
+/* One that is gone becomes no sandbox, and none takes the name of a newer or a distant one. */
+static bool is_ignored(const struct cluster *cluster, const struct mirrored *pod)
 {
     const struct sandbox *holder = sandbox_find(cluster->provider, pod->name);
-    if (!holder || !holder->id || streq(holder->id, pod->summary.uid))
+    if (!holder)
+        return pod->summary.state == SB_GONE;
+    if (!holder->id || streq(holder->id, pod->summary.uid))
         return false;
     return pod->summary.state == SB_GONE || kube_version_told(holder) > pod->summary.version ||
            kube_check_home(holder, &(struct error){ 0 }) < 0;
@@ -86,7 +88,7 @@ static bool is_shadowed(const struct cluster *cluster, const struct mirrored *po
 /* False if it has to be tried again. */
 static bool try_to_tell(struct cluster *cluster, const struct mirrored *pod)
 {
-    if (pod->is_buried || is_shadowed(cluster, pod))
+    if (pod->is_buried || is_ignored(cluster, pod))
         return true;
     /* Once it is known to be gone, the exit status of runs/main would come too late. */
     bool must_wait = pod->summary.state == SB_GONE &&

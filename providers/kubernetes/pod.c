@@ -3,9 +3,14 @@
 
 #include "common/hash.h"
 
+enum {
+    /* Versions settle races between the watch and a reply. A restored cluster has older ones. */
+    VERSION_TRUST_MS = 60000
+};
+
 /* A sandbox's data. */
 struct told {
-    uint64_t version;
+    uint64_t version, at;
     char *workspace;
 };
 
@@ -139,7 +144,8 @@ void kube_summary_free(struct summary *summary)
 
 uint64_t kube_version_told(const struct sandbox *sandbox)
 {
-    return sandbox->data ? ((const struct told *)sandbox->data)->version : 0;
+    const struct told *told = sandbox->data;
+    return told && monotonic_ms() - told->at < VERSION_TRUST_MS ? told->version : 0;
 }
 
 void kube_describe(struct sandbox *sandbox, const struct summary *summary)
@@ -148,6 +154,7 @@ void kube_describe(struct sandbox *sandbox, const struct summary *summary)
         return;
     struct told *told = sandbox->data = sandbox->data ? sandbox->data : NEW(struct told);
     told->version = summary->version;
+    told->at = monotonic_ms();
     set_string(&told->workspace, summary->workspace);
     sandbox->default_workspace = told->workspace;
     sandbox->main_token = summary->main_token;

@@ -1,5 +1,6 @@
 # The kubernetes driver against a real cluster; `tests/engines/kubernetes test` runs these. Each
 # has a namespace of its own, in which the provider `pods` has only the role of the manual.
+# shellcheck disable=SC2034
 
 IMAGE=localhost/busybox:1
 
@@ -13,10 +14,14 @@ write_kubeconfig() {
         -e "s|user: admin}|user: admin, namespace: $NAMESPACE}|" "$CLUSTER/kubeconfig" >"$1"
 }
 
+delete_pods() {
+    admin delete pods --all --grace-period 1 --wait=false >/dev/null
+}
+
 use_cluster() {
     NAMESPACE=case-$(openssl rand -hex 4) PODS=$MNT/pods PATIENCE=90
     admin create namespace "$NAMESPACE" >/dev/null
-    defer admin delete pods --all --grace-period 1 --wait=false --output name
+    defer delete_pods
     admin create configmap kube-root-ca.crt --from-file "ca.crt=$CLUSTER/pki/apiserver.crt" >/dev/null
     admin create serviceaccount default >/dev/null
     admin create serviceaccount sbxfs >/dev/null
@@ -187,15 +192,20 @@ case_eviction() {
     echo '{"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "small"}, "spec":
         {"limits": [{"type": "Container", "default": {"ephemeral-storage": "20Mi"}}]}}' |
         admin create -f - >/dev/null
-    create pods/greedy
-    run 'echo filling; head -c 30000000 /dev/zero >filler'
+    for name in forgotten greedy; do
+        create pods/$name
+        run 'echo filling; head -c 30000000 /dev/zero >filler' >/dev/null
+    done
+    wait_for "$PODS/forgotten/status" gone
     wait_for "$SB/status" gone
     assert_contains "$(info .reason)" Evicted
     remount_sbxfs
     assert_file "$SB/status" gone
     assert_file "$RUN/journal/stdout" filling
     ctl "$SB/ctl/destroy" destroy
-    create pods/greedy
+    assert_eq "$(admin get pods --output name)" pod/forgotten
+    ctl "$PODS/forgotten/ctl/forget" ''
+    create pods/forgotten
     refute run 'test -e filler'
 }
 
@@ -238,7 +248,7 @@ case_restarts() {
         start_run 'echo before; until [ -e go ]; do sleep 0.1; done; rm go; echo after; exit 9'
         wait_for_text "$RUN/journal/stdout" before
         "$SOURCE/tests/engines/kubernetes" restart "$CLUSTER" $part
-        wait_until admin exec steady -- touch go
+        wait_until admin exec steady -- touch go 2>/dev/null
         assert_file "$RUN/wait" 9
         assert_eq "$(xargs <"$RUN/journal/stdout")" 'before after'
     done
