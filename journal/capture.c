@@ -122,7 +122,10 @@ static int show(struct capture *capture, int index, struct span bytes, struct er
     struct captured *stream = &capture->stream[index];
     if (bytes.len == 0)
         return 0;
-    journal_show(capture->journal, capture->run, stream_marks[index], bytes, &stream->line_end);
+    cleanup_free char *prefix = xasprintf("%s %c ", capture->run, stream_marks[index]);
+    cleanup_free char *path = capture_path(capture->journal, capture->run, index);
+    journal_show(capture->journal, &(struct excerpt){ prefix, path, stream->shown, bytes },
+                 &stream->line_end);
     stream->shown += bytes.len;
     struct buf *cursor = step_write(capture->cursor_path, capture->cursor, 0);
     for_each_row (each, capture->stream) {

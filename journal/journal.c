@@ -139,37 +139,58 @@ static void open_output(struct journal *journal, const char *path)
         size > 0 && pread(journal->output, &last, 1, size - 1) == 1 && last != '\n';
 }
 
-static void add_output(struct journal *journal, const char *who, char mark, struct span bytes,
-                       uint64_t *line_end)
+/* Adds a write at the end of `output`, which ends an unfinished line unless that is to go on. */
+static struct buf *begin_output(struct journal *journal, uint64_t line_end)
 {
-    if (!journal->dir)
-        return;
     cleanup_free char *path = xasprintf("%s/output", journal->dir);
     if (journal->output < 0)
         open_output(journal, path);
-    cleanup_free char *prefix = xasprintf("%s %c ", who, mark);
     struct buf *out = step_write(path, journal->output, journal->output_size);
-    if (journal->is_mid_line && !(line_end && *line_end == journal->output_size)) {
+    if (journal->is_mid_line && line_end != journal->output_size) {
         buf_putc(out, '\n');
         journal->is_mid_line = false;
     }
-    render_lines(out, span_of(prefix), bytes, &journal->is_mid_line);
-    if (!line_end && (journal->is_mid_line || !bytes.len))
-        render_lines(out, span_of(prefix), span_of("\n"), &journal->is_mid_line);
-    journal->output_size += out->len;
-    if (line_end)
-        *line_end = journal->output_size;
+    return out;
 }
 
 void journal_say(struct journal *journal, const char *who, char mark, struct span text)
 {
-    add_output(journal, who, mark, text, NULL);
+    if (!journal->dir)
+        return;
+    cleanup_free char *prefix = xasprintf("%s %c ", who, mark);
+    struct buf *out = begin_output(journal, 0);
+    render_lines(out, span_of(prefix), text, &journal->is_mid_line);
+    if (journal->is_mid_line || !text.len)
+        render_lines(out, span_of(prefix), span_of("\n"), &journal->is_mid_line);
+    journal->output_size += out->len;
 }
 
-void journal_show(struct journal *journal, const char *who, char mark, struct span bytes,
-                  uint64_t *line_end)
+void journal_show(struct journal *journal, const struct excerpt *excerpt, uint64_t *line_end)
 {
-    add_output(journal, who, mark, bytes, line_end);
+    if (!journal->dir)
+        return;
+    struct buf *out = begin_output(journal, *line_end), *recipe = step_recipe();
+    put_bytes(recipe, buf_span(out));
+    put_u8(recipe, journal->is_mid_line);
+    put_string(recipe, excerpt->prefix);
+    put_string(recipe, excerpt->path);
+    put_u64(recipe, excerpt->offset);
+    put_u32(recipe, (uint32_t)excerpt->bytes.len);
+    render_lines(out, span_of(excerpt->prefix), excerpt->bytes, &journal->is_mid_line);
+    *line_end = journal->output_size += out->len;
+}
+
+void journal_remake(struct reader *recipe, struct buf *out)
+{
+    buf_add_span(out, get_bytes(recipe));
+    bool is_mid_line = get_u8(recipe);
+    const char *prefix = get_string(recipe);
+    cleanup_close int source = openat(state_dir(), get_string(recipe), O_RDONLY | O_CLOEXEC);
+    uint64_t offset = get_u64(recipe);
+    size_t len = get_u32(recipe);
+    cleanup_free char *bytes = xrealloc(NULL, len);
+    ssize_t got = pread(source, bytes, len, (off_t)offset);
+    render_lines(out, span_of(prefix), (struct span){ bytes, (size_t)MAX(got, 0) }, &is_mid_line);
 }
 
 int journal_commit(struct journal *journal, struct error *err)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "journal/events.h"
+#include "journal/step.h"
 
 #include <uthash.h>
 
@@ -13,6 +14,13 @@ struct journal {
     bool is_mid_line, holds_name;
     struct event_log events;
     UT_hash_handle hh;
+};
+
+/* Bytes that are stored already, at `offset` of the file `path`. */
+struct excerpt {
+    const char *prefix, *path;
+    uint64_t offset;
+    struct span bytes;
 };
 
 /* With `is_new`, the journal of an earlier sandbox of that name is first moved to NAME~N. */
@@ -40,7 +48,8 @@ void journal_say(struct journal *journal, const char *who, char mark, struct spa
  * Output, which may end within a line. *line_end is the caller's, and 0 at first: through it an
  * unfinished line goes on, if nothing else has been written since.
  */
-void journal_show(struct journal *journal, const char *who, char mark, struct span bytes,
-                  uint64_t *line_end);
+void journal_show(struct journal *journal, const struct excerpt *excerpt, uint64_t *line_end);
+/* Makes what journal_show wrote once more, after a crash. */
+remake_fn journal_remake;
 /* step_commit, after which a failed write to `output` leaves no gap. */
 int journal_commit(struct journal *journal, struct error *err);

@@ -66,7 +66,7 @@ int state_open(const char *path, struct error *err)
         fchmod(state.dir, 0700) < 0)
         return error_errno(err, "cannot use %s as the state directory; choose one with --state",
                            path);
-    if (lock(err) < 0 || load_identity(err) < 0 || step_recover(err) < 0)
+    if (lock(err) < 0 || load_identity(err) < 0 || step_recover(journal_remake, err) < 0)
         return -1;
     if (make_dirs(state.dir, "journal", 0700) < 0 || journal_make_file("journal", "events") < 0)
         return error_errno(err, "cannot make %s/journal", state.path);

@@ -2,11 +2,9 @@
 
 #include "common/file.h"
 #include "common/hash.h"
-#include "common/pack.h"
 #include "journal/state.h"
 
 #include <assert.h>
-#include <sys/uio.h>
 
 enum {
     WRITES_MAX = 8
@@ -19,7 +17,7 @@ static struct write {
     char *path;
     int fd;
     uint64_t offset;
-    struct buf bytes;
+    struct buf bytes, recipe;
 } writes[WRITES_MAX];
 
 static size_t write_count;
@@ -33,12 +31,18 @@ struct buf *step_write(const char *path, int fd, uint64_t offset)
     write->fd = fd;
     write->offset = offset;
     buf_clear(&write->bytes);
+    buf_clear(&write->recipe);
     return &write->bytes;
 }
 
 struct buf *step_replace(const char *path)
 {
     return step_write(path, -1, REPLACE);
+}
+
+struct buf *step_recipe(void)
+{
+    return &writes[write_count - 1].recipe;
 }
 
 static int apply(const char *path, int fd, uint64_t offset, struct span bytes)
@@ -56,27 +60,20 @@ static int apply(const char *path, int fd, uint64_t offset, struct span bytes)
     return -1;
 }
 
-/* The hash of the rest; a count; each write's path, offset and length; each write's bytes. */
+/* A hash, then counted bytes: each write's path, its offset, and its bytes or their recipe. */
 static void write_redo(void)
 {
-    cleanup_buf struct buf head = { 0 };
-    cleanup_buf struct buf sum = { 0 };
-    struct iovec parts[2 + WRITES_MAX];
-    put_u8(&head, (uint8_t)write_count);
-    for (size_t i = 0; i < write_count; i++) {
-        put_string(&head, writes[i].path);
-        put_u64(&head, writes[i].offset);
-        put_u64(&head, writes[i].bytes.len);
+    cleanup_buf struct buf list = { 0 };
+    cleanup_buf struct buf saved = { 0 };
+    for (struct write *write = writes; write < writes + write_count; write++) {
+        put_string(&list, write->path);
+        put_u64(&list, write->offset);
+        put_u8(&list, write->recipe.len > 0);
+        put_bytes(&list, buf_span(write->recipe.len ? &write->recipe : &write->bytes));
     }
-    uint64_t hash = XXH3_64bits(head.data, head.len);
-    for (size_t i = 0; i < write_count; i++) {
-        hash = XXH3_64bits_withSeed(writes[i].bytes.data, writes[i].bytes.len, hash);
-        parts[2 + i] = (struct iovec){ writes[i].bytes.data, writes[i].bytes.len };
-    }
-    put_u64(&sum, hash);
-    parts[0] = (struct iovec){ sum.data, sum.len };
-    parts[1] = (struct iovec){ head.data, head.len };
-    if (pwritev(redo, parts, (int)(2 + write_count), 0) < 0)
+    put_u64(&saved, XXH3_64bits(buf_string(&list), list.len));
+    put_bytes(&saved, buf_span(&list));
+    if (pwrite_all(redo, buf_span(&saved), 0) < 0)
         step_forget();
 }
 
@@ -93,54 +90,40 @@ int step_commit(struct error *err)
 
 void step_forget(void)
 {
-    static const char zeros[sizeof(uint64_t) + 1];
+    static const char zeros[sizeof(uint64_t)];
     pwrite_all(redo, (struct span){ zeros, sizeof zeros }, 0);
 }
 
-static void redo_step(struct span saved)
+static void redo_write(struct reader *list, remake_fn *remake)
 {
-    struct {
-        const char *path;
-        uint64_t offset;
-        struct span bytes;
-    } found[WRITES_MAX];
-    struct reader in = { .rest = saved };
-    uint64_t sum = get_u64(&in);
-    const char *head = in.rest.data;
-    size_t count = get_u8(&in);
-    if (count > WRITES_MAX)
-        return;
-    for (size_t i = 0; i < count; i++) {
-        found[i].path = get_string(&in);
-        found[i].offset = get_u64(&in);
-        found[i].bytes.len = get_u64(&in);
-    }
-    uint64_t hash = XXH3_64bits(head, (size_t)(in.rest.data - head));
-    for (size_t i = 0; i < count; i++) {
-        if (in.bad || found[i].bytes.len > in.rest.len)
-            return;
-        found[i].bytes.data = in.rest.data;
-        in.rest = span_after(in.rest, found[i].bytes.len);
-        hash = XXH3_64bits_withSeed(found[i].bytes.data, found[i].bytes.len, hash);
-    }
-    /* A step that is not all there was never begun. */
-    for (size_t i = 0; i < count && hash == sum; i++) {
-        struct stat st;
-        bool fits =
-            found[i].offset == REPLACE || (fstatat(state_dir(), found[i].path, &st, 0) == 0 &&
-                                           (uint64_t)st.st_size >= found[i].offset);
-        if (fits)
-            apply(found[i].path, -1, found[i].offset, found[i].bytes);
-    }
+    const char *path = get_string(list);
+    uint64_t offset = get_u64(list);
+    bool is_recipe = get_u8(list);
+    struct span bytes = get_bytes(list);
+    cleanup_buf struct buf remade = { 0 };
+    struct stat st;
+    bool fits = offset == REPLACE ||
+                (fstatat(state_dir(), path, &st, 0) == 0 && (uint64_t)st.st_size >= offset);
+    if (is_recipe)
+        remake(&(struct reader){ .rest = bytes }, &remade);
+    if (fits && !list->bad)
+        apply(path, -1, offset, is_recipe ? buf_span(&remade) : bytes);
 }
 
-int step_recover(struct error *err)
+int step_recover(remake_fn *remake, struct error *err)
 {
     cleanup_buf struct buf saved = { 0 };
+    close_at(&redo);
     redo = openat(state_dir(), "redo", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (redo < 0 || read_all(redo, REDO_MAX, &saved) < 0)
         return error_errno(err, "cannot read %s/redo", state_path());
-    redo_step(buf_span(&saved));
+    struct reader in = { .rest = buf_span(&saved) };
+    uint64_t hash = get_u64(&in);
+    struct reader list = { .rest = get_bytes(&in) };
+    /* A step that is not all there was never begun. */
+    if (hash == XXH3_64bits(list.rest.data, list.rest.len))
+        while (list.rest.len && !list.bad)
+            redo_write(&list, remake);
     step_forget();
     return 0;
 }

@@ -5,16 +5,18 @@
  */
 #pragma once
 
-#include "common/buf.h"
-#include "common/error.h"
+#include "common/pack.h"
 
 /* At `offset` of a file that exists. `fd` saves opening it, and may be -1. */
 struct buf *step_write(const char *path, int fd, uint64_t offset);
 /* A whole file, atomically. */
 struct buf *step_replace(const char *path);
+/* For the write just added: how to make its bytes again, to be saved in place of a bulky copy. */
+struct buf *step_recipe(void);
 /* Does all that it can, and gives the first failure. An append that fails leaves nothing. */
 int step_commit(struct error *err);
 
 /* Before files are moved or removed, so that the last step cannot land on their successors. */
 void step_forget(void);
-int step_recover(struct error *err);
+typedef void remake_fn(struct reader *recipe, struct buf *bytes);
+int step_recover(remake_fn *remake, struct error *err);

@@ -1,6 +1,8 @@
 /* The merged output: what is shown, and that it is the same however the bytes arrive. */
-#include "journal/record.h"
+#include "common/file.h"
+#include "journal/capture.h"
 #include "journal/render.h"
+#include "journal/state.h"
 #include "tests/support/dice.h"
 
 #include <criterion/criterion.h>
@@ -85,4 +87,37 @@ Test(journal, any_bytes_survive_a_record)
         cr_assert_eq(back.len, bytes.len);
         cr_assert_arr_eq(back.data, bytes.data, bytes.len);
     }
+}
+
+static void cut_and_recover(const char *path, off_t length, const char *whole)
+{
+    cleanup_buf struct buf text = { 0 };
+    cleanup_close int fd = openat(state_dir(), path, O_WRONLY);
+    struct error err;
+    cr_assert_eq(ftruncate(fd, length), 0);
+    cr_assert_eq(step_recover(journal_remake, &err), 0);
+    cr_assert_eq(read_file(state_dir(), path, MIB, &text), 0);
+    cr_assert_str_eq(buf_string(&text), whole);
+}
+
+Test(journal, a_step_that_a_crash_cut_short_is_finished)
+{
+    char state[] = "/tmp/sbxfs-journal.XXXXXX";
+    struct error err;
+    cr_assert_eq(state_open(mkdtemp(state), &err), 0);
+    struct journal *journal = journal_open("p/a", true, &err);
+    struct capture *capture = capture_open(journal, "1", "cursor", &err);
+
+    journal_say(journal, "1", '$', span_of("make"));
+    cr_assert_eq(journal_commit(journal, &err), 0);
+    cut_and_recover("journal/p/a/output", 3, "1 $ make\n");
+
+    cr_assert_eq(capture_add(capture, STDOUT, 0, span_of("one\nhalf"), NULL, &err), 0);
+    cr_assert_eq(capture_show_held(capture, false, &err), 0);
+    cr_assert_eq(capture_add(capture, STDERR, 0, span_of("two\nthree\n"), NULL, &err), 0);
+    cut_and_recover("journal/p/a/output", 25, "1 $ make\n1 | one\n1 | half\n1 ! two\n1 ! three\n");
+
+    capture_close(capture);
+    journal_free(journal);
+    remove_tree(AT_FDCWD, state);
 }
