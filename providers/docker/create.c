@@ -69,11 +69,21 @@ static void ask_to_create(struct task *task)
               task->sandbox->native_name);
 }
 
+/* A rootless engine with no cgroups takes limits, shows them, and drops them at the start. */
+static void check_cgroups(struct task *task, struct http_reply *reply)
+{
+    if (streq(dig_text(reply->json, "CgroupDriver"), "none"))
+        task_fail(task, EOPNOTSUPP, "the engine has no cgroups, so it cannot enforce %s",
+                  first_limit(dig(task->notes, "spec")));
+}
+
 static void verify_limits(struct task *task)
 {
     struct error err;
     if (check_limits(dig(task->notes, "spec"), container_of_task(task), &err) < 0)
         task_end(task, &err);
+    else if (first_limit(dig(task->notes, "spec")))
+        task_call(task, NULL, check_cgroups, "GET /info");
 }
 
 static void upload_helper(struct task *task)

@@ -84,6 +84,8 @@ int docker_check(struct provider *provider, const char *name, const struct optio
                  struct error *err);
 /* The body of a create, for the noted "image" and, if one is noted, like the "source" container. */
 json_t *container_spec(const struct task *task, const struct guest_image *helper);
+/* The option of the first limit in `spec` that needs cgroups, or NULL. */
+const char *first_limit(const json_t *spec);
 /* Engines drop a limit that the machine cannot enforce, with no more than a warning. */
 int check_limits(const json_t *spec, const json_t *container, struct error *err);
 

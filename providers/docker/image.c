@@ -8,8 +8,9 @@ enum {
 void registry_of(const char *reference, struct buf *host)
 {
     size_t len = strcspn(reference, "/");
-    bool is_host =
-        reference[len] && (strcspn(reference, ".:") < len || after_prefix(reference, "localhost/"));
+    bool is_host = reference[len] && !after_prefix(reference, "index.docker.io/") &&
+                   (strcspn(reference, ".:ABCDEFGHIJKLMNOPQRSTUVWXYZ") < len ||
+                    after_prefix(reference, "localhost/"));
     buf_add_span(host, is_host ? (struct span){ reference, len } : span_of("docker.io"));
 }
 

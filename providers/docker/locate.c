@@ -93,8 +93,12 @@ static int use_host(struct engine *engine, const char *host, const char *certifi
         endpoint->socket = expand_home(path ? path : host);
         url = xstrdup("http://localhost");
     } else if (address) {
-        const char *port = strchr(address, ':') ? "" : certificates ? ":2376" : ":2375";
-        url = xasprintf("%s://%s%s", certificates ? "https" : "http", address, port);
+        bool has_tls = certificates || endpoint->skips_verification;
+        int len = (int)strcspn(address, "/");
+        const char *port = memchr(address, ':', len) ? "" : has_tls ? ":2376" : ":2375";
+        url =
+            xasprintf("%s://%s%.*s%s%s", has_tls ? "https" : "http",
+                      strchr(":", *address) ? "localhost" : "", len, address, port, address + len);
     } else if (after_prefix(host, "ssh://")) {
         return error_set(err, EOPNOTSUPP,
                          "an engine behind ssh:// is not reached directly: forward its socket with "

@@ -37,6 +37,13 @@ static void note_login(struct task *task, const char *user, const char *secret)
             ? json_pack("{s:s, s:s}", "serveraddress", server, "identitytoken", secret)
             : json_pack("{s:s, s:s, s:s}", "serveraddress", server, "username", user, "password",
                         secret);
+    /* Podman may resolve a short name to any registry, and gives a bare login to whichever that
+     * is. One that is keyed by its registry stays there, but cannot hold a token. */
+    const char *registry = task_noted(task, "registry");
+    if (engine_of(task)->is_podman && !streq(user, "<token>"))
+        login = json_pack("{s:o}", registry, login);
+    else if (engine_of(task)->is_podman && !after_prefix(task_noted(task, "reference"), registry))
+        return;
     cleanup_free char *text = json_dumps(login, JSON_COMPACT);
     cleanup_buf struct buf header = { 0 };
     base64url_encode(&header, span_of(text ? text : "{}"));
@@ -94,8 +101,8 @@ static bool consult(struct task *task, const char *path, const char *registry)
     struct error err;
     json_auto_t *config = yaml_read_file(path, &err);
     const json_t *entry = entry_for(dig(config, "auths"), registry);
-    const char *helper = dig_text(entry_for(dig(config, "credHelpers"), registry), "");
-    helper = *helper ? helper : dig_text(config, "credsStore");
+    const json_t *own_helper = entry_for(dig(config, "credHelpers"), registry);
+    const char *helper = own_helper ? dig_text(own_helper, "") : dig_text(config, "credsStore");
     if (!config && err.code != ENOENT)
         sandbox_say(task->sandbox, "passing over a file of logins: %s", err.text);
     if (*helper)
@@ -118,6 +125,7 @@ void find_login(struct task *task)
     cleanup_buf struct buf registry = { 0 };
     cleanup_words struct words paths = { 0 };
     registry_of(task_noted(task, "reference"), &registry);
+    task_note(task, "registry", buf_string(&registry));
     task_note(task, "server", streq(buf_string(&registry), "docker.io") ? HUB_KEY : registry.data);
     if (engine->is_podman && !options_find(&task->provider->settings, "config-dir")) {
         add_path(&paths, getenv("REGISTRY_AUTH_FILE"), "");

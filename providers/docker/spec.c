@@ -223,6 +223,8 @@ json_t *container_spec(const struct task *task, const struct guest_image *helper
         put_text(spec, "WorkingDir", workspace);
     if (source && !is_made_by_sbxfs(source))
         inherit_isolation(dig(spec, "HostConfig"), source);
+    if (source && !engine_of(task)->is_podman) /* which calls every runtime "oci" */
+        json_object_set(dig(spec, "HostConfig"), "Runtime", dig(source, "HostConfig.Runtime"));
     put_limits(dig(spec, "HostConfig"), options);
     put_isolation(dig(spec, "HostConfig"), options);
     put_lists(spec, options);
@@ -230,15 +232,24 @@ json_t *container_spec(const struct task *task, const struct guest_image *helper
     return spec;
 }
 
+static const struct {
+    const char *option, *path;
+} limits[] = {
+    { "memory", "HostConfig.Memory" },
+    { "cpus", "HostConfig.NanoCpus" },
+    { "pids", "HostConfig.PidsLimit" },
+};
+
+const char *first_limit(const json_t *spec)
+{
+    for_each_row (limit, limits)
+        if (dig_number(spec, limit->path, 0) > 0)
+            return limit->option;
+    return NULL;
+}
+
 int check_limits(const json_t *spec, const json_t *container, struct error *err)
 {
-    static const struct {
-        const char *option, *path;
-    } limits[] = {
-        { "memory", "HostConfig.Memory" },
-        { "cpus", "HostConfig.NanoCpus" },
-        { "pids", "HostConfig.PidsLimit" },
-    };
     for_each_row (limit, limits)
         if (dig_number(spec, limit->path, 0) > 0 && dig_number(container, limit->path, 0) <= 0)
             return error_set(err, EOPNOTSUPP, "the engine cannot enforce %s on its machine",
