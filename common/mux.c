@@ -377,7 +377,7 @@ struct mux *mux_new(const struct mux_ops *ops, void *owner)
 
 void mux_free(struct mux *mux, const struct error *why)
 {
-    while (mux->channels) /* NOLINTNEXTLINE(*.Malloc): each takes itself out of the table */
+    while (mux->channels)
         end_channel(mux->channels, why, NO_BYTES);
     buf_free(&mux->log);
     buf_free(&mux->frame);

@@ -127,7 +127,8 @@ static struct tree_node *intern(const struct found *found, uint64_t ino)
     struct tree_key key = { entry, found->place.sandbox, found->place.run, ino,
                             entry->type && entry->type->is_never_shared ? ++serial : 0 };
     struct tree_node *node;
-    HASH_FIND(hh, nodes, &key, sizeof key, node); /* NOLINT(*.core.*): it has no padding */
+    /* NOLINTNEXTLINE(*UndefinedBinaryOperatorResult): the key has no padding */
+    HASH_FIND(hh, nodes, &key, sizeof key, node);
     if (!node) {
         node = NEW(struct tree_node);
         node->node.ops = &tree_ops;

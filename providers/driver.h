@@ -53,10 +53,11 @@ struct driver_verb {
 
 struct driver {
     const char *name;
-    bool is_always_there;  /* mounted under its own name, whatever the configuration says */
-    bool stays_linked;     /* a link costs nothing, so hold one to every running sandbox */
-    bool is_on_this_host;  /* its stream cannot go silent, so an idle one needs no heartbeat */
-    uint64_t idle_link_ms; /* close a link that nothing has used for this long; 0 for never */
+    bool is_always_there;    /* mounted under its own name, whatever the configuration says */
+    bool stays_linked;       /* a link costs nothing, so hold one to every running sandbox */
+    bool is_on_this_host;    /* its stream cannot go silent, so an idle one needs no heartbeat */
+    bool starts_only_helper; /* so one that died unseen may be started to fetch its spools */
+    uint64_t idle_link_ms;   /* close a link that nothing has used for this long; 0 for never */
 
     /* The standard options that it enforces, of "image from command cpus memory pids disk network
      * profile volume", separated by spaces. The core refuses the others by name. */

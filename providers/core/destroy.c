@@ -32,14 +32,24 @@ static void on_drain_deadline(struct timer *timer)
 
 void move_drain(struct mission *mission)
 {
-    if (mission->order.force || !roster_has_unfinished(mission->sandbox)) {
+    struct sandbox *sandbox = mission->sandbox;
+    bool destroys = mission->order.verb == VERB_DESTROY;
+    /* A stop leaves runs/main's log with the provider; a destroy takes it away. */
+    struct run *main_run = destroys && !mission->order.force ? roster_main(sandbox) : NULL;
+    if (mission->order.force ||
+        (!roster_has_unfinished(sandbox) && (!main_run || main_run->is_done))) {
         mission_next(mission, NULL);
         return;
     }
     mission->is_draining = true;
     timer_start(&mission->deadline, destroy_timeout_ms, on_drain_deadline);
-    roster_drain(mission->sandbox, mission->order.verb == VERB_STOP ? STOP_GRACE_MS : 0,
-                 mission_op(mission, on_drained));
+    struct op *drained = mission_op(mission, on_drained);
+    if (!destroys)
+        roster_drain(sandbox, STOP_GRACE_MS, drained);
+    else if (roster_has_unfinished(sandbox))
+        roster_kill(sandbox, 0, drained);
+    else
+        run_kill(main_run, 0, drained);
 }
 
 static void retry_destroy(struct timer *timer)

@@ -199,7 +199,7 @@ static struct forward *forward_new(struct sandbox *sandbox, uint16_t local, uint
 {
     struct forward *forward = NEW(struct forward);
     *forward = (struct forward){ sandbox, local, port, .listener = -1 };
-    DL_APPEND(sandbox->forwards, forward); /* NOLINT(*.Malloc): a freed one has left the list */
+    DL_APPEND(sandbox->forwards, forward);
     return forward;
 }
 

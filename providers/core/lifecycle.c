@@ -106,7 +106,6 @@ static void mission_end(struct mission *mission, const struct error *err)
 
 static void begin_next(struct sandbox *sandbox)
 {
-    /* NOLINTNEXTLINE(*.Malloc): one that ends takes itself off the list */
     while (sandbox->missions && !sandbox->missions->plan) {
         struct mission *mission = sandbox->missions;
         const struct cell *cell = &lifecycle_table[sandbox->state][mission->order.verb];
@@ -257,7 +256,7 @@ void lifecycle_reconcile(struct sandbox *sandbox)
 
 void lifecycle_abandon(struct sandbox *sandbox, const struct error *why)
 {
-    while (sandbox->missions) /* NOLINTNEXTLINE(*.Malloc): each takes itself off the list */
+    while (sandbox->missions)
         mission_end(sandbox->missions, why);
 }
 

@@ -222,7 +222,8 @@ static void be_patient(struct link *link, uint64_t ms)
 
 static bool is_wanted(const struct sandbox *sandbox)
 {
-    return roster_has_unfinished(sandbox) || sandbox->provider->driver->stays_linked;
+    return (sandbox->link && sandbox->link->session) || roster_has_unfinished(sandbox) ||
+           sandbox->provider->driver->stays_linked;
 }
 
 static void attempt_failed(struct link *link, const struct error *why)
@@ -237,7 +238,7 @@ static void attempt_failed(struct link *link, const struct error *why)
     bool is_final = !is_passing(&link->trouble);
     if (is_final && !(link->session && link->session->is_known))
         give_up(link, &link->trouble);
-    if (!is_final || link->session || is_wanted(sandbox))
+    if (!is_final || is_wanted(sandbox))
         retry_later(link);
     else
         link->is_down = false; /* the next call tries for itself */

@@ -150,6 +150,16 @@ static void copy(struct mission *mission)
         op_finish(made, &err);
 }
 
+/* Stopped with runs undecided: start it just long enough to fetch what they left. */
+static void recover(struct mission *mission)
+{
+    static move_fn *const plan[] = { start, now_running, move_drain, cut_link,
+                                     stop,  now_stopped, NULL };
+    if (sandbox_has_live_runs(mission->sandbox))
+        mission->plan = plan;
+    mission_next(mission, NULL);
+}
+
 /* clang-format off */
 #define DO(...)    { .plan = (move_fn *const[]){ __VA_ARGS__, NULL } }
 #define SO_ALREADY { .plan = (move_fn *const[]){ NULL } }
@@ -190,14 +200,14 @@ const struct cell lifecycle_table[SB_STATES][VERBS] = {
     },
     [SB_STOPPED] = {
         [VERB_START]    = DO(start, now_running, greet),
-        [VERB_STOP]     = SO_ALREADY,
+        [VERB_STOP]     = DO(recover),
         [VERB_PAUSE]    = DOWN,
         [VERB_RESUME]   = DOWN,
         [VERB_SET]      = DO(set, note_changes),
         [VERB_SNAPSHOT] = DO(snapshot),
         [VERB_FORK]     = DO(copy),
         [VERB_OWN]      = DO(own_verb),
-        [VERB_DESTROY]  = DO(move_intend_destroy, move_delete),
+        [VERB_DESTROY]  = DO(move_intend_destroy, move_drain, move_delete),
         [VERB_USE]      = DOWN,
     },
     [SB_CREATING]    = { [VERB_DESTROY] = DO(move_intend_destroy, move_delete),

@@ -228,6 +228,20 @@ void sandbox_announce(struct sandbox *sandbox)
                       json_pack("{s:s, s:s*}", "status", status, "reason", reason_of(sandbox)));
 }
 
+static void on_recovered(void *sandbox, const struct error *err, struct span result)
+{
+    if (((struct sandbox *)sandbox)->state == SB_STOPPED)
+        roster_lose(sandbox);
+    sandbox_unref(sandbox);
+}
+
+/* One that died before this mount, in a reboot say, may hold the true ends of its runs. */
+static bool may_hold_ends(const struct sandbox *sandbox)
+{
+    return sandbox->state == SB_STOPPED && sandbox->provider->driver->starts_only_helper &&
+           roster_has_unfinished(sandbox) && !link_was_up_since(sandbox, 0) && !sandbox->missions;
+}
+
 static void take_state(struct sandbox *sandbox, enum sandbox_state state, const char *reason)
 {
     bool is_change = state != sandbox->state;
@@ -244,7 +258,10 @@ static void take_state(struct sandbox *sandbox, enum sandbox_state state, const 
     struct error refusal;
     if (lifecycle_reach(sandbox, &refusal) < 0)
         link_close(sandbox, &refusal);
-    if (state == SB_STOPPED || state == SB_GONE || state == SB_FAILED)
+    if (may_hold_ends(sandbox))
+        lifecycle_order(sandbox, &(struct order){ VERB_STOP },
+                        op_then(on_recovered, sandbox_ref(sandbox)));
+    else if (state == SB_STOPPED || state == SB_GONE || state == SB_FAILED)
         roster_lose(sandbox);
     sandbox_announce(sandbox);
     if (is_change) {
@@ -271,7 +288,7 @@ void sandbox_observe(struct sandbox *sandbox, enum sandbox_state state, const ch
     take_state(sandbox, state, reason);
     if (state == SB_GONE && !sandbox->is_recorded && !sandbox->missions)
         sandbox_retire(sandbox);
-    sandbox_unref(sandbox); /* NOLINT(*.Malloc): ours has kept it alive */
+    sandbox_unref(sandbox);
 }
 
 static void on_inspected(void *context, struct job *job, const struct error *err)

@@ -40,6 +40,7 @@ void serve_in_worker(struct channel *channel, struct reader *args, worker_fn *wo
 
 /* session.c: takes a connection that the supervisor has accepted. */
 void connection_start(int socket);
+bool is_anyone_connected(void);
 
 /* The helper's commands. Each has its arguments, from the directory on, and gives 0 or -1. */
 typedef int command_fn(char **args, struct error *err);

@@ -251,6 +251,15 @@ static void on_no_hello(struct timer *timer)
     hang_up(container_of(timer, struct connection, deadline));
 }
 
+bool is_anyone_connected(void)
+{
+    struct session *session;
+    DL_FOREACH (sessions, session)
+        if (session->connection)
+            return true;
+    return false;
+}
+
 void connection_start(int socket)
 {
     struct connection *connection = NEW(struct connection);

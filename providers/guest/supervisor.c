@@ -12,7 +12,8 @@
 #include <sys/un.h>
 
 enum {
-    ACCEPT_PAUSE_MS = 100
+    ACCEPT_PAUSE_MS = 100,
+    ORPHAN_CHECK_MS = 3000
 };
 
 static struct watch listening;
@@ -79,6 +80,16 @@ static void on_terminate(void)
     runs_shut_down(leave);
 }
 
+/* With its directory deleted and its last stream gone, nobody could ever reach or stop it. */
+static void check_for_orphanhood(struct timer *timer)
+{
+    struct stat dir;
+    if (fstat(guest.dir, &dir) == 0 && dir.st_nlink == 0 && !is_anyone_connected())
+        on_terminate();
+    else
+        timer_start(timer, ORPHAN_CHECK_MS, check_for_orphanhood);
+}
+
 static void raise_file_limit(void)
 {
     struct rlimit files;
@@ -116,7 +127,9 @@ static int prepare(int listener, struct error *err)
 
 void supervise(int listener)
 {
+    static struct timer orphan_check;
     struct error err;
+    timer_start(&orphan_check, ORPHAN_CHECK_MS, check_for_orphanhood);
     if (prepare(listener, &err) == 0)
         loop_run();
     fprintf(stderr, "sbxfs-guest: %s\n", err.text);

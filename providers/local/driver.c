@@ -365,6 +365,7 @@ const struct driver local_driver = {
     .name = "local",
     .is_always_there = true,
     .stays_linked = true,
+    .starts_only_helper = true,
     .is_on_this_host = true,
     .enforces = "image from cpus memory pids network profile volume",
     .verbs = verbs,

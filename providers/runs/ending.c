@@ -109,8 +109,14 @@ struct failing {
 static void on_stopped(void *context, const struct error *err, struct span result)
 {
     cleanup_free struct failing *failing = context;
-    run_abandon(failing->run, OUTCOME_FAILED, failing->why.text);
-    run_unref(failing->run);
+    struct run *run = failing->run;
+    if (err && run->follower) { /* it has failed, but is not done: its processes may live */
+        run->follower->owes_kill = true;
+        run_settle(run);
+    } else {
+        run_abandon(run, OUTCOME_FAILED, failing->why.text);
+    }
+    run_unref(run);
 }
 
 /* Its journal cannot be kept, so it must not run on unseen. The guest notes why, for any mount. */

@@ -84,6 +84,12 @@ void run_follow(struct run *run)
 {
     if (run->is_done || run->is_over || !run->is_listed || run_is_unsent(run))
         return;
+    if (run->follower && run->follower->owes_kill) {
+        run->follower->owes_kill = false;
+        run_fail(run,
+                 ERROR(EIO, "%s", run->end.reason ? run->end.reason : "its journal has failed"));
+        return;
+    }
     if (run->follower) {
         if (!run->follower->log_timer.handle)
             follower_listen(run->follower);

@@ -12,7 +12,7 @@ struct follower {
 
     struct channel *channel;
     struct buf partial;
-    bool is_failing;
+    bool is_failing, owes_kill;
 
     struct job *log; /* runs/main */
     uint64_t log_offset[STREAMS];

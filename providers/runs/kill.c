@@ -56,6 +56,9 @@ static void await_journals(void *context, const struct error *err, struct span r
     struct killing *killing = context;
     while (killing->dead_count < killing->victim_count) {
         struct run *run = killing->victims[killing->dead_count];
+        if (!run->is_listed && !run->is_done && killing->sandbox->state != SB_GONE)
+            answer(killing, ERROR(ETIMEDOUT, "%s was let go before run %s had ended",
+                                  killing->sandbox->path, run->id));
         if (run->is_listed && !run->is_done && run->phase != RUN_NEW)
             break;
         killing->dead_count++;
@@ -118,8 +121,10 @@ static void choose_victims(struct killing *killing)
         if (!run->is_done && !run->is_main && run->phase != RUN_NEW &&
             (is_of_shell ? is_in_shell(run, target) : !*target || streq(run->id, target)))
             add_victim(killing, run);
-    for (size_t i = 0; i < killing->victim_count; i++)
+    for (size_t i = 0; i < killing->victim_count; i++) {
         run_doom(killing->victims[i]);
+        run_follow(killing->victims[i]);
+    }
 }
 
 static void send_kill(void *context, const struct error *err, struct span result)
@@ -218,9 +223,13 @@ static void kill_main(struct run *run, uint64_t grace_ms, struct op *op)
 void run_kill(struct run *run, uint64_t grace_ms, struct op *op)
 {
     /* One that failed on this side may have outlived the kill that went with that. */
-    if (run->phase == RUN_NEW ||
-        (run->is_done && (run->end.outcome != OUTCOME_FAILED || run->is_main)))
+    bool is_unwatched = run->is_done && run->end.outcome == OUTCOME_FAILED &&
+                        run->sandbox->state != SB_STOPPED && run->sandbox->state != SB_GONE;
+    if (run->phase == RUN_NEW || (run->is_done && !is_unwatched))
         op_finish(op, NULL);
+    else if (run->is_main && is_unwatched)
+        op_finish(op, ERROR(EIO, "the journal of runs/main has failed, so a kill could not be "
+                                 "confirmed: use ctl/stop"));
     else if (run->is_main)
         kill_main(run, grace_ms, op);
     else
@@ -229,8 +238,9 @@ void run_kill(struct run *run, uint64_t grace_ms, struct op *op)
 
 void roster_drain(struct sandbox *sandbox, uint64_t grace_ms, struct op *op)
 {
-    /* One that has never had the helper does not get it only to be told there is nothing. */
-    if (!sandbox->workspace && !roster_has_unfinished(sandbox))
+    /* One made elsewhere does not get the helper only to be told that there is nothing. */
+    if (!sandbox->workspace && !roster_has_unfinished(sandbox) &&
+        !sandbox_label(sandbox, OWNER_LABEL))
         op_finish(op, NULL);
     else
         kill_in_guest(sandbox, SERVICE_KILL, "", grace_ms, op);

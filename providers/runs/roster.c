@@ -44,6 +44,19 @@ static void forget_shells(struct roster *roster)
     }
 }
 
+/* Another run has its name now. Its journal stays, as ID~N. */
+static void supersede(struct run *run)
+{
+    run_ref(run);
+    run_abandon(run, OUTCOME_LOST, "it was started again before its end was seen");
+    if (run->is_listed) {
+        run_drop_record(run);
+        journal_archive_run(run->sandbox->journal, run->id);
+        run_unlist(run);
+    }
+    run_unref(run);
+}
+
 static int on_run(struct sandbox *sandbox, struct reader *in, struct error *err)
 {
     const char *id = get_string(in);
@@ -51,6 +64,8 @@ static int on_run(struct sandbox *sandbox, struct reader *in, struct error *err)
     if (in->bad || check_name("run", id, err) < 0)
         return error_set(err, EPROTO, "a run with a malformed name");
     struct run *run = run_find(sandbox, id);
+    if (run && run->is_done && run->token != token)
+        supersede(steal(&run));
     if ((run && run->phase != RUN_NEW) || run_settle_removal(sandbox, id, &token))
         return 0;
     if (!run && !(run = run_add(sandbox, id, err))) {
@@ -212,17 +227,8 @@ struct run *roster_main(struct sandbox *sandbox)
     struct error err;
     if (!token || (run && run->token == token) || !sandbox->provider->driver->follow_main)
         return run;
-    /* The process has been started anew. Its earlier journal stays, as main~N. */
-    if (run) {
-        run_ref(run);
-        run_abandon(run, OUTCOME_LOST, "it was started again before its end was seen");
-        if (run->is_listed) {
-            run_drop_record(run);
-            run_unlist(run);
-        }
-        run_unref(run);
-        journal_archive_run(sandbox->journal, "main");
-    }
+    if (run)
+        supersede(run);
     if (!(run = run_add(sandbox, "main", &err))) {
         sandbox_blame(sandbox, &err);
         return NULL;

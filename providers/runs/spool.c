@@ -17,7 +17,8 @@ static int on_begin(struct run *run, struct reader *in, struct error *err)
         return error_set(err, EIO, "the sandbox now has another run of this name");
     if (spec.token != run->token || (!run->draft[DRAFT_CMD].len && !run->draft[DRAFT_ARGV].len))
         draft_adopt(run, &spec);
-    run->output_limit = spec.output_limit;
+    if (!run->output_limit)
+        run->output_limit = spec.output_limit;
     return 0;
 }
 

@@ -128,15 +128,17 @@ static void finish(void *context, const struct error *unused, struct span result
     release(starting);
 }
 
-/* Certainly nothing has started, so a named run can be tried again. */
+/* This start has certainly not arrived, so a named run can be tried again. */
 static void not_sent(struct starting *starting, const struct error *why)
 {
     struct run *run = starting->run;
     starting->outcome = *why;
     starting->is_sent = true;
-    if (run->is_numbered || run->is_doomed) {
+    if (starting->is_resent) { /* the first one may have arrived; the guest will say */
+        run_follow(run);
+    } else if (run->is_numbered || run->is_doomed) {
         run_abandon(run, OUTCOME_FAILED, why->text);
-    } else if (!starting->is_resent && run->phase == RUN_SUBMITTED && !run->end.outcome) {
+    } else if (run->phase == RUN_SUBMITTED && !run->end.outcome) {
         run_unfollow(run);
         run_enter(run, RUN_NEW);
         run_keep(run);
@@ -191,7 +193,7 @@ static void on_flushed(void *context, const struct error *err, struct span resul
         not_sent(starting, err);
     else if (!starting->is_sent)
         send_start(starting);
-    release(starting); /* NOLINT(*.Malloc): the flush still holds it */
+    release(starting);
 }
 
 static int check_startable(struct run *run, struct error *err)

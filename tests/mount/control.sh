@@ -8,7 +8,7 @@ test_a_script_of_many_lines_is_one_run() {
 echo two
 exit 3' >"$SB/ctl/run"
     assert_file "$SB/wait" 3
-    assert_eq "$(ls "$SB/runs" | xargs)" '1 last'
+    assert_eq "$(cd "$SB/runs" && echo *)" '1 last'
     assert_file "$SB/runs/1/journal/stdout" "$(printf 'one\ntwo')"
 }
 

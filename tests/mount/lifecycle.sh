@@ -53,7 +53,7 @@ test_destroy_by_name_and_label() {
     create local/c label.job=y
     create local/d
     ctl "$MNT/ctl/destroy" label.job=x label.keep=no
-    assert_eq "$(ls "$MNT/local" | xargs)" 'a c d'
+    assert_eq "$(cd "$MNT/local" && echo *)" 'a c d'
     ctl "$MNT/ctl/destroy" label.job=x
     ctl "$MNT/ctl/destroy" local/c/ local/never-there
     assert_eq "$(ls "$MNT/local")" d
@@ -180,7 +180,7 @@ test_auto_remove_is_for_a_clean_unmount() {
     create local/b
     kill_daemon
     mount_sbxfs
-    assert_eq "$(ls "$MNT/local" | xargs)" 'a b'
+    assert_eq "$(cd "$MNT/local" && echo *)" 'a b'
     remount_sbxfs
     assert_eq "$(ls "$MNT/local")" b
 }
@@ -243,4 +243,48 @@ test_a_restore_and_a_start_exclude_each_other() {
     assert_errno EBUSY ctl "$SB/runs/x/ctl/start"
     mend_link
     wait_until ctl "$SB/runs/x/ctl/start"
+}
+
+test_a_reboot_keeps_the_ends_that_it_did_not_cause() {
+    create local/a
+    start_run 'until [ -e go ]; do sleep 0.02; done; echo finished; exit 4'
+    ended=$RUN
+    start_run 'sleep 600'
+    unmount_sbxfs
+    box=$STATE/local/local/a
+    : >"$box/files/workspace/go"
+    wait_until sh -c "find '$box' -path '*sbxfs-runs/*' -type f -perm 400 | grep -q ."
+    supervisor=$(awk 'END { print $(NF - 1) }' "$box/supervisor")
+    kill -9 "$supervisor"
+    wait_until not is_alive "$supervisor"
+    mount_sbxfs
+    assert_file "$ended/wait" 4
+    assert_file "$ended/journal/stdout" finished
+    assert_file "$RUN/wait" lost
+    wait_for "$SB/status" stopped
+}
+
+test_a_name_that_another_mount_reused_shows_the_new_run() {
+    create_linked a
+    first=$SB
+    use_mount second
+    create_linked a
+    mkdir "$SB/runs/x"
+    for status in 1 2; do
+        rmdir "$SB/runs/x"
+        mkdir "$SB/runs/x"
+        echo "exit $status" >"$SB/runs/x/cmd"
+        ctl "$SB/runs/x/ctl/start"
+        assert_file "$SB/runs/x/wait" $status
+        wait_for "$first/runs/x/exit" $status
+    done
+}
+
+test_a_helper_that_nobody_can_reach_ends_its_runs() {
+    create_linked a
+    start_run 'sleep 600'
+    pid=$(json_field "$RUN/info" pid)
+    unmount_sbxfs
+    rm -r "$REMOTE.guest"
+    wait_until not is_alive "$pid"
 }

@@ -23,7 +23,7 @@ deleted journal/local/old
 kept command/a/runs/2: it has processes left
 kept command/a/runs/3: running
 kept command/a: running'
-    assert_eq "$(ls "$SB/runs" | xargs)" '2 3 last'
+    assert_eq "$(cd "$SB/runs" && echo *)" '2 3 last'
     refute test -e "$SB/journal/runs/1"
     refute grep -rsq 'echo done' "$REMOTE.guest"
     assert_lacks "$(prune prune)" deleted
@@ -101,7 +101,7 @@ test_format_1_opens_whole() {
     SB=$MNT/local/old
     wait_for "$SB/status" gone
     assert_eq "$(json_field "$SB/info" team)" red
-    assert_eq "$(ls "$SB/runs" | xargs)" '1 2 draft last'
+    assert_eq "$(cd "$SB/runs" && echo *)" '1 2 draft last'
     assert_file "$SB/runs/1/exit" 3
     assert_file "$SB/runs/1/journal/stdout" '100%'
     assert_file "$SB/runs/1/follow" '100%'
