@@ -4,7 +4,7 @@
  */
 #include "providers/kubernetes/kubernetes.h"
 
-#define PAGE_SIZE_TEXT "250" /* parsing a page holds up the loop, and takes ten times its size */
+#define PAGE_SIZE_TEXT "500" /* parsing a page holds up the loop, and takes ten times its size */
 #define WATCH_SECONDS "60"
 
 enum {

@@ -7,8 +7,11 @@
 #define DEFAULT_IMAGE "docker.io/library/debian:stable-slim"
 #define DEFAULT_WORKSPACE "/workspace"
 
-/* As a first process, it reaps orphans and outlives a run that kills everything. */
-#define IDLE_SCRIPT "trap 'exit 0' TERM; while :; do sleep 2147483647 & wait $! || sleep 1; done"
+/*
+ * As a first process, it reaps orphans and outlives a run that kills everything. If it ended with
+ * 0, the kubelet would report an evicted pod as one that succeeded.
+ */
+#define IDLE_SCRIPT "trap 'exit 143' TERM; while :; do sleep 2147483647 & wait $! || sleep 1; done"
 
 /* {claim, path, read_only}, for CLAIM:/PATH[:ro]; NULL if it is not that. */
 static json_t *parse_volume(const char *text)

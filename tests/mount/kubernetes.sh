@@ -123,14 +123,14 @@ test_paging_and_410() {
     echo 'continue=500 410 the continue parameter is too old' >api/fault
     mount_sbxfs
     assert_eq "$(count_pods)" 600
-    assert_eq "$(grep -c continue=250 api/requests)" 2
+    assert_eq "$(grep -c continue=500 api/requests)" 2
     assert_eq "$(jq -c '[.image, .limits]' "$PODS/pod-599/info")" \
         '["app:1",{"cpus":0.25,"memory":1610612736}]'
 
     curl --silent --insecure --noproxy '*' --header "Authorization: Bearer $TOKEN" -X DELETE \
         "https://127.0.0.1:$(cat port)/api/v1/namespaces/pods/pods/pod-7" >/dev/null
     wait_until not test -e "$PODS/pod-7"
-    assert_eq "$(grep -c continue=250 api/requests)" 2 'the watch was enough'
+    assert_eq "$(grep -c continue=500 api/requests)" 2 'the watch was enough'
 
     echo 'watch=1 410 too old resource version' >api/fault
     : >api/expire
