@@ -12,10 +12,8 @@ subdir('local')
 subdir('command')
 subdir('plugin')
 subdir('docker')
+subdir('kubernetes')
 subdir('openshell')
-if fs.exists('kubernetes/meson.build') # SCAFFOLD
-  subdir('kubernetes')
-endif
 
 configure_file(
   output: 'drivers.h',
