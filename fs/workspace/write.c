@@ -109,16 +109,38 @@ void do_write(fuse_req_t req, struct file *file, struct span data, uint64_t offs
     answer_write(req, file, data.len);
 }
 
+static void report_failure(struct call *call)
+{
+    if (call->req && call->file && call->file->failure)
+        refuse_failed(steal(&call->req), call->file);
+}
+
+static void on_shown(void *req, const struct error *err, struct span result)
+{
+    fuse_reply_err(req, 0);
+}
+
+static void answer_flush(fuse_req_t req, struct file *file)
+{
+    if (refuse_failed(req, file))
+        return;
+    /* What is written through rootfs/ may be a file of the workspace, where it must show. */
+    if (file->is_dirty && file->inode->tree->view == VIEW_ROOTFS)
+        kernel_wait(workspace_of(file->inode), op_then(on_shown, req));
+    else
+        fuse_reply_err(req, 0);
+}
+
 static void on_flushed(struct call *call, struct reader *result)
 {
-    if (call->req && call->file->failure)
-        refuse_failed(steal(&call->req), call->file);
+    if (call->req)
+        answer_flush(steal(&call->req), call->file);
 }
 
 static void on_not_flushed(struct call *call, int code)
 {
     if (code != EINTR)
-        on_flushed(call, NULL);
+        report_failure(call);
 }
 
 void do_flush(fuse_req_t req, struct file *file, uint64_t owner)
@@ -129,16 +151,15 @@ void do_flush(fuse_req_t req, struct file *file, uint64_t owner)
         last = file->inode->last_change;
     if (last)
         call_follow(last, &await_changes, req, file->inode)->file = file_ref(file);
-    else if (!refuse_failed(req, file))
-        fuse_reply_err(req, 0);
+    else
+        answer_flush(req, file);
 }
 
 static void on_synced(struct call *call, struct reader *result)
 {
     struct error *lost = &call->workspace->lost;
     int code = call->req && the_mount.options.is_sync_lazy ? lost->code : 0;
-    if (call->file)
-        on_flushed(call, NULL);
+    report_failure(call);
     if (code && call->req) {
         sandbox_blame(call->workspace->sandbox, lost);
         fuse_reply_err(steal(&call->req), code);

@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 
 #define SLICE (32 * MIB) /* of a long copy or sync, between two signs of life */
+#define WRITE_BEHIND (8 * MIB)
 
 static struct handle *handles;
 
@@ -107,6 +108,9 @@ int serve_write(struct request *request)
     if (check_args(request) < 0 || set_appending(handle, appends) < 0 ||
         (appends ? write_all(handle->fd, data) : pwrite_all(handle->fd, data, offset)) < 0)
         return -1;
+    /* The disk works while the link does, which leaves less for an fsync to wait for. */
+    if (handle->unsynced / WRITE_BEHIND != (handle->unsynced + data.len) / WRITE_BEHIND)
+        sync_file_range(handle->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
     handle->unsynced += data.len;
     return finish_change(request);
 }

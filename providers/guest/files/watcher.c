@@ -6,6 +6,7 @@
  */
 #include "providers/guest/files/worker.h"
 
+#include <poll.h>
 #include <sys/inotify.h>
 
 #define FILE_MASK (IN_MODIFY | IN_CLOSE_WRITE | IN_ATTRIB | IN_DONT_FOLLOW)
@@ -13,6 +14,7 @@
 
 enum {
     EVENTS_MAX = 32768,
+    MOVE_MS = 20,          /* for the second half of a rename */
     SYSTEM_WATCHES = 8192, /* the kernel's least */
     /* The user's other programs draw on the same allowance. */
     FOLDER_SHARE = 2,
@@ -45,6 +47,7 @@ static struct {
     int newest;
     struct event *events;
     bool has_overflowed;
+    bool is_mid_move;
     uint32_t move_cookie;
     struct key moved;
 } watcher;
@@ -107,7 +110,8 @@ static void note_event(const struct inotify_event *raw)
     for_each_row (meaning, meanings)
         event->bits |= raw->mask & meaning->kernel ? meaning->ours : 0;
 
-    if (raw->mask & IN_MOVED_FROM) {
+    watcher.is_mid_move = raw->mask & IN_MOVED_FROM;
+    if (watcher.is_mid_move) {
         watcher.move_cookie = raw->cookie;
         watcher.moved = key;
     } else if (raw->mask & IN_MOVED_TO && raw->cookie == watcher.move_cookie &&
@@ -146,6 +150,10 @@ bool has_events(void)
 void report_events(bool are_own)
 {
     collect_events();
+    if (watcher.is_mid_move && !are_own &&
+        poll(&(struct pollfd){ watcher_fd, POLLIN, 0 }, 1, MOVE_MS) > 0)
+        collect_events();
+    watcher.is_mid_move = false;
     struct event *event = watcher.events;
     HASH_CLEAR(hh, watcher.events);
     while (event) {
