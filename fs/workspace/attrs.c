@@ -108,7 +108,8 @@ void change_lose(struct inode *inode, int code)
     DL_FOREACH2 (inode->files, file, next_of_inode) {
         if (file->how & OPEN_WRITE || !inode->attr.id) {
             has_writer = true;
-            is_news |= !file->failure;
+            is_news |= !file->has_lost_change;
+            file->has_lost_change = true;
             file_fail(file, why);
         }
     }
@@ -287,6 +288,9 @@ void do_setattr(fuse_req_t req, struct inode *inode, const struct stat *st, int 
                         : file   ? call_begin_on(&now, req, file)
                                  : call_begin(&now, req, inode);
     call->flags = set;
+    bool is_mtime_alone = (set & (SET_ATIME | SET_MTIME)) == SET_MTIME;
+    call->foreign = (set & SET_SIZE && !file ? 0 : EVENT_CLOSED) |
+                    (set & SET_SIZE || is_mtime_alone ? 0 : EVENT_MODIFIED);
     put_u32(call->args, set);
     put_u32(call->args, st->st_mode);
     put_u64(call->args, (uint64_t)st->st_size);

@@ -165,7 +165,7 @@ struct file {
     pid_t writer;
     struct holder *holders; /* of fcntl locks */
     struct error *failure;  /* a write or a lock was lost, and the file is of no more use */
-    bool is_reported;
+    bool is_reported, has_lost_change;
 
     struct chunk *chunks; /* read ahead */
     uint64_t read_from, read_to;
@@ -213,6 +213,8 @@ struct inode *inode_by_watch(struct workspace *workspace, uint32_t watch);
 void inode_set_watch(struct inode *inode, uint32_t watch);
 /* Adds its path below its view, as it will be once the renames that are under way are done. */
 bool inode_path(const struct inode *inode, struct buf *out);
+/* Nothing is learnt below such a directory, since freeing a tree recurses as deep as it is. */
+bool is_too_deep(const struct inode *dir);
 struct entry *entry_find(const struct inode *dir, const char *name);
 struct entry *entry_get(struct inode *dir, const char *name);
 void entry_bind(struct entry *entry, struct inode *inode);

@@ -140,6 +140,8 @@ static bool take_result(struct workspace *workspace, struct reader *result)
     if (code == ESTALE || (code && call->kind->echoes))
         workspace->doubted_at = stamp();
 
+    if (code == ESTALE && call->inode->names) /* so that the kernel's second try is another */
+        doubt_name(call->inode->names->parent, call->inode->names->name);
     if (call->kind->echoes) {
         call->inode->tree->space_at = 0;
         if (call->inode->tree->view == VIEW_WORKSPACE)

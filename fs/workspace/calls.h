@@ -29,6 +29,7 @@ struct call {
     struct buf batch; /* of inodes that it fetches */
     uint64_t offset, size;
     uint32_t flags;
+    unsigned foreign; /* those of its kind's echoes that this one does not cause */
     void *context;
 
     struct inode *listing; /* the directory that ANSWER_ENTRY is about */

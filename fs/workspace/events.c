@@ -7,7 +7,7 @@
 #define ENTRY_COST (sizeof(struct entry) + sizeof(struct inode))
 
 enum {
-    LISTING_DEPTH_MAX = 2048
+    DOUBT_COST = 16 /* of visiting an entry that is here already */
 };
 
 void end_listing(struct call *call)
@@ -27,17 +27,6 @@ static struct inode *folder_below(struct inode *dir, struct span path)
     return dir;
 }
 
-/* Only what has a path is worth keeping, and freeing a tree recurses as deep as it is. */
-static bool is_in_reach(const struct inode *dir)
-{
-    for (int depth = 0; !is_root(dir); depth++) {
-        if (!dir->names || depth == LISTING_DEPTH_MAX)
-            return false;
-        dir = dir->names->parent;
-    }
-    return true;
-}
-
 static void on_folder(struct workspace *workspace, struct call *call, struct reader *in)
 {
     const char *path = get_string(in);
@@ -50,7 +39,7 @@ static void on_folder(struct workspace *workspace, struct call *call, struct rea
     call->listing_at = stamp();
     bool is_wanted = !in->bad && call->listing_cost < LISTING_COST_MAX;
     struct inode *dir = is_wanted ? folder_below(call->inode, span_of(path)) : NULL;
-    if (!dir || (*path && (dir->attr.id != attr.id || !is_in_reach(dir))))
+    if (!dir || is_too_deep(dir) || (*path && dir->attr.id != attr.id))
         return;
     if (*path)
         call->listing_cost += ENTRY_COST * (1 + HASH_COUNT(dir->folder->entries));
@@ -71,8 +60,10 @@ static void on_entry(struct workspace *workspace, struct call *call, struct read
         call->listing->folder->listed_at = 0;
         end_listing(call);
     }
-    if (call->listing && !in->bad)
-        learn_name(call->listing, name, &attr);
+    const struct inode *inode =
+        call->listing && !in->bad ? learn_name(call->listing, name, &attr) : NULL;
+    if (inode && inode->folder)
+        call->listing_cost += DOUBT_COST * HASH_COUNT(inode->folder->entries);
 }
 
 static void on_listed(struct workspace *workspace, struct call *call, struct reader *in)
@@ -153,7 +144,7 @@ static void on_event(struct workspace *workspace, struct call *call, struct read
     if (!inode || in->bad || (*name && !inode->folder))
         return;
     if (is_during_call)
-        events &= ~echoes_of(call, inode, name);
+        events &= ~echoes_of(call, inode, name) | (call ? call->foreign : 0);
     if (!(events & ~EVENT_OF_FOLDER))
         return;
     workspace->changed_at = stamp();

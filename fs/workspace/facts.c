@@ -2,7 +2,8 @@
 #include "fs/workspace/ops.h"
 
 enum {
-    UNTRUSTED_MS = 1000
+    UNTRUSTED_MS = 1000,
+    NAMES_MAX = 256, /* of one inode here, since a doubt visits them all */
 };
 
 static bool is_fresh(const struct inode *inode, uint64_t known_at)
@@ -186,7 +187,10 @@ static struct inode *inode_for(struct tree *tree, struct inode *old, const struc
     if (is_same_file(old, attr))
         return old;
     struct inode *linked = attr->flags & ATTR_UNKNOWN ? NULL : inode_by_id(tree, attr->id);
-    return is_same_file(linked, attr) ? linked : inode_new(tree, attr);
+    size_t names = 0;
+    for (const struct entry *name = linked ? linked->names : NULL; name; name = name->next_name)
+        names++;
+    return names < NAMES_MAX && is_same_file(linked, attr) ? linked : inode_new(tree, attr);
 }
 
 static bool is_unborn(const struct entry *entry)

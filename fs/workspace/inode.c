@@ -191,6 +191,14 @@ bool inode_path(const struct inode *inode, struct buf *out)
     return true;
 }
 
+bool is_too_deep(const struct inode *dir)
+{
+    size_t depth = 0;
+    for (; dir->names && depth < DEPTH_MAX; dir = dir->names->parent)
+        depth++;
+    return depth == DEPTH_MAX;
+}
+
 struct entry *entry_find(const struct inode *dir, const char *name)
 {
     struct entry *entry;

@@ -23,7 +23,10 @@ static struct inode *take_new_name(struct call *call, struct reader *result, mod
     struct inode *inode = take_name(call, result);
     if (inode && (inode->attr.mode & S_IFMT) == (type & S_IFMT))
         return inode;
-    if (call->req && !result->bad) /* the sandbox has removed or replaced it already */
+    /* The sandbox has removed or replaced it already, so the kernel keeps what it had. */
+    entry_get(call->inode, call->name)->told_at = stamp();
+    doubt_name(call->inode, call->name);
+    if (call->req && !result->bad)
         fuse_reply_err(steal(&call->req), ENOENT);
     return NULL;
 }
@@ -261,6 +264,11 @@ static void on_renamed(struct call *call, struct reader *result)
     struct entry *to = entry_get(call->other, call->other_name);
     from->told_at = to->told_at = stamp();
     if (result->bad || !can_mirror(call, from, to)) {
+        if (call->req) { /* the kernel moves them, so their links must no longer be judged by this
+                            place */
+            entry_bind(from, NULL);
+            entry_bind(entry_get(call->other, call->other_name), NULL);
+        }
         doubt_name(call->inode, call->name);
         doubt_name(call->other, call->other_name);
         return;

@@ -39,7 +39,7 @@ static void op_lookup(fuse_req_t req, fuse_ino_t dir, const char *name)
 {
     if (is_replay(req))
         replay_lookup(req, inode_of(dir), name);
-    else if (!refuse_name(req, name))
+    else if (!refuse_name(req, name) && !refuse(req, is_too_deep(inode_of(dir)), ENAMETOOLONG))
         do_lookup(req, inode_of(dir), name);
 }
 
@@ -186,7 +186,8 @@ static void op_fsync(fuse_req_t req, fuse_ino_t id, int is_data_only, struct fus
 
 static void op_opendir(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 {
-    do_opendir(req, inode_of(id), info);
+    if (!refuse(req, is_too_deep(inode_of(id)), ENAMETOOLONG))
+        do_opendir(req, inode_of(id), info);
 }
 
 static void op_readdir(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,

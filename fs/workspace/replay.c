@@ -16,7 +16,7 @@ enum {
     CHANGES_PER_TICK = 20,
     IN_FLIGHT_MAX = 200,
     WAITING_MAX = 16384,
-    SICK_MS = 500, /* a sandbox this silent may have its directories locked by parked requests */
+    SICK_MS = 500, /* a sandbox this slow may have its directories locked by parked requests */
 };
 
 struct change {
@@ -120,7 +120,7 @@ static bool send_step(struct change *change)
 
 static bool is_sick(const struct workspace *workspace)
 {
-    return workspace->line.calls && monotonic_ms() - workspace->line.heard_at > SICK_MS;
+    return workspace->line.calls && monotonic_ms() - workspace->line.calls->began_at > SICK_MS;
 }
 
 static void advance(void)

@@ -188,3 +188,29 @@ test_watchers_outlast_the_worker() {
     kill_worker
     assert_heard ': >src/f' 'CREATE f'
 }
+
+test_a_directory_outlasts_its_copying_up() {
+    mkdir -p lower/a/b
+    echo old >lower/a/f
+    open_confined "mkdir -p $SCRATCH/top; mount -t tmpfs tmpfs $SCRATCH/top; cd $SCRATCH/top
+        cp -r ../lower .; mkdir upper work; sleep 0.05 # for another time of birth
+        mount -t overlay -o userxattr,lowerdir=lower,upperdir=upper,workdir=work overlay \$REMOTE"
+    ls -R "$W" >/dev/null
+    run ': >a/b/new'
+    echo new >"$W/a/g"
+    echo more >>"$W/a/f"
+    assert_eq "$(cat "$W/a/f" "$W/a/g" | xargs)" 'old more new'
+}
+
+test_a_file_with_very_many_links() {
+    open_workspace
+    echo old >"$REMOTE/0"
+    py "$REMOTE" <<'END'
+for name in range(1, 600):
+    os.link(f'{sys.argv[1]}/0', f'{sys.argv[1]}/{name}')
+END
+    assert_eq "$(cat "$W"/* | uniq)" old
+    run 'echo new >0'
+    assert_eq "$(cat "$W"/* | uniq)" new
+    assert_eq "$(stat -c '%i %h' "$W"/* | uniq)" "$(stat -c %i "$W/0") 600"
+}

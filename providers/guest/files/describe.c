@@ -87,26 +87,32 @@ static uint64_t id_of(const struct stat *st)
     return XXH3_64bits_withSeed(&st->st_ino, sizeof st->st_ino, st->st_dev) | UINT64_C(1) << 63;
 }
 
-static bool is_local(int dir, const char *name, dev_t device)
+/* 0 if it cannot be learnt. */
+static uint32_t file_system_of(int dir, const char *name, dev_t device)
 {
-    static struct verdict {
+    static struct known {
         dev_t device;
-        bool is_local;
-    } verdicts[16];
+        uint32_t type;
+    } known[16];
     static size_t count;
-    for (size_t i = 0; i < MIN(count, ARRAY_LEN(verdicts)); i++)
-        if (verdicts[i].device == device)
-            return verdicts[i].is_local;
+    for (size_t i = 0; i < MIN(count, ARRAY_LEN(known)); i++)
+        if (known[i].device == device)
+            return known[i].type;
 
     cleanup_close int fd = *name ? openat(dir, name, O_PATH | O_NOFOLLOW | O_CLOEXEC) : -1;
     struct statfs fs;
     if (fstatfs(*name ? fd : dir, &fs) < 0)
-        return false;
-    struct verdict *verdict = &verdicts[count++ % ARRAY_LEN(verdicts)];
-    *verdict = (struct verdict){ device, true };
+        return 0;
+    known[count++ % ARRAY_LEN(known)] = (struct known){ device, (uint32_t)fs.f_type };
+    return (uint32_t)fs.f_type;
+}
+
+static bool is_local(uint32_t file_system)
+{
     for_each_row (type, unwatchable)
-        verdict->is_local &= *type != (uint32_t)fs.f_type;
-    return verdict->is_local;
+        if (*type == file_system)
+            return false;
+    return file_system != 0;
 }
 
 static uint32_t rights_to(int dir, const char *name, const struct stat *st)
@@ -135,6 +141,9 @@ int describe(int dir, const char *name, struct attr *attr)
     uint32_t birth;
     if (stat_with_birth(dir, name, &st, &birth) < 0)
         return -1;
+    uint32_t file_system = file_system_of(dir, name, st.st_dev);
+    if (file_system == OVERLAYFS_SUPER_MAGIC) /* a file is born again when it is copied up */
+        birth = 0;
     ssize_t len = S_ISLNK(st.st_mode) ? readlinkat(dir, name, link, sizeof link - 1) : 0;
     link[MAX(len, 0)] = '\0';
     *attr = (struct attr){
@@ -143,7 +152,7 @@ int describe(int dir, const char *name, struct attr *attr)
         .mode = st.st_mode & S_IFMT ? st.st_mode : st.st_mode | S_IFREG,
         .links = (uint32_t)st.st_nlink,
         .device = (uint32_t)st.st_rdev,
-        .flags = rights_to(dir, name, &st) | (is_local(dir, name, st.st_dev) ? ATTR_LOCAL : 0),
+        .flags = rights_to(dir, name, &st) | (is_local(file_system) ? ATTR_LOCAL : 0),
         .size = (uint64_t)st.st_size,
         .blocks = (uint64_t)st.st_blocks,
         .atime = st.st_atim,
