@@ -214,7 +214,7 @@ static void size_flight(struct mux *mux)
     if (queued_ms > QUEUE_LONG_MS)
         mux->flight = MAX(mux->flight / 2, MIN(FLIGHT_MIN, most));
     else if (queued_ms < QUEUE_SHORT_MS && mux->probe.filled)
-        mux->flight = MIN(mux->flight * 2, most);
+        mux->flight = MIN(mux->flight * 4, most);
     mux->probe.offset = 0;
     mux->probe.filled = false;
 }
@@ -270,7 +270,9 @@ static bool on_credit(struct mux *mux, uint32_t id, struct channel *channel, str
 {
     uint64_t credit = get_u64(body);
     if (channel) {
-        channel->credit = MIN(channel->credit + MIN(credit, GIB), GIB);
+        size_t repaid = MIN(credit, channel->advance);
+        channel->advance -= repaid;
+        channel->credit = MIN(channel->credit + MIN(credit - repaid, GIB), GIB);
         join_line(channel);
     }
     return !body->bad;
@@ -443,6 +445,11 @@ struct channel *mux_open_first(struct mux *mux, const char *service, struct span
     struct channel *channel = mux_open(mux, service, args, ops, owner);
     buf_add_span(&mux->log, buf_span(&later));
     return channel;
+}
+
+void channel_advance_credit(struct channel *channel, size_t len)
+{
+    channel->credit = channel->advance = len;
 }
 
 void channel_write(struct channel *channel, struct span bytes)

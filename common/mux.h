@@ -42,6 +42,7 @@ struct channel {
     struct buf queued;  /* written, and waiting for credit or its turn */
     struct buf closing; /* the CLOSE that follows `queued` */
     uint64_t credit;    /* bytes that we may send */
+    size_t advance;     /* credit taken before it was given */
     size_t allowed;     /* bytes that the peer may send */
     size_t consumed;    /* credit that we have yet to return */
     bool eof_queued, wants_room, in_line;
@@ -87,6 +88,10 @@ struct channel *mux_open(struct mux *mux, const char *service, struct span args,
 struct channel *mux_open_first(struct mux *mux, const char *service, struct span args,
                                const struct channel_ops *ops, void *owner);
 void channel_accept(struct channel *channel, const struct channel_ops *ops, void *owner);
+
+/* Right after mux_open: saves a round trip, where the service's window is known to be `len` or
+ * more. */
+void channel_advance_credit(struct channel *channel, size_t len);
 
 /* Takes all of it, and queues what cannot go yet: a bulk sender minds channel_room. */
 void channel_write(struct channel *channel, struct span bytes);

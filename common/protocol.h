@@ -72,6 +72,9 @@ enum {
 /* string shell, u64 grace as for kill. Ends the shell and its runs. */
 #define SERVICE_KILL_SHELL "kill-shell"
 
+/* What the guest takes ahead on each of the channels below; a later helper may take more. */
+#define WORKER_WINDOW (16 * MIB)
+
 /* The channel carries the file protocol. */
 #define SERVICE_FILES "files"
 /* The channel joins `sbxfs push` or `pull` to its other half; the daemon only passes bytes. */

@@ -220,6 +220,7 @@ static void serve(void)
 
 static void shut_down(void)
 {
+    workspace_wind_down();
     watch_stop(&self.requests);
     timer_stop(&self.first_look);
     providers_stop();

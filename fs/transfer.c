@@ -59,6 +59,7 @@ static int transfer_open(struct handle *handle, struct span prepared, struct err
     cleanup_free struct transfer *transfer = NEW(struct transfer);
     if (!(transfer->channel = link_open(sandbox, SERVICE_TRANSFER, NO_BYTES, &ops, transfer, err)))
         return -1;
+    channel_advance_credit(transfer->channel, WORKER_WINDOW);
     transfer->sandbox = sandbox_ref(sandbox);
     sandbox_use(sandbox);
     handle->state = steal(&transfer);

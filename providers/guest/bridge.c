@@ -219,7 +219,7 @@ static _Noreturn void run_worker(int fd, int verdict, struct reader *args, worke
 
 void serve_in_worker(struct channel *channel, struct reader *args, worker_fn *work)
 {
-    static const struct channel_ops ops = { MUX_FLIGHT_MAX, on_data, on_eof, on_room, on_closed };
+    static const struct channel_ops ops = { WORKER_WINDOW, on_data, on_eof, on_room, on_closed };
     struct bridge *bridge = bridge_new(channel, &ops);
     int pair[2] = { -1, -1 }, verdict[2] = { -1, -1 };
     pid_t pid = -1;
