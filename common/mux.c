@@ -147,7 +147,6 @@ static void send_endings(struct channel *channel)
 {
     if (channel->queued.len)
         return;
-    buf_trim(&channel->queued);
     if (channel->eof_queued)
         send_frame(channel->mux, FRAME_EOF, channel->id, NO_BYTES);
     channel->eof_queued = false;
@@ -396,6 +395,8 @@ void mux_trim(struct mux *mux)
 {
     buf_trim(&mux->log);
     buf_trim(&mux->frame);
+    for (struct channel *channel = mux->channels; channel; channel = channel->hh.next)
+        buf_trim(&channel->queued);
 }
 
 void *mux_owner(const struct mux *mux)

@@ -5,6 +5,7 @@
 #include "fs/workspace/workspace.h"
 #include "journal/state.h"
 
+#include <malloc.h>
 #include <signal.h>
 #include <sys/resource.h>
 
@@ -196,6 +197,9 @@ static void prepare_process(void)
         files.rlim_cur = MAX(files.rlim_cur, MIN(files.rlim_max, 65536));
         setrlimit(RLIMIT_NOFILE, &files);
     }
+    /* Buffers of a few MiB come and go all the time, and fresh pages for each are dear. */
+    mallopt(M_MMAP_THRESHOLD, 4 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 16 * MIB);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
 }
