@@ -81,7 +81,6 @@ bool refuse_failed(fuse_req_t req, struct file *file)
 {
     if (!file->failure)
         return false;
-    file->is_reported = true;
     sandbox_blame(workspace_of(file->inode)->sandbox, file->failure);
     fuse_reply_err(req, file->failure->code);
     return true;

@@ -109,10 +109,17 @@ void do_write(fuse_req_t req, struct file *file, struct span data, uint64_t offs
     answer_write(req, file, data.len);
 }
 
+/* A refused write tells nobody for sure: the kernel may turn it into a short one. */
+static bool tell_writer(fuse_req_t req, struct file *file)
+{
+    file->is_reported |= file->failure != NULL;
+    return refuse_failed(req, file);
+}
+
 static void report_failure(struct call *call)
 {
     if (call->req && call->file && call->file->failure)
-        refuse_failed(steal(&call->req), call->file);
+        tell_writer(steal(&call->req), call->file);
 }
 
 static void on_shown(void *req, const struct error *err, struct span result)
@@ -122,7 +129,7 @@ static void on_shown(void *req, const struct error *err, struct span result)
 
 static void answer_flush(fuse_req_t req, struct file *file)
 {
-    if (refuse_failed(req, file))
+    if (tell_writer(req, file))
         return;
     /* What is written through rootfs/ may be a file of the workspace, where it must show. */
     if (file->is_dirty && file->inode->tree->view == VIEW_ROOTFS)

@@ -21,6 +21,9 @@ test_a_run_does_not_start_without_a_write_that_returned() {
     py "$W/f" "$SB" <<'END'
 fd = os.open(sys.argv[1], os.O_CREAT | os.O_WRONLY)
 os.write(fd, bytes(300 << 10))
+while 'did not reach' not in open(sys.argv[2] + '/error').read():
+    os.sched_yield()
+fails(errno.ENOSPC, os.write, fd, b'more')
 run = os.open(sys.argv[2] + '/ctl/run', os.O_WRONLY)
 os.write(run, b'true\n')
 os.close(run)
