@@ -6,8 +6,7 @@
 #include <utlist.h>
 
 enum {
-    TERM_GRACE_MS = 10000,
-    TTY_MAX = 10000
+    TERM_GRACE_MS = 10000
 };
 
 static void finish(struct command *command, int result, const struct error *err)

@@ -8,6 +8,11 @@
 /* Every sandbox that sbxfs makes has this label, and its state directory's id as the value. */
 #define OWNER_LABEL "sbxfs.owner"
 
+/* What profile=maximum allows. */
+#define MAXIMUM_OPEN_FILES 1024
+#define MAXIMUM_FILE_SIZE GIB
+#define MAXIMUM_PROCESSES 100
+
 enum sandbox_state {
     SB_CREATING,
     SB_RUNNING,

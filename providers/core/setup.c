@@ -5,25 +5,19 @@ enum {
     FACTS_MAX = 64
 };
 
-/* What profile=maximum allows each run. */
-static const struct {
-    uint64_t open_files, file_size, processes;
-} strictest = { 1024, GIB, 100 };
-
 static void put_setup(struct buf *args, const struct sandbox *sandbox, const struct options *env)
 {
-    const char *known = sandbox->workspace ? sandbox->workspace : sandbox->default_workspace;
+    const char *wished = options_text(&sandbox->options, "workspace", sandbox->default_workspace);
     bool is_strict = streq(options_text(&sandbox->options, "profile", ""), "maximum");
     cleanup_buf struct buf variables = { 0 };
     for_each_option (option, env)
         if (after_prefix(option->key, "env."))
             buf_printf(&variables, "%s=%s%c", after_prefix(option->key, "env."), option->text,
                        '\0');
-    put_string(args,
-               sandbox->workspace ? known : options_text(&sandbox->options, "workspace", known));
-    put_u64(args, is_strict ? strictest.open_files : 0);
-    put_u64(args, is_strict ? strictest.file_size : 0);
-    put_u64(args, is_strict ? strictest.processes : 0);
+    put_string(args, sandbox->workspace ? sandbox->workspace : wished);
+    put_u64(args, is_strict ? MAXIMUM_OPEN_FILES : 0);
+    put_u64(args, is_strict ? MAXIMUM_FILE_SIZE : 0);
+    put_u64(args, is_strict ? MAXIMUM_PROCESSES : 0);
     put_u8(args, variables.len > 0);
     put_bytes(args, buf_span(&variables));
 }

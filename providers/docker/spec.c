@@ -8,11 +8,6 @@
 
 #define DEFAULT_WORKSPACE "/workspace"
 
-enum {
-    MAXIMUM_OPEN_FILES = 1024,
-    MAXIMUM_PROCESSES = 100,
-};
-
 static bool option_is(const struct options *options, const char *key, const char *value)
 {
     return streq(options_text(options, key, ""), value);
@@ -202,9 +197,9 @@ static void put_process(json_t *spec, const struct options *options, const char 
     json_object_set_new(host, "Init", json_true());
     /* The helper sets these for runs, and cannot for this process. */
     if (option_is(options, "profile", "maximum"))
-        json_object_set_new(
-            host, "Ulimits",
-            json_pack("[o, o]", ulimit_of("nofile", MAXIMUM_OPEN_FILES), ulimit_of("fsize", GIB)));
+        json_object_set_new(host, "Ulimits",
+                            json_pack("[o, o]", ulimit_of("nofile", MAXIMUM_OPEN_FILES),
+                                      ulimit_of("fsize", MAXIMUM_FILE_SIZE)));
 }
 
 json_t *container_spec(const struct task *task, const struct guest_image *helper)

@@ -7,12 +7,12 @@
 #include "providers/local/cgroup.h"
 #include "providers/local/process.h"
 #include "providers/local/view.h"
+#include "providers/sandbox.h"
 
 #include <inttypes.h>
 
 enum {
     CPU_PERIOD_US = 100000,
-    MAXIMUM_PIDS = 100,
     SCOPE_TRIES = 2000,
     SCOPE_PAUSE_US = 2000,
 };
@@ -62,7 +62,7 @@ static uint64_t limit_on_pids(const struct options *options)
     uint64_t asked = options_number(options, "pids", 0);
     if (!streq(options_text(options, "profile", ""), "maximum"))
         return asked;
-    return asked ? MIN(asked, MAXIMUM_PIDS) : MAXIMUM_PIDS;
+    return asked ? MIN(asked, MAXIMUM_PROCESSES) : MAXIMUM_PROCESSES;
 }
 
 static void put_count(json_t *object, const char *key, uint64_t count)

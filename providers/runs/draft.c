@@ -6,8 +6,7 @@
 #define OUTPUT_LIMIT (4 * GIB)
 
 enum {
-    SHELL_TIMEOUT_MS = 30 * 60 * 1000,
-    TTY_MAX = 10000
+    SHELL_TIMEOUT_MS = 30 * 60 * 1000
 };
 
 static const struct option_def run_options[] = {

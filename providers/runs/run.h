@@ -5,6 +5,7 @@
 #include "providers/core/core.h"
 
 #define COMMAND_MAX MIB
+#define TTY_MAX 10000   /* rows, or columns */
 #define RUNS_MAX 100000 /* in one sandbox */
 
 enum run_phase {
