@@ -203,6 +203,9 @@ static void conclude(struct task *task)
 {
     const struct follower *self = task->data;
     const char *reason = task_noted(task, "reason");
+    if (!*reason && engine_of(task)->is_podman &&
+        dig_flag(container_of_task(task), "HostConfig.AutoRemove"))
+        reason = "Podman removes this container's log as it ends, so its last lines may be missing";
     if (dig_flag(container_of_task(task), "State.OOMKilled"))
         reason = "the container ran out of memory";
     if (is_in_doubt(self))

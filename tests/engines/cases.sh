@@ -172,10 +172,18 @@ case_made_elsewhere() {
     api DELETE /containers/renamed
     wait_until not grep -qsvx gone "$BOX/renamed/status"
 
-    start_elsewhere fleeting 'trap "echo bye; exit 7" TERM; echo hi; while sleep 0.1; do :; done' \
+    # Podman can remove a log before it has sent the last lines, so there the exit waits for them.
+    traps='trap "echo bye; exit 7" TERM'
+    [ "$ENGINE" != podman ] || traps='trap "echo bye" TERM; trap "exit 7" USR1'
+    start_elsewhere fleeting "$traps; echo hi; while sleep 0.1; do :; done" \
         '{"HostConfig": {"AutoRemove": true}}'
     wait_for "$SB/runs/main/journal/stdout" hi
     api POST '/containers/fleeting/kill?signal=15'
+    if [ "$ENGINE" = podman ]; then
+        wait_for_text "$SB/runs/main/journal/stdout" bye
+        api POST '/containers/fleeting/kill?signal=10'
+        wait_for_text "$MNT/journal/box/fleeting/events" 'last lines may be missing'
+    fi
     wait_for_text "$MNT/journal/box/fleeting/output" 'main = exit 7'
     assert_contains "$(cat "$MNT/journal/box/fleeting/output")" bye
 }
