@@ -34,13 +34,10 @@ static inline struct engine *engine_of(const struct task *task)
     return task->provider->data;
 }
 
-/* Defines a job that is the steps given. */
-#define JOB(name, ...)                                                                             \
-    void name(struct job *job)                                                                     \
-    {                                                                                              \
-        static step_fn *const plan[] = { __VA_ARGS__, NULL };                                      \
-        task_start(job, &((struct engine *)job->provider->data)->endpoint, plan);                  \
-    }
+static inline struct endpoint *endpoint_of(const struct provider *provider)
+{
+    return &((struct engine *)provider->data)->endpoint;
+}
 
 job_fn docker_list, docker_inspect, docker_create, docker_connect, docker_destroy, docker_stop,
     docker_start, docker_pause, docker_resume, docker_snapshot, docker_fork, docker_follow_main,

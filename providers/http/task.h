@@ -21,11 +21,7 @@
  *         task_call(task, &get, check_stopped, "GET /boxes/%s", task->sandbox->id);
  *     }
  *
- *     static void stop(struct job *job)
- *     {
- *         static step_fn *const plan[] = { ask_to_stop, await_stopped, NULL };
- *         task_start(job, &settings_of(job->provider)->endpoint, plan);
- *     }
+ *     JOB(box_stop, ask_to_stop, await_stopped)
  */
 #pragma once
 
@@ -49,6 +45,13 @@ typedef void outcome_fn(struct task *task, const struct error *err);
 
 /* The first step comes later in this turn of the loop. Plans must be static. */
 struct task *task_start(struct job *job, struct endpoint *endpoint, step_fn *const *plan);
+/* Defines a job that is the steps given. The driver defines endpoint_of(provider). */
+#define JOB(name, ...)                                                                             \
+    void name(struct job *job)                                                                     \
+    {                                                                                              \
+        static step_fn *const plan[] = { __VA_ARGS__, NULL };                                      \
+        task_start(job, endpoint_of(job->provider), plan);                                         \
+    }
 /* Work that is no job, such as an event stream. It is freed after `ended`. */
 struct task *task_background(struct provider *provider, struct endpoint *endpoint,
                              step_fn *const *plan, outcome_fn *ended);

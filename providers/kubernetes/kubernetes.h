@@ -35,13 +35,10 @@ static inline struct cluster *cluster_of(const struct task *task)
     return task->provider->data;
 }
 
-/* Defines a job that is the steps given. */
-#define JOB(name, ...)                                                                             \
-    void name(struct job *job)                                                                     \
-    {                                                                                              \
-        static step_fn *const plan[] = { __VA_ARGS__, NULL };                                      \
-        task_start(job, &((struct cluster *)job->provider->data)->endpoint, plan);                 \
-    }
+static inline struct endpoint *endpoint_of(const struct provider *provider)
+{
+    return &((struct cluster *)provider->data)->endpoint;
+}
 
 job_fn kube_list, kube_inspect, kube_create, kube_connect, kube_destroy, kube_set, kube_follow_main,
     kube_signal_main;
