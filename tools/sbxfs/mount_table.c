@@ -12,8 +12,16 @@ char *resolved_path(const char *path)
         return NULL;
     char self[32], target[PATH_MAX];
     snprintf(self, sizeof self, "/proc/self/fd/%d", fd);
-    ssize_t len = readlink(self, target, sizeof target);
-    return len < 0 ? NULL : xstrndup(target, (size_t)len);
+    ssize_t len = readlink(self, target, sizeof target - 1);
+    if (len < 0)
+        return NULL;
+    target[len] = '\0';
+    /* Each lookup of a control file displaces the last, and the kernel then marks that one so. */
+    static const char mark[] = " (deleted)";
+    char *end = target + MAX(len - (ssize_t)strlen(mark), 0);
+    if (streq(end, mark) && access(target, F_OK) < 0)
+        *end = '\0';
+    return xstrdup(target);
 }
 
 const char *path_within(const char *path, const char *dir)
