@@ -21,12 +21,8 @@ c_flags = [
   '-Wno-unused-parameter',
   '-Wno-missing-field-initializers',
 ]
-add_project_arguments(
-  c_flags,
-  '-DFUSE_USE_VERSION=35',
-  '-DSBXFS_VERSION="@0@"'.format(meson.project_version()),
-  language: 'c',
-)
+daemon_flags = ['-DFUSE_USE_VERSION=35', '-DSBXFS_VERSION="@0@"'.format(meson.project_version())]
+add_project_arguments(c_flags, daemon_flags, language: 'c')
 
 if get_option('b_sanitize') != 'none'
   add_project_arguments('-fno-sanitize-recover=all', language: 'c')
@@ -66,3 +62,4 @@ daemon = declare_dependency(
 
 subdir('tools')
 subdir('tests')
+subdir('tests/fuzz')

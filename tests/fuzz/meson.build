@@ -1,0 +1,78 @@
+# A target is NAME.c and a row here: the sources that it needs besides `basics`. The linker drops
+# what a target does not reach, and the target itself stands in for whatever else is missing.
+fuzz_targets = {
+  'messages': ['common/protocol.c', 'common/files/attr.c'],
+  'mux': ['common/mux.c'],
+}
+basics = [
+  'common/base.c',
+  'common/buf.c',
+  'common/error.c',
+  'common/file.c',
+  'common/pack.c',
+  'common/text.c',
+  'common/utf8.c',
+  'tests/fuzz/fuzz.c',
+]
+
+clang = find_program('clang', required: false)
+if not clang.found()
+  message('The fuzz targets are left out: they need clang')
+  subdir_done()
+endif
+
+fuzz_flags = c_flags + daemon_flags + [
+  '-std=gnu11',
+  '-O1',
+  '-gline-tables-only',
+  '-ffunction-sections',
+  '-fdata-sections',
+  '-fsanitize=fuzzer-no-link,address,undefined',
+  '-fsanitize-address-globals-dead-stripping',
+  '-fno-sanitize-recover=all',
+  '-I' + meson.project_source_root(),
+  '-I' + meson.project_build_root(),
+  '-I' + dependency('fuse3').get_variable('includedir') / 'fuse3',
+]
+fuzz_link_flags = [
+  '-fsanitize=fuzzer,address,undefined',
+  '-fuse-ld=lld',
+  '-no-pie',
+  '-Wl,--gc-sections,--as-needed',
+  '-ljansson',
+  '-luv',
+  '-lwslay',
+  '-lyaml',
+]
+
+fuzz_objects = {}
+fuzzers = []
+foreach name, needs : fuzz_targets
+  objects = []
+  foreach source : basics + needs + ['tests/fuzz/@0@.c'.format(name)]
+    if source not in fuzz_objects
+      fuzz_objects += {
+        source: custom_target(
+          input: meson.project_source_root() / source,
+          output: source.underscorify() + '.o',
+          depfile: source.underscorify() + '.d',
+          command: [clang, fuzz_flags, '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+        ),
+      }
+    endif
+    objects += fuzz_objects[source]
+  endforeach
+  fuzzers += custom_target(
+    input: objects,
+    output: 'fuzz-' + name,
+    command: [clang, '@INPUT@', fuzz_link_flags, '-o', '@OUTPUT@'],
+  )
+endforeach
+alias_target('fuzzers', fuzzers)
+
+# Never built: it tells the linter how these files are compiled.
+linted = ['fuzz.c']
+foreach name : fuzz_targets.keys()
+  linted += name + '.c'
+endforeach
+static_library('linted', linted, dependencies: daemon, build_by_default: false)
