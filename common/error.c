@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 /* Sentences quote providers and sandboxes, and end up on terminals and in JSON. */
-static void make_one_line(char *text)
+void make_one_line(char *text)
 {
     size_t len = strlen(text);
     for (size_t at = 0; at < len;) {

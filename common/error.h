@@ -16,6 +16,9 @@ void error_format(struct error *err, int code, const char *format, ...) printf_l
 void error_format_errno(struct error *err, const char *format, ...) printf_like(2, 3);
 void error_format_prefix(struct error *err, const char *format, ...) printf_like(2, 3);
 
+/* Replaces each byte that is not printable text. */
+void make_one_line(char *text);
+
 static inline int error_returned(void)
 {
     return -1;

@@ -1,5 +1,7 @@
 #include "fs/control.h"
 
+#include "journal/log.h"
+
 static struct command *command_of(const struct io *io)
 {
     return io->handle->state;
@@ -71,6 +73,9 @@ static void carry_out(struct command *command)
     struct span text = text_trim(buf_span(&command->text));
     struct error err;
     command->stage = UNDER_WAY;
+    log_action("%s: ctl/%s from pid %d begins",
+               command->place.sandbox ? command->place.sandbox->path : "mount", command->name,
+               command->pid);
     if (memchr(text.data, '\n', text.len))
         op_finish(&command->op, ERROR(EINVAL, "ctl/%s takes one line; open it again for the next",
                                       command->name));

@@ -3,6 +3,7 @@
 
 #include "fs/tree.h"
 #include "fs/workspace/workspace.h"
+#include "journal/log.h"
 #include "journal/state.h"
 
 #include <malloc.h>
@@ -25,13 +26,14 @@ static const struct option_def mount_options[] = {
     { "symlinks", OPTION_CHOICE, 0, "contained|raw" },
     { "journal", OPTION_CHOICE, 0, "link|inline" },
     { "allow-other", OPTION_FLAG },
+    { "log", OPTION_CHOICE, 0, LOG_LEVELS },
     { "debug", OPTION_FLAG },
     { 0 },
 };
 
 static struct {
     const struct daemon_args *args;
-    bool is_debugging, is_connected, has_looked, is_ready, is_ending;
+    bool is_connected, has_looked, is_ready, is_ending;
     struct watch requests;
     struct fuse_buf request;
     struct timer first_look, pruning;
@@ -51,7 +53,8 @@ static int read_options(const char *text, struct error *err)
     }
     link_timeout_ms = options_number(&options, "timeout", 15000);
     destroy_timeout_ms = options_number(&options, "destroy-timeout", 60000);
-    self.is_debugging = options_number(&options, "debug", false);
+    log_level = options_number(
+        &options, "log", options_number(&options, "debug", false) ? LOG_REQUESTS : LOG_ERRORS);
     the_mount.options = (struct mount_options){
         .cache_bytes = options_number(&options, "cache", 128 * MIB),
         .retention_ms = options_number(&options, "retention", UINT64_C(30) * 86400000),
@@ -88,6 +91,7 @@ static void announce_if_ready(void)
     if (self.is_ready || !self.is_connected || !self.has_looked || self.is_ending)
         return;
     self.is_ready = true;
+    log_action("mount: sbxfs " SBXFS_VERSION " (pid %d) serves %s", getpid(), the_mount.path);
     self.args->ready(self.args->context);
 }
 
@@ -126,12 +130,14 @@ static void begin_ending(void)
     if (self.is_ending)
         return;
     self.is_ending = true;
+    log_action("mount: winding down");
     timer_stop(&self.pruning);
     providers_wind_down(op_then(on_wound_down, NULL));
 }
 
 static void on_signal(uv_signal_t *handle, int number)
 {
+    log_action("mount: got signal %d", number);
     if (self.is_ending && number != SIGHUP) /* asked twice: the next mount finishes the rest */
         uv_stop(uv_default_loop());
     begin_ending();
@@ -153,12 +159,19 @@ static void on_requests(struct watch *watch, int events)
     announce_if_ready();
 }
 
-/* While mounting, what libfuse has to say is the error; later it goes to the log. */
-static void keep_fuse_message(enum fuse_log_level level, const char *format, va_list args)
-    printf_like(2, 0);
-static void keep_fuse_message(enum fuse_log_level level, const char *format, va_list args)
+printf_like(2, 0) static void log_fuse_message(enum fuse_log_level level, const char *format,
+                                               va_list args)
 {
-    error_vformat(&self.outcome, EIO, format, args);
+    if (level != FUSE_LOG_DEBUG || log_level >= LOG_REQUESTS)
+        log_vline(format, args);
+}
+
+/* While mounting, what libfuse has to say is the error. */
+printf_like(2, 0) static void keep_fuse_message(enum fuse_log_level level, const char *format,
+                                                va_list args)
+{
+    if (level != FUSE_LOG_DEBUG)
+        error_vformat(&self.outcome, EIO, format, args);
 }
 
 static int mount_tree(struct error *err)
@@ -169,8 +182,7 @@ static int mount_tree(struct error *err)
     fuse_opt_add_opt_escaped(&options, source);
     if (the_mount.options.allows_others)
         fuse_opt_add_opt(&options, "allow_other");
-    if (self.is_debugging)
-        fuse_opt_add_opt(&options, "debug");
+    fuse_opt_add_opt(&options, "debug"); /* it cannot be turned on later, so the log filters it */
     char *argv[] = { "sbxfs", "-o", options, NULL };
     struct fuse_args args = FUSE_ARGS_INIT(3, argv);
 
@@ -178,7 +190,7 @@ static int mount_tree(struct error *err)
     the_mount.session = fuse_session_new(&args, &routed_ops, sizeof routed_ops, NULL);
     fuse_opt_free_args(&args);
     int result = the_mount.session ? fuse_session_mount(the_mount.session, the_mount.path) : -1;
-    fuse_set_log_func(NULL);
+    fuse_set_log_func(log_fuse_message);
     if (result != 0)
         error_format(
             err, EIO, "cannot mount on %s: %s", the_mount.path,

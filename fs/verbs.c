@@ -1,5 +1,6 @@
 /* What each control file takes, and what it sets in motion. */
 #include "fs/control.h"
+#include "journal/log.h"
 #include "providers/core/lifecycle.h"
 
 #include <strings.h>
@@ -142,6 +143,21 @@ static void prune_all(struct command *command)
     prune((struct pruning){ options_number(&command->options, "older-than", 0),
                             options_number(&command->options, "dry-run", false) },
           &command->op);
+}
+
+static void set_log_level(struct command *command)
+{
+    struct error err;
+    int level = log_level;
+    if (command->words.count > 1)
+        level = misused(command, &err);
+    else if (command->words.count)
+        level = parse_choice(command->words.word[0], LOG_LEVELS, &err);
+    if (level >= 0) {
+        log_level = level;
+        buf_puts(&command->op.result, log_path() ?: "the daemon's standard error");
+    }
+    finish(command, level, &err);
 }
 
 /* A sandbox's. */
@@ -342,6 +358,7 @@ const struct entry root_verbs[] = {
     { "ensure", VERB(ensure, "PROVIDER/NAME [KEY=VALUE...] [replace]") },
     { "destroy", VERB(destroy_matches, "PROVIDER/NAME... | label.KEY=VALUE...") },
     { "prune", VERB(prune_all, "[older-than=TIME] [dry-run]") },
+    { "log", VERB(set_log_level, "[errors | actions | requests]") },
     { 0 },
 };
 

@@ -1,6 +1,7 @@
 #include "journal/events.h"
 
 #include "common/file.h"
+#include "journal/log.h"
 #include "journal/state.h"
 #include "journal/step.h"
 
@@ -46,8 +47,21 @@ void event_add(struct event_log *log, const char *path, json_t *event)
     log->size = (uint64_t)st.st_size + line->len;
 }
 
+static void log_event(json_t *event)
+{
+    cleanup_json json_t *details = json_copy(event);
+    static const char *const said_apart[] = { "seq", "time", "sandbox", "type" };
+    for_each_row (key, said_apart)
+        json_object_del(details, *key);
+    cleanup_free char *text = json_dumps(details, JSON_COMPACT);
+    log_line("%s: %s %s", json_text(event, "sandbox", "mount"), json_text(event, "type", ""),
+             text && json_object_size(details) ? text : "");
+}
+
 void event_add_to_all(json_t *event)
 {
+    if (log_level >= LOG_ACTIONS)
+        log_event(event);
     event_add(&all, ALL_EVENTS, event);
 }
 
@@ -68,7 +82,7 @@ void event_of_mount(const char *type, json_t *details)
     struct error err;
     event_add_to_all(event);
     if (step_commit(&err) < 0)
-        fprintf(stderr, "sbxfs: %s\n", err.text);
+        log_line("%s", err.text);
 }
 
 void events_rotate(uint64_t limit)

@@ -2,6 +2,7 @@ daemon_sources += files(
   'capture.c',
   'events.c',
   'journal.c',
+  'log.c',
   'record.c',
   'render.c',
   'state.c',

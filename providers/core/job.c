@@ -1,4 +1,5 @@
 /* Calls to drivers: each has a deadline, ends once, and ends outside the driver's own stack. */
+#include "journal/log.h"
 #include "providers/core/core.h"
 
 struct managed_job {
@@ -6,7 +7,7 @@ struct managed_job {
     job_end_fn *end; /* NULL once nobody waits for it */
     void *context;
     const char *what;
-    uint64_t deadline_ms;
+    uint64_t deadline_ms, began;
     struct timer deadline;
     struct soon ending;
     struct error outcome;
@@ -33,6 +34,11 @@ void *job_context(struct job *job)
     return managed(job)->context;
 }
 
+static const char *subject_of(const struct job *job)
+{
+    return job->sandbox ? job->sandbox->path : job->provider->name;
+}
+
 static void finish(struct soon *soon)
 {
     struct managed_job *self = container_of(soon, struct managed_job, ending);
@@ -49,6 +55,8 @@ void job_done(struct job *job, const struct error *err)
     struct managed_job *self = managed(job);
     if (err)
         self->outcome = *err;
+    log_action("%s: provider call (%s) took %d ms: %s", subject_of(job), self->what,
+               (int)(monotonic_ms() - self->began), self->end ? log_outcome(err) : "cancelled");
     job->cancel = NULL;
     timer_stop(&self->deadline);
     soon_start(&self->ending, finish);
@@ -77,6 +85,8 @@ void job_run(struct job *job, job_fn *run, const char *what, uint64_t deadline_m
 {
     struct managed_job *self = managed(job);
     self->what = what;
+    self->began = monotonic_ms();
+    log_action("%s: provider call (%s) begins", subject_of(job), what);
     self->deadline_ms = deadline_ms;
     if (deadline_ms)
         timer_start(&self->deadline, deadline_ms, on_deadline);

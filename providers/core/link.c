@@ -1,4 +1,5 @@
 /* Keeps a session with the guest going over whatever streams the driver can give. */
+#include "journal/log.h"
 #include "journal/state.h"
 #include "providers/core/core.h"
 #include "providers/core/lifecycle.h"
@@ -154,6 +155,7 @@ static void end_session(struct link *link, const struct error *why)
     timer_stop(&link->patience);
     if (!session)
         return;
+    log_action("%s: link session ended: %s", link->sandbox->path, why->text);
     session->why_ended = *why;
     session->sandbox = sandbox_ref(link->sandbox);
     soon_start(&session->ending, free_session);
@@ -229,6 +231,7 @@ static bool is_wanted(const struct sandbox *sandbox)
 static void attempt_failed(struct link *link, const struct error *why)
 {
     struct sandbox *sandbox = link->sandbox;
+    log_action("%s: link attempt failed: %s", sandbox->path, why->text);
     link->trouble = *why;
     hang_up(link);
     if (sandbox->state == SB_CREATING) {
@@ -292,6 +295,7 @@ static void on_pulse(struct timer *timer)
         link_close(sandbox, ERROR(EHOSTUNREACH, "the link to %s was idle", sandbox->path));
     } else if (link->quiet_pulses == PULSES_TO_SILENCE) {
         error_format(&link->trouble, EHOSTUNREACH, "the link has gone silent");
+        log_action("%s: link down: it has gone silent", sandbox->path);
         broke(link, link_timeout_ms / 2);
         sandbox_inspect(sandbox, NULL);
         sandbox_announce(sandbox);
@@ -340,6 +344,7 @@ static void hear_greeting(struct link *link, struct span bytes)
 static void come_up(struct link *link)
 {
     struct session *session = link->session;
+    log_action("%s: link %s", link->sandbox->path, session->is_known ? "resumed" : "up");
     link->phase = UP;
     link->times_up++;
     free(steal(&link->sandbox->unseen));
@@ -420,6 +425,7 @@ static void fail_with_noise(struct link *link, const struct error *why)
 static void on_end(struct stream *stream, const struct error *why)
 {
     struct link *link = stream->user;
+    log_action("%s: link down: %s", link->sandbox->path, why->text);
     if (link->phase == UP)
         broke(link, link_timeout_ms);
     else
@@ -501,6 +507,7 @@ struct channel *link_open(struct sandbox *sandbox, const char *service, struct s
     }
     if (!link->session)
         begin_session(link, random_id());
+    log_request("%s: asks the helper for %s", sandbox->path, service);
     struct channel *channel = mux_open(link->session->mux, service, args, ops, owner);
     if (reach > 0)
         connect_if_idle(link);

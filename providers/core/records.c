@@ -1,5 +1,6 @@
 /* A sandbox's record: what the next mount needs to take it up. */
 #include "common/file.h"
+#include "journal/log.h"
 #include "journal/state.h"
 #include "journal/step.h"
 #include "providers/core/core.h"
@@ -130,7 +131,7 @@ void report_damaged_record(const char *path, struct error *why)
 {
     record_set_aside(path, why);
     mount_error = *why;
-    fprintf(stderr, "sbxfs: %s\n", why->text);
+    log_line("%s", why->text);
     event_of_mount("record.damaged", json_pack("{s:s}", "reason", why->text));
 }
 

@@ -1,6 +1,8 @@
 /* A call's life: its deadline, its attempts, and what its owner is told. */
 #include "providers/http/call.h"
 
+#include "journal/log.h"
+
 enum {
     DEFAULT_TIMEOUT_MS = 30000,
     FIRST_PAUSE_MS = 100,
@@ -162,10 +164,21 @@ static void pass_stream(struct http_call *call)
     }
 }
 
+/* Without the query, which may hold a token or a command. */
+static void log_attempt(struct http_call *call)
+{
+    const char *target = buf_string(&call->request.target);
+    log_action("%s: %s %.*s: status %d at try %u, after %d ms: %s", call->endpoint->name,
+               call->request.method, (int)strcspn(target, "?"), target, call->reply.status,
+               call->attempts, (int)(monotonic_ms() - call->began),
+               log_outcome(&call->reply.error));
+}
+
 static void conclude(struct http_call *call)
 {
     if (!call->reply.error.code)
         judge_reply(call);
+    log_attempt(call);
     int64_t pause = plan_retry(call);
     call->may_have_acted |= call->reply.may_have_acted;
     if (pause < 0) {

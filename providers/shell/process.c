@@ -2,6 +2,7 @@
 
 #include "common/file.h"
 #include "common/text.h"
+#include "journal/log.h"
 
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -36,6 +37,8 @@ static void tell_owner(struct soon *soon)
 
 static void note_exit(struct process *process)
 {
+    log_action("process %d (%s) ended with %s %d", process->pid, process->name,
+               process->end.si_code == CLD_EXITED ? "status" : "signal", process->end.si_status);
     process->has_exited = true;
     if (process->exited)
         soon_start(&process->telling, tell_owner);
@@ -141,6 +144,7 @@ struct process *process_start(const struct child_spec *spec, int in, int out,
     DL_APPEND(processes, process);
     expect_children();
     if (spawn(process, spec, in, out) == 0) {
+        log_action("process %d (%s) started", process->pid, process->name);
         watch_start(&process->listening, process->errors, UV_READABLE, on_errors);
     } else {
         fail_start(process, errno);

@@ -30,7 +30,7 @@ _sbxfs() {
     elif [[ $word == -* ]]; then
         _sbxfs_offer -W "${options[$command]-} --help"
     elif [[ $command == mount && ${COMP_WORDS[COMP_CWORD - 1]} == -o ]]; then
-        _sbxfs_offer -W 'timeout= destroy-timeout= retention= cache= sync=lazy symlinks=raw journal=inline allow_other debug'
+        _sbxfs_offer -W 'timeout= destroy-timeout= retention= cache= sync=lazy symlinks=raw journal=inline allow_other log=actions log=requests debug'
     else
         case $command:$COMP_CWORD in
         run:* | shell:* | wait:2 | push:3 | pull:2) _sbxfs_sandboxes ;;

@@ -30,7 +30,7 @@ __sbxfs_for mount -s f -l foreground -d 'Stay in the foreground'
 __sbxfs_for mount -l state -r -d 'Records and journals'
 __sbxfs_for mount -l config -r -d Providers
 __sbxfs_for mount -s o -x -d 'Mount options' \
-    -a 'timeout= destroy-timeout= retention= cache= sync=lazy symlinks=raw journal=inline allow_other debug'
+    -a 'timeout= destroy-timeout= retention= cache= sync=lazy symlinks=raw journal=inline allow_other log=actions log=requests debug'
 __sbxfs_for unmount -l force -d 'Cut off whatever uses the mount'
 __sbxfs_for ls -l json -d "Print each sandbox's info"
 __sbxfs_for top -s d -l delay -x -d 'Time between updates'

@@ -40,7 +40,7 @@ mount)
     _arguments {-f,--foreground}'[stay in the foreground]' \
         '--state[records and journals]:directory:_directories' \
         '--config[providers]:file:_files' \
-        '*-o[mount options]:option:_values -s , option timeout:time destroy-timeout:time retention:time cache:size "sync:mode:(lazy)" "symlinks:mode:(raw)" "journal:mode:(inline)" allow_other debug' \
+        '*-o[mount options]:option:_values -s , option timeout:time destroy-timeout:time retention:time cache:size "sync:mode:(lazy)" "symlinks:mode:(raw)" "journal:mode:(inline)" allow_other "log:level:(errors actions requests)" debug' \
         '1:mount point:_directories'
     ;;
 unmount) _arguments '--force[cut off whatever uses the mount]' '1:mount point:_directories' ;;

@@ -69,8 +69,13 @@ mount is usable. It succeeds if a healthy one is there already.
 *-o allow_other*
 	Let other users in; control files and journals stay closed to them.
 
+*-o log=*_LEVEL_
+	What the daemon logs: *errors* (the default); also its *actions*, which are
+	verbs, calls to providers, links and events; or also all *requests* from the
+	kernel. _ctl/log_ changes it while mounted.
+
 *-o debug*
-	Log every request from the kernel.
+	The same as *-o log=requests*.
 
 *mount -t fuse.sbxfs* _STATE_ _MNT_ and a line in *fstab*(5) do the same. _STATE_
 is the state directory, or _sbxfs_ for the default, and *-o config=*_FILE_ names

@@ -108,6 +108,9 @@ In the top _ctl/_:
 *prune* [older-than=_TIME_] [dry-run]
 	Remove ended runs, expired sandboxes and the records of gone ones.
 
+*log* [errors | actions | requests]
+	Set how much the daemon logs. The result says where the log is.
+
 In a sandbox's:
 
 *run* _SCRIPT_

@@ -1,13 +1,13 @@
 #include "tools/sbxfs/daemon_files.h"
 
 #include "common/file.h"
+#include "journal/log.h"
 
 #include <pwd.h>
 #include <stdio.h>
 #include <sys/file.h>
 
 enum {
-    LOG_KEPT = 4 * MIB,
     TURN_WAIT_MS = 60000,
 };
 
@@ -31,23 +31,13 @@ static int open_state_file(const char *state_dir, const char *name, int flags)
 
 off_t log_size(const char *state_dir)
 {
-    cleanup_close int fd = open_state_file(state_dir, "daemon.log", O_RDONLY);
+    cleanup_close int fd = open_state_file(state_dir, LOG_FILE, O_RDONLY);
     return fd < 0 ? 0 : lseek(fd, 0, SEEK_END);
-}
-
-int log_open(const char *state_dir, struct error *err)
-{
-    cleanup_free char *path = xasprintf("%s/daemon.log", state_dir);
-    cleanup_free char *aside = xasprintf("%s.old", path);
-    if (log_size(state_dir) > LOG_KEPT)
-        rename(path, aside);
-    int fd = open_state_file(state_dir, "daemon.log", O_WRONLY | O_APPEND | O_CREAT);
-    return fd < 0 ? error_errno(err, "cannot write %s", path) : fd;
 }
 
 void log_show_from(const char *state_dir, off_t offset)
 {
-    cleanup_close int fd = open_state_file(state_dir, "daemon.log", O_RDONLY);
+    cleanup_close int fd = open_state_file(state_dir, LOG_FILE, O_RDONLY);
     cleanup_buf struct buf text = { 0 };
     if (fd >= 0 && lseek(fd, offset, SEEK_SET) >= 0)
         read_all(fd, 64 * KIB, &text);

@@ -8,10 +8,8 @@
 /* $VARIABLE/sbxfs, or ~/FALLBACK/sbxfs; NULL if there is no home either. */
 char *xdg_dir(const char *variable, const char *fallback);
 
-/* Opens daemon.log to append, after setting a large one aside. */
-int log_open(const char *state_dir, struct error *err);
 off_t log_size(const char *state_dir);
-/* Copies it to standard error. */
+/* Copies the log to standard error. */
 void log_show_from(const char *state_dir, off_t offset);
 
 /* Locks daemon.pid, so that racing `mount` commands take turns. Gives its descriptor. */

@@ -30,7 +30,8 @@ static const struct command {
       "      --state DIR    records and journals ($XDG_STATE_HOME/sbxfs)\n"
       "      --config FILE  providers ($XDG_CONFIG_HOME/sbxfs/config.ini)\n"
       "  -o OPTION,...      timeout=TIME, destroy-timeout=TIME, retention=TIME, cache=SIZE,\n"
-      "                     sync=lazy, symlinks=raw, journal=inline, allow_other, debug\n",
+      "                     sync=lazy, symlinks=raw, journal=inline, allow_other,\n"
+      "                     log=errors|actions|requests, debug\n",
       mount_command },
     { "unmount", "[--force] [MNT]", "unmount, and wait for the daemon to exit; runs go on",
       "      --force  cut off whatever still uses the mount, and wait for no pending write\n",

@@ -1,6 +1,7 @@
 /* sbxfs mount: prepares the place, and starts the daemon there. */
 #include "common/file.h"
 #include "fs/daemon.h"
+#include "journal/log.h"
 #include "tools/sbxfs/command.h"
 #include "tools/sbxfs/connection.h"
 #include "tools/sbxfs/daemon_files.h"
@@ -187,8 +188,7 @@ static void detach(const struct launch *launch, int log)
     int nothing = open("/dev/null", O_RDONLY);
     if (nothing >= 0)
         dup2(nothing, STDIN_FILENO);
-    dup2(log, STDOUT_FILENO);
-    dup2(log, STDERR_FILENO);
+    log_take_over(launch->state_dir, log);
     close_others((int[]){ launch->report, launch->pid_file }, 2);
 }
 
