@@ -1,0 +1,135 @@
+// What stands for a provider's sandbox: namespaces of its own around the host's programs, with a
+// root directory that outlasts a stop and a /tmp that does not. It has only a loopback network.
+import { execFile, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync, readFileSync } from "node:fs";
+import { Duplex } from "node:stream";
+import { promisify } from "node:util";
+
+const run = promisify(execFile);
+const programs = ["/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc"];
+const PATH = "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin";
+
+/** @param {number | undefined} pid */
+function childrenOf(pid) {
+  try {
+    const list = readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8");
+    return list.split(" ").filter(Boolean).map(Number);
+  } catch {
+    return [];
+  }
+}
+
+/** @param {number} pid @param {NodeJS.Signals | number} signal */
+function signalIfAlive(pid, signal) {
+  try {
+    process.kill(pid, signal);
+  } catch (error) {
+    if (/** @type {any} */ (error).code !== "ESRCH") throw error;
+  }
+}
+
+export class Jail {
+  /** The host's id of its first process, while it runs. @type {number | undefined} */
+  pid;
+  /** @type {Promise<unknown> | undefined} */
+  #started;
+  /** @type {Promise<unknown> | undefined} */
+  #ended;
+
+  /** @param {string} root its disk, on the host */
+  constructor(root) {
+    this.root = root;
+    mkdirSync(`${root}/root`, { recursive: true });
+  }
+
+  /** Harmless while it runs. @param {string[]} [more] arguments for bwrap */
+  start(more = []) {
+    return (this.#started ??= this.#boot(more));
+  }
+
+  /** @param {string[]} more */
+  async #boot(more) {
+    const bwrap = spawn(
+      "bwrap",
+      [
+        ..."--unshare-user --uid 0 --gid 0 --unshare-pid --unshare-net".split(
+          " ",
+        ),
+        ...["--die-with-parent", "--bind", this.root, "/"],
+        ...programs.flatMap((dir) => ["--ro-bind-try", dir, dir]),
+        ..."--proc /proc --dev /dev --tmpfs /tmp --chdir /".split(" "),
+        ...more,
+        ...["sh", "-c", "echo && exec sleep infinity"],
+      ],
+      { stdio: ["ignore", "pipe", "inherit"], env: { PATH }, detached: true },
+    );
+    this.#ended = once(bwrap, "exit").then(() => {
+      this.pid = this.#started = undefined;
+    });
+    await Promise.race([once(bwrap.stdout, "data"), this.#ended]);
+    [this.pid] = childrenOf(bwrap.pid);
+    if (!this.pid) throw new Error("bwrap did not start");
+  }
+
+  /** Resolves when every process in it is gone. */
+  async stop() {
+    await this.#started;
+    if (this.pid) signalIfAlive(this.pid, "SIGKILL");
+    await this.#ended;
+  }
+
+  async remove() {
+    await this.stop();
+    await run("sh", ["-c", 'chmod -R u+rwX "$0"; rm -rf "$0"', this.root]);
+  }
+
+  /** Copies its disk into a directory, such as another jail's root. @param {string} target */
+  async copyTo(target) {
+    mkdirSync(target, { recursive: true });
+    await run("cp", ["-a", `${this.root}/.`, target]);
+  }
+
+  /**
+   * Starts a program in it. The child is nsenter, which ends as that program does.
+   * @param {string[]} argv
+   * @param {{ env?: Record<string, string>, cwd?: string }} [options]
+   */
+  spawn(argv, { env, cwd = "/" } = {}) {
+    const variables = Object.entries({ PATH, HOME: "/root", ...env });
+    const child = spawn(
+      "nsenter",
+      [
+        `--target=${this.pid}`,
+        ..."--user --preserve-credentials --mount --pid --net --root".split(
+          " ",
+        ),
+        ...["env", `--chdir=${cwd}`, "--"],
+        ...variables.map(([name, value]) => `${name}=${value}`),
+        ...argv,
+      ],
+      { env: { PATH }, detached: true },
+    );
+    child.stdin.on("error", () => {});
+    return child;
+  }
+
+  /**
+   * Signals the program that `spawn` started, and none of its descendants.
+   * @param {import("node:child_process").ChildProcess} child
+   * @param {NodeJS.Signals | number} signal
+   */
+  signal(child, signal) {
+    if (child.exitCode !== null || child.signalCode !== null) return;
+    const [program] = childrenOf(child.pid);
+    if (program) signalIfAlive(program, signal);
+    else setTimeout(() => this.signal(child, signal), 5);
+  }
+
+  /** A connection to a port inside; it just ends if nothing listens. @param {number} port */
+  connect(port) {
+    const nc = this.spawn(["busybox", "nc", "127.0.0.1", String(port)]);
+    const stream = Duplex.from({ readable: nc.stdout, writable: nc.stdin });
+    return stream.on("close", () => this.signal(nc, "SIGKILL"));
+  }
+}

@@ -1,0 +1,101 @@
+# What cases in tests/mount need of a stand-in written with the modules beside this file.
+# shellcheck shell=sh
+# shellcheck disable=SC2034
+
+STANDINS=$SOURCE/tests/standins
+export STANDIN="$SCRATCH/standin"
+mkdir "$STANDIN"
+LANE=main
+
+# Cases run side by side, and any of them may be the first.
+need_modules() {
+    need node npm
+    HOME=$(getent passwd "$(id -u)" | cut -d : -f 6) \
+        "$SOURCE/tests/support/install-modules" "$STANDINS" || fail 'npm ci failed'
+}
+
+# usage: need_spec FILE, before start_standin. Requests are then held to that description.
+need_spec() {
+    need_shared "providers/specs/$1"
+    echo yes >"$STANDIN/validates"
+}
+
+_is_listening() {
+    is_alive "$1" || fail 'the stand-in did not start'
+    [ -e "$STANDIN/url" ]
+}
+
+_judge_standin() {
+    is_alive "$1" || fail 'the stand-in died'
+    [ ! -e "$STANDIN/invalid" ] || fail "against the description: $(cat "$STANDIN/invalid")"
+}
+
+# usage: start_standin NAME [ARGUMENT...]. Runs NAME/main.js until the case ends, and sets URL.
+start_standin() {
+    need bwrap nsenter
+    need_modules
+    _main=$STANDINS/$1/main.js
+    shift
+    : >"$STANDIN/calls"
+    ln -s "$STANDIN/calls" "$SCRATCH/logs/calls"
+    spawn node "$_main" "$@" >>"$SCRATCH/logs/standin" 2>&1
+    defer eval "(_judge_standin $!)"
+    wait_until _is_listening $!
+    read -r URL <"$STANDIN/url"
+}
+
+# usage: fault [ROUTE[,ROUTE...]|all KIND [after] [once]], in $LANE; with no words, all is well.
+# KIND is a status, or one of 504 (as HTML), empty, cut and silence. With `after`, the call takes
+# effect first.
+fault() {
+    _file=$STANDIN/fault.$LANE
+    rm -f "$_file" "$_file.struck"
+    echo "$*" >"$_file.new"
+    mv "$_file.new" "$_file"
+}
+
+has_struck() {
+    [ -s "$STANDIN/fault.$LANE.struck" ]
+}
+
+# usage: calls [ROUTE]. Prints how many $LANE has had.
+calls() {
+    grep -c "^$LANE ${1:+$1 }" "$STANDIN/calls" || :
+}
+
+# KIND:ERRNO, as providers/http/http.h gives it to a call with no rules of its own.
+FAILURES='401:EACCES 403:EACCES 404:EREMOTEIO 409:EREMOTEIO 429:EDQUOT 500:EREMOTEIO
+    504:ETIMEDOUT empty:EREMOTEIO cut:EREMOTEIO silence:ETIMEDOUT'
+
+# usage: each_failure COMMAND... Runs it for each failure in turn, with KIND and ERRNO set, LANE
+# (a name fit for a provider's section) and LANE_URL.
+each_failure() {
+    for _failure in $FAILURES; do
+        KIND=${_failure%:*} ERRNO=${_failure#*:}
+        LANE=f$KIND LANE_URL=$URL/~f$KIND
+        "$@"
+    done
+    LANE=main
+}
+
+_in_background() {
+    "$@" </dev/null &
+    _lanes="$_lanes $!"
+}
+
+# The same, but side by side.
+all_failures() {
+    _lanes=
+    each_failure _in_background "$@"
+    for _lane in $_lanes; do
+        wait "$_lane" || fail "a lane of $1 failed"
+    done
+}
+
+# usage: assert_not_leaked SECRET. It is in no log, state file, error or other small file of $MNT.
+assert_not_leaked() {
+    refute grep -rlF -D skip -e "$1" "$LOG" "$STATE"
+    assert_eq "$(find "$MNT" -maxdepth 4 \( -name workspace -o -name checkpoints -o -name changes \) \
+        -prune -o \( -name error -o -name info -o -name options -o -name stats \) -type f \
+        -exec grep -lsF -e "$1" {} +)" '' 'files with the secret'
+}
