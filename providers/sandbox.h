@@ -104,7 +104,7 @@ void sandbox_observe(struct sandbox *sandbox, enum sandbox_state state, const ch
 int sandbox_save(struct sandbox *sandbox, struct error *err);
 /* For drivers: a line of progress for people, in journal/output. */
 void sandbox_say(struct sandbox *sandbox, const char *format, ...) printf_like(2, 3);
-/* For drivers: whether a run has processes or is about to, as far as is known. */
+/* Whether a run has processes or is about to, as far as is known. */
 bool sandbox_has_live_runs(const struct sandbox *sandbox);
 
 /* How the core keeps caches honest without knowing FUSE; fs/workspace/ provides it. */

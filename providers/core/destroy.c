@@ -14,7 +14,7 @@ static void on_drained(struct mission *mission, const struct error *err)
 {
     struct error failure = err ? *err : (struct error){ 0 };
     mission->is_draining = false;
-    if (!err || !roster_has_unfinished(mission->sandbox) || mission->order.persists) {
+    if (!err || !sandbox_has_live_runs(mission->sandbox) || mission->order.persists) {
         mission_next(mission, NULL);
         return;
     }
@@ -37,7 +37,7 @@ void move_drain(struct mission *mission)
     /* A stop leaves runs/main's log with the provider; a destroy takes it away. */
     struct run *main_run = destroys && !mission->order.force ? roster_main(sandbox) : NULL;
     if (mission->order.force ||
-        (!roster_has_unfinished(sandbox) && (!main_run || main_run->is_done))) {
+        (!sandbox_has_live_runs(sandbox) && (!main_run || main_run->is_done))) {
         mission_next(mission, NULL);
         return;
     }
@@ -46,7 +46,7 @@ void move_drain(struct mission *mission)
     struct op *drained = mission_op(mission, on_drained);
     if (!destroys)
         roster_drain(sandbox, STOP_GRACE_MS, drained);
-    else if (roster_has_unfinished(sandbox))
+    else if (sandbox_has_live_runs(sandbox))
         roster_kill(sandbox, 0, drained);
     else
         run_kill(main_run, 0, drained);
@@ -122,7 +122,7 @@ static void on_thawed(void *context, struct job *job, const struct error *err)
 
 void move_thaw_to_drain(struct mission *mission)
 {
-    if (!mission->order.force && roster_has_unfinished(mission->sandbox) &&
+    if (!mission->order.force && sandbox_has_live_runs(mission->sandbox) &&
         driver_of(mission)->resume)
         mission_call(mission, driver_of(mission)->resume, "resume", destroy_timeout_ms, on_thawed);
     else

@@ -1,8 +1,7 @@
 /* Keeps a session with the guest going over whatever streams the driver can give. */
 #include "journal/log.h"
-#include "journal/state.h"
-#include "providers/core/core.h"
 #include "providers/core/lifecycle.h"
+#include "providers/core/link_parts.h"
 #include "providers/runs/run.h"
 
 enum {
@@ -10,57 +9,9 @@ enum {
     BACKOFF_NEAR_MS = 1000, /* the most, until the link has been down for a minute */
     BACKOFF_FAR_MS = 15000,
     DOWN_LONG_MS = 60000,
-    ATTEMPT_MS = 30000,
-    FIRST_ATTEMPT_MS = 120000,
-    PULSES_PER_TIMEOUT = 4,
-    PULSES_TO_SILENCE = 3, /* a ping goes after the first */
-    NOISE_MAX = 1 << 20,
-    NOISE_KEPT = 400,
-};
-
-struct session {
-    struct link *link;
-    struct sandbox *sandbox; /* a reference, from when it is ended until it is freed */
-    struct mux *mux;
-    uint64_t id;
-    bool is_known; /* to the guest */
-    struct error why_ended;
-    struct soon ending;
-};
-
-struct link {
-    struct sandbox *sandbox;
-    struct session *session;
-
-    enum {
-        IDLE,
-        DIALING,
-        AWAITING_GREETING,
-        AWAITING_WELCOME,
-        UP
-    } phase;
-    struct job *dialing;
-    struct stream *stream;
-    struct buf heard;
-    size_t noise;
-    bool is_stream_full;
-    struct soon flush;
-
-    struct error trouble; /* of the last attempt; cleared when one succeeds */
-    bool is_down;         /* patience has run out, and calls fail at once */
-    uint64_t broke_at, attempted_at, backoff_ms;
-    uint64_t times_up;
-    struct timer attempt, retry, patience;
-
-    struct timer pulse;
-    int quiet_pulses, calls;
-    uint64_t activity, active_at;
 };
 
 struct link_stats link_stats;
-
-static void dial(struct link *link);
-static void on_pulse(struct timer *timer);
 
 static struct link *link_of(struct sandbox *sandbox)
 {
@@ -100,36 +51,14 @@ const struct error *link_trouble(const struct sandbox *sandbox)
 
 /* Sessions. */
 
-static void keep_pulse(struct link *link)
-{
-    if (!link->pulse.handle)
-        timer_start(&link->pulse, MAX(link_timeout_ms / PULSES_PER_TIMEOUT, 1), on_pulse);
-}
-
-static void flush(struct soon *soon)
-{
-    struct link *link = container_of(soon, struct link, flush);
-    if (link->phase != UP || link->is_stream_full)
-        return;
-    struct mux *mux = link->session->mux;
-    struct span bytes = mux_output(mux);
-    if (link->phase != UP || !bytes.len)
-        return;
-    size_t taken = link->stream->write(link->stream, bytes);
-    link->is_stream_full = taken < bytes.len;
-    link_stats.bytes_out += taken;
-    mux_wrote(mux, taken);
-    keep_pulse(link);
-}
-
 static void wake(struct mux *mux)
 {
     struct session *session = mux_owner(mux);
     if (session->link->session == session)
-        soon_start(&session->link->flush, flush);
+        link_flush_soon(session->link);
 }
 
-static void begin_session(struct link *link, uint64_t id)
+void session_begin(struct link *link, uint64_t id)
 {
     static const struct mux_ops ops = { .wake = wake };
     struct session *session = link->session = NEW(struct session);
@@ -149,7 +78,7 @@ static void free_session(struct soon *soon)
 }
 
 /* Its channels close later in this turn, since this may be called from one of them. */
-static void end_session(struct link *link, const struct error *why)
+void session_end(struct link *link, const struct error *why)
 {
     struct session *session = steal(&link->session);
     timer_stop(&link->patience);
@@ -161,28 +90,11 @@ static void end_session(struct link *link, const struct error *why)
     soon_start(&session->ending, free_session);
 }
 
-/* Streams. */
-
-static void hang_up(struct link *link)
-{
-    link_stats.links -= link->phase == UP;
-    link->phase = IDLE;
-    link->is_stream_full = false;
-    link->noise = 0;
-    job_cancel(&link->dialing);
-    if (link->stream)
-        link->stream->close(link->stream);
-    link->stream = NULL;
-    buf_free(&link->heard);
-    soon_stop(&link->flush);
-    timer_stop(&link->attempt);
-    timer_stop(&link->retry);
-    timer_stop(&link->pulse);
-}
+/* When to try again, and when to give up. */
 
 static void on_retry(struct timer *timer)
 {
-    dial(container_of(timer, struct link, retry));
+    link_dial(container_of(timer, struct link, retry));
 }
 
 static void retry_later(struct link *link)
@@ -196,7 +108,7 @@ static void retry_later(struct link *link)
 static void give_up(struct link *link, const struct error *why)
 {
     link->is_down = true;
-    end_session(link, why);
+    session_end(link, why);
     sandbox_blame(link->sandbox, why);
 }
 
@@ -210,13 +122,13 @@ static void on_impatience(struct timer *timer)
     give_up(link, ERROR(is_in_doubt ? ETIMEDOUT : EHOSTUNREACH, "%s cannot be reached: %s",
                         link->sandbox->path, link->trouble.text));
     if (link->phase == AWAITING_WELCOME) { /* the hello named that session */
-        hang_up(link);
+        link_hang_up(link);
         retry_later(link);
     }
     sandbox_announce(link->sandbox);
 }
 
-static void be_patient(struct link *link, uint64_t ms)
+void link_be_patient(struct link *link, uint64_t ms)
 {
     if (link->session && !link->patience.handle && link->sandbox->state != SB_CREATING)
         timer_start(&link->patience, ms, on_impatience);
@@ -224,18 +136,18 @@ static void be_patient(struct link *link, uint64_t ms)
 
 static bool is_wanted(const struct sandbox *sandbox)
 {
-    return (sandbox->link && sandbox->link->session) || roster_has_unfinished(sandbox) ||
+    return (sandbox->link && sandbox->link->session) || sandbox_has_live_runs(sandbox) ||
            sandbox->provider->driver->stays_linked;
 }
 
-static void attempt_failed(struct link *link, const struct error *why)
+void link_attempt_failed(struct link *link, const struct error *why)
 {
     struct sandbox *sandbox = link->sandbox;
     log_action("%s: link attempt failed: %s", sandbox->path, why->text);
     link->trouble = *why;
-    hang_up(link);
+    link_hang_up(link);
     if (sandbox->state == SB_CREATING) {
-        end_session(link, &link->trouble);
+        session_end(link, &link->trouble);
         return;
     }
     bool is_final = !is_passing(&link->trouble);
@@ -252,13 +164,13 @@ static void attempt_failed(struct link *link, const struct error *why)
 }
 
 /* The first try at a new stream is at once, unless the last one hardly lived. */
-static void broke(struct link *link, uint64_t patience_ms)
+void link_broke(struct link *link, uint64_t patience_ms)
 {
-    hang_up(link);
+    link_hang_up(link);
     link->broke_at = monotonic_ms();
     if (link->broke_at - link->attempted_at > BACKOFF_NEAR_MS)
         link->backoff_ms = 0;
-    be_patient(link, patience_ms);
+    link_be_patient(link, patience_ms);
     retry_later(link);
 }
 
@@ -268,80 +180,13 @@ void link_distrust(struct sandbox *sandbox, const struct error *why)
     error_format(&link->trouble, EREMOTEIO, "the helper in %s broke the protocol: %s",
                  sandbox->path, why->text);
     give_up(link, &link->trouble);
-    hang_up(link);
+    link_hang_up(link);
     link->backoff_ms = BACKOFF_NEAR_MS;
     timer_start(&link->retry, BACKOFF_NEAR_MS, on_retry);
     sandbox_announce(sandbox);
 }
 
-static bool is_idle(struct link *link)
-{
-    const struct sandbox *sandbox = link->sandbox;
-    uint64_t limit = sandbox->provider->driver->idle_link_ms;
-    if (mux_activity(link->session->mux) != link->activity || link->calls || sandbox->users ||
-        roster_has_unfinished(sandbox))
-        link->active_at = monotonic_ms();
-    link->activity = mux_activity(link->session->mux);
-    return limit && monotonic_ms() - link->active_at >= limit;
-}
-
-/* Counts pulses, not time, so that a daemon that was itself held up blames nobody. */
-static void on_pulse(struct timer *timer)
-{
-    struct link *link = container_of(timer, struct link, pulse);
-    struct sandbox *sandbox = link->sandbox;
-    mux_trim(link->session->mux);
-    if (is_idle(link)) {
-        link_close(sandbox, ERROR(EHOSTUNREACH, "the link to %s was idle", sandbox->path));
-    } else if (link->quiet_pulses == PULSES_TO_SILENCE) {
-        error_format(&link->trouble, EHOSTUNREACH, "the link has gone silent");
-        log_action("%s: link down: it has gone silent", sandbox->path);
-        broke(link, link_timeout_ms / 2);
-        sandbox_inspect(sandbox, NULL);
-        sandbox_announce(sandbox);
-    } else if (link->quiet_pulses || link->calls || !sandbox->provider->driver->is_on_this_host) {
-        if (link->quiet_pulses++ == 1)
-            mux_ping(link->session->mux);
-        keep_pulse(link);
-    }
-}
-
-static void say_hello(struct link *link)
-{
-    if (!link->session)
-        begin_session(link, random_id());
-    be_patient(link, link_timeout_ms);
-    size_t flight = link->stream->flight_limit ? link->stream->flight_limit : MUX_FLIGHT_MAX;
-    mux_limit_flight(link->session->mux, flight);
-    cleanup_buf struct buf hello = { 0 };
-    size_t mark = message_begin(&hello, HANDSHAKE_HELLO);
-    put_u64(&hello, state_client());
-    put_u64(&hello, link->session->id);
-    put_u64(&hello, mux_received(link->session->mux));
-    put_u32(&hello, (uint32_t)MIN(2 * link_timeout_ms + 5000, UINT32_MAX));
-    put_u32(&hello, (uint32_t)flight);
-    put_u64(&hello, (uint64_t)realtime_ns());
-    message_end(&hello, mark);
-    link->phase = AWAITING_WELCOME;
-    buf_clear(&link->heard);
-    if (link->stream->write(link->stream, buf_span(&hello)) < hello.len)
-        attempt_failed(link, ERROR(EHOSTUNREACH, "the stream takes no input"));
-}
-
-static void hear_greeting(struct link *link, struct span bytes)
-{
-    buf_add_span(&link->heard, bytes);
-    link->noise += bytes.len;
-    if (memmem(link->heard.data, link->heard.len, GUEST_GREETING, strlen(GUEST_GREETING)))
-        say_hello(link);
-    else if (link->noise > NOISE_MAX)
-        attempt_failed(link,
-                       ERROR(EREMOTEIO, "the stream is full of text that is not the helper's"));
-    else
-        buf_drop(&link->heard, link->heard.len - MIN(link->heard.len, NOISE_KEPT));
-}
-
-static void come_up(struct link *link)
+void link_come_up(struct link *link)
 {
     struct session *session = link->session;
     log_action("%s: link %s", link->sandbox->path, session->is_known ? "resumed" : "up");
@@ -357,127 +202,23 @@ static void come_up(struct link *link)
     if (!session->is_known)
         setup_open(link->sandbox, session->mux);
     session->is_known = true;
-    soon_start(&link->flush, flush);
+    link_flush_soon(link);
     roster_attach(link->sandbox);
     if (link->sandbox->state == SB_STANDBY)
         sandbox_observe(link->sandbox, SB_RUNNING, NULL);
     sandbox_announce(link->sandbox);
 }
 
-/* Gives the bytes that follow the welcome. */
-static struct span hear_welcome(struct link *link, struct span bytes)
-{
-    struct message welcome;
-    int found = message_collect(&link->heard, &bytes, HANDSHAKE_MAX, &welcome);
-    if (found == 0)
-        return NO_BYTES;
-    bool goes_on = found > 0 && get_u8(&welcome.body);
-    uint64_t received = found > 0 ? get_u64(&welcome.body) : 0;
-    struct session *session = link->session;
-    if (found < 0 || welcome.type != HANDSHAKE_WELCOME || welcome.body.bad ||
-        (goes_on && session->is_known && !mux_resume(session->mux, received))) {
-        link_distrust(link->sandbox, ERROR(EPROTO, "its welcome makes no sense"));
-        return NO_BYTES;
-    }
-    if (session->is_known && !goes_on) {
-        end_session(link, ERROR(ETIMEDOUT,
-                                "the helper in %s lost the session, so the outcome is "
-                                "unknown",
-                                link->sandbox->path));
-        begin_session(link, session->id);
-    }
-    come_up(link);
-    return bytes;
-}
-
-static void on_data(struct stream *stream, struct span bytes)
-{
-    struct link *link = stream->user;
-    struct sandbox *sandbox = sandbox_ref(link->sandbox);
-    struct error err;
-    link_stats.bytes_in += bytes.len;
-    link->quiet_pulses = 0;
-    if (link->phase == AWAITING_GREETING)
-        hear_greeting(link, bytes);
-    else if (link->phase == AWAITING_WELCOME)
-        bytes = hear_welcome(link, bytes);
-    if (link->phase == UP && mux_feed(link->session->mux, bytes, &err) < 0)
-        link_distrust(sandbox, &err);
-    sandbox_unref(sandbox);
-}
-
-static void on_drain(struct stream *stream)
-{
-    struct link *link = stream->user;
-    link->is_stream_full = false;
-    soon_start(&link->flush, flush);
-}
-
-/* Whatever came in place of the greeting is the best account of what went wrong. */
-static void fail_with_noise(struct link *link, const struct error *why)
-{
-    struct span said =
-        link->phase == AWAITING_GREETING ? text_trim(buf_span(&link->heard)) : NO_BYTES;
-    attempt_failed(link, ERROR(why->code, "%s%s%.*s", why->text, said.len ? "; it said: " : "",
-                               (int)said.len, said.data));
-}
-
-static void on_end(struct stream *stream, const struct error *why)
-{
-    struct link *link = stream->user;
-    log_action("%s: link down: %s", link->sandbox->path, why->text);
-    if (link->phase == UP)
-        broke(link, link_timeout_ms);
-    else
-        fail_with_noise(link, why);
-}
-
-static void on_dialled(void *context, struct job *job, const struct error *err)
-{
-    struct link *link = context;
-    link->dialing = NULL;
-    if (err) {
-        attempt_failed(link, err);
-        return;
-    }
-    link->phase = AWAITING_GREETING;
-    link->stream = job->stream;
-    link->stream->user = link;
-    link->stream->on_data = on_data;
-    link->stream->on_drain = on_drain;
-    link->stream->on_end = on_end;
-}
-
-static void on_attempt_deadline(struct timer *timer)
-{
-    fail_with_noise(container_of(timer, struct link, attempt),
-                    ERROR(EHOSTUNREACH, "the helper did not greet"));
-}
-
-static void dial(struct link *link)
-{
-    struct sandbox *sandbox = link->sandbox;
-    timer_stop(&link->retry);
-    link->phase = DIALING;
-    link->attempted_at = monotonic_ms();
-    link_stats.connects++;
-    timer_start(&link->attempt,
-                sandbox->state == SB_CREATING ? FIRST_ATTEMPT_MS : MAX(ATTEMPT_MS, link_timeout_ms),
-                on_attempt_deadline);
-    link->dialing = job_new(sandbox->provider, sandbox, on_dialled, link);
-    job_run(link->dialing, sandbox->provider->driver->connect, "connection", 0);
-}
-
 static void connect_if_idle(struct link *link)
 {
     bool is_resting = link->retry.handle && monotonic_ms() - link->attempted_at < BACKOFF_NEAR_MS;
     if (link->phase != UP)
-        be_patient(link, link_timeout_ms);
+        link_be_patient(link, link_timeout_ms);
     if (link->phase != IDLE || is_resting)
         return;
     if (!link->retry.handle)
         link->broke_at = monotonic_ms();
-    dial(link);
+    link_dial(link);
 }
 
 void link_wake(struct sandbox *sandbox)
@@ -506,7 +247,7 @@ struct channel *link_open(struct sandbox *sandbox, const char *service, struct s
         return NULL;
     }
     if (!link->session)
-        begin_session(link, random_id());
+        session_begin(link, random_id());
     log_request("%s: asks the helper for %s", sandbox->path, service);
     struct channel *channel = mux_open(link->session->mux, service, args, ops, owner);
     if (reach > 0)
@@ -524,8 +265,8 @@ void link_close(struct sandbox *sandbox, const struct error *why)
     struct link *link = sandbox->link;
     if (!link)
         return;
-    end_session(link, why);
-    hang_up(link);
+    session_end(link, why);
+    link_hang_up(link);
     link->is_down = false;
     link->trouble.code = 0;
     link->backoff_ms = 0;

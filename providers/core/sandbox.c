@@ -239,7 +239,7 @@ static void on_recovered(void *sandbox, const struct error *err, struct span res
 static bool may_hold_ends(const struct sandbox *sandbox)
 {
     return sandbox->state == SB_STOPPED && sandbox->provider->driver->starts_only_helper &&
-           roster_has_unfinished(sandbox) && !link_was_up_since(sandbox, 0) && !sandbox->missions;
+           sandbox_has_live_runs(sandbox) && !link_was_up_since(sandbox, 0) && !sandbox->missions;
 }
 
 static void take_state(struct sandbox *sandbox, enum sandbox_state state, const char *reason)

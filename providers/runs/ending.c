@@ -54,7 +54,7 @@ void run_publish(struct run *run)
         run_mark_done(run);
     }
     run_keep(run);
-    if (!roster_has_unfinished(run->sandbox))
+    if (!sandbox_has_live_runs(run->sandbox))
         journal_rest(run->sandbox->journal);
     run_changed(run);
 }

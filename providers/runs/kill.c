@@ -239,7 +239,7 @@ void run_kill(struct run *run, uint64_t grace_ms, struct op *op)
 void roster_drain(struct sandbox *sandbox, uint64_t grace_ms, struct op *op)
 {
     /* One made elsewhere does not get the helper only to be told that there is nothing. */
-    if (!sandbox->workspace && !roster_has_unfinished(sandbox) &&
+    if (!sandbox->workspace && !sandbox_has_live_runs(sandbox) &&
         !sandbox_label(sandbox, OWNER_LABEL))
         op_finish(op, NULL);
     else

@@ -14,14 +14,9 @@ struct roster *roster_of(struct sandbox *sandbox)
     return sandbox->roster;
 }
 
-bool roster_has_unfinished(const struct sandbox *sandbox)
-{
-    return sandbox->roster && sandbox->roster->unfinished;
-}
-
 bool sandbox_has_live_runs(const struct sandbox *sandbox)
 {
-    return roster_has_unfinished(sandbox);
+    return sandbox->roster && sandbox->roster->unfinished;
 }
 
 struct shell *shell_find(struct sandbox *sandbox, const char *name)
@@ -168,7 +163,7 @@ static int open_index(struct sandbox *sandbox, struct error *err)
 void roster_attach(struct sandbox *sandbox)
 {
     struct error err;
-    if (open_index(sandbox, &err) < 0 || !roster_has_unfinished(sandbox))
+    if (open_index(sandbox, &err) < 0 || !sandbox_has_live_runs(sandbox))
         return;
     struct run *run, *next;
     HASH_ITER (hh, sandbox->roster->runs, run, next)

@@ -176,7 +176,6 @@ void run_call(struct run *run, const char *service, struct span more, struct op 
 /* roster.c */
 
 struct roster *roster_of(struct sandbox *sandbox);
-bool roster_has_unfinished(const struct sandbox *sandbox);
 /* For a new session: opens the index, and follows every unfinished run. */
 void roster_attach(struct sandbox *sandbox);
 /* Finishes `op` once every run that the guest has is known here. */
