@@ -20,6 +20,9 @@
 #define GUEST_ENV GUEST_PREFIX "env"
 #define GUEST_RUNS GUEST_PREFIX "runs"
 #define GUEST_CHECKPOINTS GUEST_PREFIX "checkpoints"
+#define GUEST_GATE GUEST_PREFIX "gate" /* held by the WebSocket server */
+#define GUEST_KEY GUEST_PREFIX "key"   /* which admits a client that sends this, in the header: */
+#define GUEST_KEY_HEADER "X-Sbxfs-Key"
 
 enum handshake {
     /* u64 client, u64 session, u64 bytes received, u32 ms to outlive the stream, u32 flight limit,

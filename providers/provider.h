@@ -9,6 +9,7 @@ struct provider {
     struct options settings; /* the driver's `settings` keys of its section */
     struct options defaults; /* the sandbox options of its section */
     void *data;              /* the driver's */
+    uint64_t idle_link_ms;   /* the driver's, unless its `open` sets another */
 
     /* The rest is the core's. */
     struct sandbox *sandboxes; /* by name */

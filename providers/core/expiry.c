@@ -25,7 +25,7 @@ static void on_due(struct timer *timer)
     int64_t expires_at = sandbox_expires_at(sandbox), now = realtime_ns();
     uint64_t idle_ms = options_number(&sandbox->options, "idle", 0);
     bool can_expire = expires_at && sandbox->state != SB_GONE;
-    bool can_idle = idle_ms && sandbox->state == SB_RUNNING;
+    bool can_idle = idle_ms && (sandbox->state == SB_RUNNING || sandbox->state == SB_STANDBY);
     if (!can_expire && !can_idle)
         return;
 

@@ -23,6 +23,7 @@ struct provider *provider_add(const char *name, const struct driver *driver)
     struct provider *provider = NEW(struct provider);
     provider->name = xstrdup(name);
     provider->driver = driver;
+    provider->idle_link_ms = driver->idle_link_ms;
     DL_APPEND(providers, provider);
     return provider;
 }

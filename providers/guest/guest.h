@@ -44,7 +44,8 @@ bool is_anyone_connected(void);
 
 /* The helper's commands. Each has its arguments, from the directory on, and gives 0 or -1. */
 typedef int command_fn(char **args, struct error *err);
-command_fn serve_command, relay_command, stop_command, erase_command, idle_command;
+command_fn serve_command, relay_command, stop_command, erase_command, idle_command, listen_command,
+    hold_command;
 
 /* supervisor.c */
 int open_guest_dir(const char *path, struct error *err);

@@ -14,6 +14,8 @@ static const struct command {
     { "relay", "DIR       join standard input and output to the supervisor", 1, relay_command },
     { "stop", "DIR        end the supervisor and its runs", 1, stop_command },
     { "erase", "DIR       stop, then remove DIR", 1, erase_command },
+    { "listen", "DIR PORT ID  join WebSockets that bring DIR's key to it", 3, listen_command },
+    { "hold", "DIR        wait until it has no client and no live run", 1, hold_command },
     { "idle", "          be a container's first process, until it is stopped", 0, idle_command },
 };
 

@@ -13,10 +13,14 @@
 
 enum {
     ACCEPT_PAUSE_MS = 100,
-    ORPHAN_CHECK_MS = 3000
+    CHECK_MS = 3000
 };
 
 static struct watch listening;
+static int lock = -1;
+static struct timer check;
+
+static void on_check(struct timer *timer);
 
 int open_guest_dir(const char *path, struct error *err)
 {
@@ -57,11 +61,19 @@ static void resume_accepting(struct timer *timer)
     watch_set(&listening, EPOLLIN);
 }
 
+/* `hold` waits for this flock, which is apart from the record lock on the same file. */
+static void show_busy(bool is_busy)
+{
+    flock(lock, is_busy ? LOCK_EX | LOCK_NB : LOCK_UN);
+    timer_start(&check, CHECK_MS, on_check);
+}
+
 static void on_connection(struct watch *watch, uint32_t events)
 {
     static struct timer pause;
     int fd = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (fd >= 0) {
+        show_busy(true);
         connection_start(fd);
     } else if (errno != EAGAIN) { /* out of descriptors or memory: do not spin */
         watch_set(watch, 0);
@@ -81,13 +93,13 @@ static void on_terminate(void)
 }
 
 /* With its directory deleted and its last stream gone, nobody could ever reach or stop it. */
-static void check_for_orphanhood(struct timer *timer)
+static void on_check(struct timer *timer)
 {
     struct stat dir;
     if (fstat(guest.dir, &dir) == 0 && dir.st_nlink == 0 && !is_anyone_connected())
         on_terminate();
     else
-        timer_start(timer, ORPHAN_CHECK_MS, check_for_orphanhood);
+        show_busy(is_anyone_connected() || runs_first_busy());
 }
 
 static void raise_file_limit(void)
@@ -103,8 +115,8 @@ static void raise_file_limit(void)
 /* A record lock, because it names its holder to `stop` and no child inherits it. */
 static int take_lock(struct error *err)
 {
-    int fd = openat(guest.dir, GUEST_LOCK, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (fd < 0 || fcntl(fd, F_SETLK, &(struct flock){ .l_type = F_WRLCK }) < 0)
+    lock = openat(guest.dir, GUEST_LOCK, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (lock < 0 || fcntl(lock, F_SETLK, &(struct flock){ .l_type = F_WRLCK }) < 0)
         return error_errno(err, "cannot lock %s/" GUEST_LOCK, guest.path);
     return 0;
 }
@@ -127,9 +139,9 @@ static int prepare(int listener, struct error *err)
 
 void supervise(int listener)
 {
-    static struct timer orphan_check;
+
     struct error err;
-    timer_start(&orphan_check, ORPHAN_CHECK_MS, check_for_orphanhood);
+    timer_start(&check, CHECK_MS, on_check);
     if (prepare(listener, &err) == 0)
         loop_run();
     fprintf(stderr, "sbxfs-guest: %s\n", err.text);
@@ -142,4 +154,15 @@ int serve_command(char **args, struct error *err)
     if ((args[1] && parse_count(args[1], &listener, err) < 0) || open_guest_dir(args[0], err) < 0)
         return -1;
     supervise(args[1] ? (int)listener : -1);
+}
+
+/* For a provider that keeps a sandbox awake only while a process that it started is alive. */
+int hold_command(char **args, struct error *err)
+{
+    if (open_guest_dir(args[0], err) < 0)
+        return -1;
+    cleanup_close int fd = openat(guest.dir, GUEST_LOCK, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || flock(fd, LOCK_SH) < 0)
+        return error_errno(err, "cannot wait for %s/" GUEST_LOCK, guest.path);
+    return 0;
 }
