@@ -10,7 +10,7 @@ enum {
 static bool is_idle(struct link *link)
 {
     const struct sandbox *sandbox = link->sandbox;
-    uint64_t limit = sandbox->provider->driver->idle_link_ms;
+    uint64_t limit = sandbox->provider->idle_link_ms;
     if (mux_activity(link->session->mux) != link->activity || link->calls || sandbox->users ||
         sandbox_has_live_runs(sandbox))
         link->active_at = monotonic_ms();
