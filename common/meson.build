@@ -1,6 +1,7 @@
 common_sources += files(
   'base.c',
   'buf.c',
+  'conduit.c',
   'error.c',
   'file.c',
   'mux.c',

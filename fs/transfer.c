@@ -49,7 +49,7 @@ static void on_closed(struct channel *channel, const struct error *err, struct s
         transfer->outcome = *err;
         sandbox_blame(transfer->sandbox, err);
     }
-    cache_hooks->settle(transfer->sandbox, op_then(on_settled, transfer));
+    cache_hooks->settle(transfer->sandbox, 0, op_then(on_settled, transfer));
 }
 
 static int transfer_open(struct handle *handle, struct span prepared, struct error *err)

@@ -111,9 +111,10 @@ bool sandbox_has_live_runs(const struct sandbox *sandbox);
 struct cache_hooks {
     /* Before a run or a checkpoint: every write that has returned is in the sandbox. */
     void (*flush)(struct sandbox *sandbox, struct op *op);
-    /* Before `exit` appears: every change made inside until now shows. It cannot fail: when the
-     * sandbox cannot be asked, everything cached is dropped. */
-    void (*settle)(struct sandbox *sandbox, struct op *op);
+    /* Before `exit` appears: every change made inside shows, up to the end of the run with that
+     * token or, given 0, until now. It cannot fail: when the sandbox cannot be asked, everything
+     * cached is dropped. */
+    void (*settle)(struct sandbox *sandbox, uint64_t run_token, struct op *op);
     /* The sandbox has left the listing: drop what is cached, and every reference that can go. */
     void (*detach)(struct sandbox *sandbox);
 };

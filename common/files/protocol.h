@@ -86,6 +86,9 @@ enum file_answer {
      * it had in the same directory, u8 whether it came about while the request was carried out */
     ANSWER_EVENT,
     ANSWER_OVERFLOW, /* events were lost */
+    /* u64 a run's token, attr of the workspace: what FILE_SETTLE would say, unasked, once that run
+     * has ended. It saves a round trip, and may not come. */
+    ANSWER_SETTLED,
 };
 
 enum file_event {

@@ -65,6 +65,8 @@ struct workspace {
     uint64_t stale_at;
     pid_t stale_pid; /* got ESTALE then: the kernel tries its call once more, and only once */
 
+    uint64_t settled_runs[8]; /* tokens that came before their runs' ends, the latest first */
+
     struct line line;
     struct notifier notifier;
     struct scan folder_scan, file_scan;
@@ -197,6 +199,9 @@ static inline bool is_root(const struct inode *inode)
 struct workspace *workspace_ref(struct workspace *workspace);
 void workspace_unref(struct workspace *workspace);
 void tree_free(struct tree *tree);
+/* The top of `workspace/`, whether or not anyone has looked at it. */
+struct inode *workspace_top(struct workspace *workspace);
+void restore_watches(struct workspace *workspace);
 
 /* inode.c */
 /* Nanoseconds, and greater each time. */

@@ -70,6 +70,11 @@ bool take_answer(struct workspace *workspace, struct call *call, struct message 
 void take_overflow(struct workspace *workspace);
 void end_listing(struct call *call);
 
+/* barriers.c: the two cache_hooks that keep runs and files in step. */
+void workspace_flush(struct sandbox *sandbox, struct op *op);
+void workspace_settle(struct sandbox *sandbox, uint64_t run_token, struct op *op);
+void take_settled(struct workspace *workspace, struct call *served, struct reader *in);
+
 /* lookup.c */
 /* Asks about a name, and about its neighbours when that looks worth it. */
 struct call *ask_name(const struct call_kind *kind, fuse_req_t req, struct inode *dir,

@@ -181,6 +181,7 @@ static const struct answer {
     [ANSWER_FOLDER] = { on_folder, true }, [ANSWER_ENTRY] = { on_entry, true },
     [ANSWER_LISTED] = { on_listed, true }, [ANSWER_CONTENT] = { on_content, true },
     [ANSWER_EVENT] = { on_event },         [ANSWER_OVERFLOW] = { on_overflow },
+    [ANSWER_SETTLED] = { take_settled },
 };
 
 bool take_answer(struct workspace *workspace, struct call *call, struct message *answer)

@@ -1,5 +1,6 @@
 daemon_sources += files(
   'attrs.c',
+  'barriers.c',
   'calls.c',
   'events.c',
   'evict.c',

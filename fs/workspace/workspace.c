@@ -1,5 +1,4 @@
-/* A sandbox's views, from first look to detachment, and the hooks that keep runs and files in step.
- */
+/* A sandbox's views, from first look to detachment. */
 #include "common/hash.h"
 #include "fs/workspace/ops.h"
 #include "fs/workspace/replay.h"
@@ -86,6 +85,12 @@ static struct tree *add_tree(struct workspace *workspace, enum view view, const 
     return tree;
 }
 
+struct inode *workspace_top(struct workspace *workspace)
+{
+    const struct tree *tree = find_tree(workspace, VIEW_WORKSPACE, NULL);
+    return (tree ? tree : add_tree(workspace, VIEW_WORKSPACE, NULL))->root;
+}
+
 void tree_free(struct tree *tree)
 {
     struct workspace *workspace = tree->workspace;
@@ -120,7 +125,7 @@ static void detach(struct sandbox *sandbox)
 }
 
 /* A program may be watching any directory that the kernel has, without ever having read it. */
-static void restore_watches(struct workspace *workspace)
+void restore_watches(struct workspace *workspace)
 {
     const struct tree *tree = find_tree(workspace, VIEW_WORKSPACE, NULL);
     if (!workspace->needs_watches || !tree)
@@ -158,92 +163,7 @@ void workspace_drop_checkpoint(struct sandbox *sandbox, const char *checkpoint)
         drop_tree(tree);
 }
 
-/* Each loss fails one run at most, and none if its writer has been told. */
-static void report_losses(struct workspace *workspace, struct op *op)
-{
-    struct error lost = workspace->lost;
-    struct file *file;
-    workspace->lost.code = 0;
-    DL_FOREACH (workspace->files, file) {
-        if (file->failure && file->is_dirty && !file->is_reported &&
-            !the_mount.options.is_sync_lazy) {
-            lost = *file->failure;
-            file->is_reported = true;
-        }
-    }
-    op->done(op, lost.code ? &lost : NULL);
-}
-
-static void on_flushed(struct call *call, struct reader *result)
-{
-    report_losses(call->workspace, call->context);
-}
-
-static void on_not_flushed(struct call *call, int code)
-{
-    on_flushed(call, NULL);
-}
-
-static void flush(struct sandbox *sandbox, struct op *op)
-{
-    static const struct call_kind await_all = { .done = on_flushed, .failed = on_not_flushed };
-    struct workspace *workspace = sandbox->files;
-    if (!workspace) {
-        op->done(op, NULL);
-        return;
-    }
-    reach_deferred(workspace);
-    if (sandbox_has_live_runs(sandbox))
-        restore_watches(workspace);
-    struct call *last = call_last(workspace);
-    if (last)
-        call_follow(last, &await_all, NULL, last->inode)->context = op;
-    else
-        report_losses(workspace, op);
-}
-
-static void doubt_untrusted(struct workspace *workspace, struct op *op)
-{
-    struct file *file;
-    workspace->doubted_at = stamp();
-    DL_FOREACH (workspace->files, file)
-        if (!file->inode->is_trusted)
-            doubt_data(file->inode);
-    kernel_wait(workspace, op);
-}
-
-static void on_settled(struct call *call, struct reader *result)
-{
-    take_attr(call->inode, result, false);
-    doubt_untrusted(call->workspace, call->context);
-}
-
-static void on_not_settled(struct call *call, int code)
-{
-    doubt_tree(call->inode->tree);
-    doubt_untrusted(call->workspace, call->context);
-}
-
-static void settle(struct sandbox *sandbox, struct op *op)
-{
-    static const struct call_kind settle_call = { FILE_SETTLE, .done = on_settled,
-                                                  .failed = on_not_settled };
-    struct workspace *workspace = sandbox->files;
-    const struct tree *tree = workspace ? find_tree(workspace, VIEW_WORKSPACE, NULL) : NULL;
-    if (!workspace) {
-        op->done(op, NULL);
-    } else if (!workspace->line.channel) {
-        doubt_untrusted(workspace, op);
-    } else {
-        /* Even with no events to wait for, answers that are on their way may be older than now. */
-        struct call *call = call_begin(
-            &settle_call, NULL, (tree ? tree : add_tree(workspace, VIEW_WORKSPACE, NULL))->root);
-        call->context = op;
-        call_send(call);
-    }
-}
-
-const struct cache_hooks workspace_hooks = { flush, settle, detach };
+const struct cache_hooks workspace_hooks = { workspace_flush, workspace_settle, detach };
 
 int workspace_prepare(struct error *err)
 {

@@ -77,7 +77,7 @@ static void on_answer(void *context, const struct error *err, struct span result
 
     /* Even a restore that failed may have changed files. */
     if (streq(errand->service, SERVICE_RESTORE))
-        cache_hooks->settle(errand->sandbox, op_then(finish, errand));
+        cache_hooks->settle(errand->sandbox, 0, op_then(finish, errand));
     else
         finish(errand, NULL, NO_BYTES);
 }

@@ -1,4 +1,5 @@
 /* Ports on the host's loopback that lead to ports on a sandbox's. */
+#include "common/conduit.h"
 #include "providers/core/core.h"
 
 #include <netinet/tcp.h>
@@ -22,11 +23,9 @@ struct forward {
 
 struct connection {
     struct forward *forward;
-    struct channel *channel; /* NULL once the guest has closed it */
+    struct conduit conduit;
     int fd;
     struct watch watch;
-    struct buf inbound; /* the channel's window bounds this */
-    bool has_read_all, has_received_all, awaits_room;
     struct connection *prev, *next;
 };
 
@@ -34,112 +33,76 @@ struct connection {
 static void hang_up(struct connection *connection, const struct error *why)
 {
     struct forward *forward = connection->forward;
-    if (connection->channel)
-        channel_close(connection->channel, why, NO_BYTES);
+    if (connection->conduit.channel)
+        channel_close(connection->conduit.channel, why, NO_BYTES);
     if (why)
         setsockopt(connection->fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 0 },
                    sizeof(struct linger));
     watch_stop(&connection->watch);
     close(connection->fd);
-    buf_free(&connection->inbound);
+    buf_free(&connection->conduit.inbound);
     DL_DELETE(forward->connections, connection);
     forward->connection_count--;
     sandbox_unuse(forward->sandbox);
     free(connection);
 }
 
-/* Decides what to wait for next. May free the connection. */
-static void settle(struct connection *connection)
+/* Decides what to wait for next, given how the socket did. May free the connection. */
+static void settle(struct connection *connection, int result)
 {
-    bool reads = connection->channel && !connection->has_read_all && !connection->awaits_room;
-    watch_set(&connection->watch,
-              (reads ? UV_READABLE : 0) | (connection->inbound.len ? UV_WRITABLE : 0));
-    if (connection->inbound.len)
+    const struct conduit *conduit = &connection->conduit;
+    if (result < 0) {
+        struct error err;
+        error_format_errno(&err, "the client has gone");
+        hang_up(connection, &err);
         return;
-    if (connection->has_received_all)
-        shutdown(connection->fd, SHUT_WR);
-    if (!connection->channel)
-        hang_up(connection, NULL);
-}
-
-static int deliver(struct connection *connection, struct span *bytes, struct error *err)
-{
-    ssize_t wrote = write(connection->fd, bytes->data, bytes->len);
-    if (wrote < 0)
-        return errno == EAGAIN ? 0 : error_errno(err, "the client has gone");
-    *bytes = span_after(*bytes, (size_t)wrote);
-    if (connection->channel)
-        channel_consumed(connection->channel, (size_t)wrote);
-    return 0;
-}
-
-static int collect(struct connection *connection, struct error *err)
-{
-    size_t room = channel_room(connection->channel);
-    if (room == 0) {
-        connection->awaits_room = true;
-        channel_want_room(connection->channel);
-        return 0;
     }
-    ssize_t got = read(connection->fd, channel_reserve(connection->channel, room), room);
-    if (got < 0)
-        return errno == EAGAIN ? 0 : error_errno(err, "the client has gone");
-    channel_commit(connection->channel, (size_t)got);
-    connection->has_read_all = got == 0;
-    if (got == 0)
-        channel_send_eof(connection->channel);
-    return 0;
+    watch_set(&connection->watch, (conduit_reads(conduit) ? UV_READABLE : 0) |
+                                      (conduit->inbound.len ? UV_WRITABLE : 0));
+    if (conduit_has_sent_all(conduit))
+        shutdown(connection->fd, SHUT_WR);
+    if (!conduit->channel && !conduit->inbound.len)
+        hang_up(connection, NULL);
 }
 
 static void on_socket(struct watch *watch, int events)
 {
     struct connection *connection = container_of(watch, struct connection, watch);
-    struct span left = buf_span(&connection->inbound);
-    struct error err;
-    if ((left.len && deliver(connection, &left, &err) < 0) ||
-        ((events & watch->events & UV_READABLE) && collect(connection, &err) < 0)) {
-        hang_up(connection, &err);
-        return;
-    }
-    buf_drop(&connection->inbound, connection->inbound.len - left.len);
-    settle(connection);
+    int result = conduit_deliver(&connection->conduit, connection->fd, NO_BYTES);
+    if (result == 0 && (events & watch->events & UV_READABLE))
+        result = conduit_collect(&connection->conduit, connection->fd);
+    settle(connection, result);
 }
 
 static void on_data(struct channel *channel, struct span bytes)
 {
     struct connection *connection = channel->owner;
-    struct error err;
-    if (!connection->inbound.len && deliver(connection, &bytes, &err) < 0) {
-        hang_up(connection, &err);
-        return;
-    }
-    buf_add_span(&connection->inbound, bytes);
-    settle(connection);
+    settle(connection, conduit_deliver(&connection->conduit, connection->fd, bytes));
 }
 
 static void on_eof(struct channel *channel)
 {
     struct connection *connection = channel->owner;
-    connection->has_received_all = true;
-    settle(connection);
+    connection->conduit.channel_ended = true;
+    settle(connection, 0);
 }
 
 static void on_room(struct channel *channel)
 {
     struct connection *connection = channel->owner;
-    connection->awaits_room = false;
-    settle(connection);
+    connection->conduit.awaits_room = false;
+    settle(connection, 0);
 }
 
 static void on_closed(struct channel *channel, const struct error *err, struct span result)
 {
     struct connection *connection = channel->owner;
-    connection->channel = NULL;
+    connection->conduit.channel = NULL;
     if (err) {
         sandbox_blame(connection->forward->sandbox, err);
         hang_up(connection, err);
     } else {
-        settle(connection);
+        settle(connection, 0);
     }
 }
 
@@ -172,9 +135,9 @@ static void on_client(struct watch *watch, int events)
     cleanup_buf struct buf args = { 0 };
     struct error err;
     put_u32(&args, forward->port);
-    connection->channel =
+    connection->conduit.channel =
         link_open(forward->sandbox, SERVICE_DIAL, buf_span(&args), &ops, connection, &err);
-    if (!connection->channel) {
+    if (!connection->conduit.channel) {
         sandbox_blame(forward->sandbox, &err);
         hang_up(connection, &err);
     }

@@ -13,6 +13,7 @@ extern struct guest {
         uint64_t open_files, file_size, processes; /* 0 for none */
     } run_limits;
     uint64_t inherited_open_files; /* the soft limit, before the supervisor raised its own */
+    int run_ends;                  /* in a worker: gives the token of each run that ends */
 } guest;
 
 /* Runs in the supervisor, so it must not block. Accepts or closes the channel before it returns. */
@@ -34,9 +35,13 @@ void serve_channel(struct channel *channel, const char *name, struct reader *arg
 service_fn setup_service;
 void load_environment(void);
 
-/* bridge.c */
+/* dial.c */
 service_fn dial_service;
+
+/* workers.c */
 void serve_in_worker(struct channel *channel, struct reader *args, worker_fn *work);
+/* Writes it to each worker's guest.run_ends. One that is behind in reading misses it. */
+void tell_workers_of_end(uint64_t token);
 
 /* session.c: takes a connection that the supervisor has accepted. */
 void connection_start(int socket);

@@ -1,5 +1,6 @@
 guest_sources += files(
   'bridge.c',
+  'dial.c',
   'loop.c',
   'main.c',
   'relay.c',
@@ -7,6 +8,7 @@ guest_sources += files(
   'session.c',
   'setup.c',
   'supervisor.c',
+  'workers.c',
 )
 subdir('runs')
 subdir('files')

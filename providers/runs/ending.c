@@ -80,7 +80,7 @@ void run_settle(struct run *run)
     if (run->phase == RUN_ENDED || run->is_settling)
         return;
     run->is_settling = true;
-    cache_hooks->settle(run->sandbox, op_then(on_settled, run_ref(run)));
+    cache_hooks->settle(run->sandbox, run->token, op_then(on_settled, run_ref(run)));
 }
 
 void run_abandon(struct run *run, enum outcome outcome, const char *reason)

@@ -30,6 +30,21 @@ test_a_written_file_waits_for_its_create_and_its_close() {
     assert_eq "$(stat -c %y "$REMOTE/f4")" "$(stat -c %y tree/d1/f4)"
 }
 
+test_a_runs_end_and_its_changes_cost_no_round_trip() {
+    mount_sbxfs -o timeout=10m
+    open_workspace
+    echo old >"$REMOTE/f"
+    mkfifo go
+    assert_file "$W/f" old
+    start_run "read -r _ <$SCRATCH/go; echo newer >f"
+    wait_until grep -qx running "$RUN/status"
+    mute_daemon
+    echo >go
+    assert_file "$RUN/wait" 0
+    mend_link
+    assert_file "$W/f" newer
+}
+
 test_a_runs_changes_show_when_it_ends() {
     open_workspace 5
     make_folders "$REMOTE" 8

@@ -1,9 +1,10 @@
 /*
- * usage: relay [--rtt MS] [--cut FILE] [--stall FILE] COMMAND...
+ * usage: relay [--rtt MS] [--cut FILE] [--stall FILE] [--mute FILE] COMMAND...
  *
  * Runs COMMAND behind an imitation of a network. Each direction is delayed by half the round trip.
  * While the cut file exists, links break and new ones are refused; COMMAND is left to notice by
- * itself. While the stall file exists, nothing passes and nothing closes.
+ * itself. While the stall file exists, nothing passes and nothing closes. The mute file
+ * holds back only what is sent to COMMAND.
  */
 #include "common/file.h"
 
@@ -41,7 +42,7 @@ struct direction {
 };
 
 static long delay_ns;
-static const char *cut_file, *stall_file;
+static const char *cut_file, *stall_file, *mute_file;
 
 static bool exists(const char *path)
 {
@@ -120,9 +121,10 @@ static struct packet *next_arrival(struct direction *way)
 /* False at the end of the stream. */
 static bool deliver(int to, struct span bytes)
 {
+    const char *own_file = to == STDOUT_FILENO ? NULL : mute_file;
     do
         break_if_cut();
-    while (exists(stall_file) && usleep(LOOK_US) == 0);
+    while ((exists(stall_file) || exists(own_file)) && usleep(LOOK_US) == 0);
     return bytes.len > 0 && write_all(to, bytes) == 0;
 }
 
@@ -161,6 +163,7 @@ static char **parse_arguments(int argc, char **argv)
         { "rtt", required_argument, NULL, 'r' },
         { "cut", required_argument, NULL, 'c' },
         { "stall", required_argument, NULL, 's' },
+        { "mute", required_argument, NULL, 'm' },
         { 0 },
     };
     for (int option; (option = getopt_long(argc, argv, "+", options, NULL)) != -1;) {
@@ -170,11 +173,13 @@ static char **parse_arguments(int argc, char **argv)
             cut_file = optarg;
         else if (option == 's')
             stall_file = optarg;
+        else if (option == 'm')
+            mute_file = optarg;
         else
             exit(2);
     }
     if (optind == argc)
-        errx(2, "usage: relay [--rtt MS] [--cut FILE] [--stall FILE] COMMAND...");
+        errx(2, "usage: relay [--rtt MS] [--cut FILE] [--stall FILE] [--mute FILE] COMMAND...");
     return argv + optind;
 }
 

@@ -43,6 +43,11 @@ static void cache_nothing(struct sandbox *sandbox, struct op *op)
     op_finish(op, NULL);
 }
 
+static void settle_nothing(struct sandbox *sandbox, uint64_t run_token, struct op *op)
+{
+    op_finish(op, NULL);
+}
+
 static void detach_nothing(struct sandbox *sandbox)
 {
 }
@@ -86,7 +91,7 @@ static int act(struct provider *local, const char *name, char **args, struct err
 
 int main(int argc, char **argv)
 {
-    static const struct cache_hooks no_cache = { cache_nothing, cache_nothing, detach_nothing };
+    static const struct cache_hooks no_cache = { cache_nothing, settle_nothing, detach_nothing };
     struct error err;
     if (argc < 4)
         die(ERROR(EINVAL, "too few arguments"));

@@ -28,6 +28,7 @@
 #   create PROVIDER/NAME [K=V...]  mounts if need be, creates, and sets SB
 #   create_linked NAME [RTT_MS [K=V...]]  command/NAME behind the relay, its workspace in $REMOTE
 #   cut_link, stall_link, mend_link       what happens to every such link
+#   mute_daemon                           stalls only what the daemon sends, until mend_link
 #   start_run SCRIPT [K=V...]    starts a run in $SB with those options, and sets RUN
 #   run SCRIPT [K=V...]          also waits, prints both outputs, and returns its exit status
 #   conform [FLAG...] PROVIDER [K=V...]   the conformance suite, with $CONFIG and a mount of its own
@@ -179,6 +180,7 @@ create() {
 
 create_linked() {
     _name=$1 _relay="relay --rtt ${2:-0} --cut $SCRATCH/link.cut --stall $SCRATCH/link.stall"
+    _relay="$_relay --mute $SCRATCH/link.mute"
     shift $(($# > 1 ? 2 : 1))
     REMOTE=$SCRATCH/remote/$_name
     mkdir -p "$REMOTE"
@@ -198,8 +200,12 @@ stall_link() {
     : >"$SCRATCH/link.stall"
 }
 
+mute_daemon() {
+    : >"$SCRATCH/link.mute"
+}
+
 mend_link() {
-    rm -f "$SCRATCH/link.cut" "$SCRATCH/link.stall"
+    rm -f "$SCRATCH/link.cut" "$SCRATCH/link.stall" "$SCRATCH/link.mute"
 }
 
 _show_errors() {

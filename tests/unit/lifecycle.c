@@ -33,13 +33,18 @@ static void at_once(struct sandbox *sandbox, struct op *op)
     op_finish(op, NULL);
 }
 
+static void settle(struct sandbox *sandbox, uint64_t run_token, struct op *op)
+{
+    op_finish(op, NULL);
+}
+
 static void detach(struct sandbox *sandbox)
 {
 }
 
 static void set_up(void)
 {
-    static const struct cache_hooks hooks = { at_once, at_once, detach };
+    static const struct cache_hooks hooks = { at_once, settle, detach };
     static const struct driver driver = {
         .name = "noted",
         .start = note_start,

@@ -152,6 +152,12 @@ int get_target(struct reader *in, enum target_kind kind, struct target *target)
     return target->handle && kind != TARGET_FOLDER ? 0 : stale();
 }
 
+int target_of_workspace(struct target *target)
+{
+    *target = (struct target){ open(workspace, DIR_FLAGS), "", .is_watched = true };
+    return target->dir < 0 ? -1 : 0;
+}
+
 void target_close(struct target *target)
 {
     close_at(&target->dir);

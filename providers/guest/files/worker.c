@@ -161,17 +161,40 @@ static void receive(void)
         worker.is_over = true;
 }
 
+static void announce_run_ends(void)
+{
+    uint64_t tokens[64];
+    ssize_t got = read(guest.run_ends, tokens, sizeof tokens);
+    worker.is_over |= got == 0; /* the supervisor has let go */
+    struct target top;
+    struct attr attr;
+    report_events(false);
+    if (target_of_workspace(&top) == 0 && describe_target(&top, &attr) == 0) {
+        for (ssize_t i = 0; i < got / (ssize_t)sizeof *tokens; i++) {
+            struct buf *out = answer_begin(ANSWER_SETTLED);
+            put_u64(out, tokens[i]);
+            put_attr(out, &attr);
+            answer_end();
+        }
+    }
+    target_close(&top);
+}
+
 /* Reports events at a bounded rate until there is input. */
 static void await_input(void)
 {
-    struct pollfd fds[] = { { worker.socket, POLLIN, 0 }, { watcher_fd, POLLIN, 0 } };
+    struct pollfd fds[] = { { worker.socket, POLLIN, 0 },
+                            { guest.run_ends, POLLIN, 0 },
+                            { watcher_fd, POLLIN, 0 } };
     while (!worker.is_over && !fds[0].revents) {
         send_answers();
         if (has_events())
-            poll(fds, 1, COLLECT_EVERY_MS);
+            poll(fds, 2, COLLECT_EVERY_MS);
         else
-            poll(fds, 2, expire_pins() ? PIN_CHECK_MS : -1);
-        if (has_events() || fds[1].revents)
+            poll(fds, 3, expire_pins() ? PIN_CHECK_MS : -1);
+        if (fds[1].revents)
+            announce_run_ends();
+        if (has_events() || fds[2].revents)
             collect_events();
         if (has_events() && monotonic_ms() - worker.reported_at >= REPORT_EVERY_MS) {
             report_events(false);

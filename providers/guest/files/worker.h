@@ -50,6 +50,7 @@ enum target_kind {
 
 int find_workspace(void);
 int get_target(struct reader *in, enum target_kind kind, struct target *target);
+int target_of_workspace(struct target *target);
 void target_close(struct target *target);
 /* The directory at `path` below `dir`, as O_PATH. */
 int open_below(int dir, struct span path);

@@ -188,6 +188,7 @@ static void write_end(struct run *run)
     end.time = realtime_ns();
     spool_end(run->entry->spool, &end);
     run->has_end = true;
+    tell_workers_of_end(run->spec.token);
 }
 
 /* The end of a run that was killed is not told until the kill is confirmed, in run_gone. */

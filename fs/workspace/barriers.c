@@ -1,0 +1,120 @@
+/* Keeps runs and files in step: a run sees every write before it, and its end shows its own. */
+#include "fs/workspace/ops.h"
+
+/* Each loss fails one run at most, and none if its writer has been told. */
+static void report_losses(struct workspace *workspace, struct op *op)
+{
+    struct error lost = workspace->lost;
+    struct file *file;
+    workspace->lost.code = 0;
+    DL_FOREACH (workspace->files, file) {
+        if (file->failure && file->is_dirty && !file->is_reported &&
+            !the_mount.options.is_sync_lazy) {
+            lost = *file->failure;
+            file->is_reported = true;
+        }
+    }
+    op->done(op, lost.code ? &lost : NULL);
+}
+
+static void on_flushed(struct call *call, struct reader *result)
+{
+    report_losses(call->workspace, call->context);
+}
+
+static void on_not_flushed(struct call *call, int code)
+{
+    on_flushed(call, NULL);
+}
+
+void workspace_flush(struct sandbox *sandbox, struct op *op)
+{
+    static const struct call_kind await_all = { .done = on_flushed, .failed = on_not_flushed };
+    struct workspace *workspace = sandbox->files;
+    if (!workspace) {
+        op->done(op, NULL);
+        return;
+    }
+    reach_deferred(workspace);
+    if (sandbox_has_live_runs(sandbox))
+        restore_watches(workspace);
+    struct call *last = call_last(workspace);
+    if (last)
+        call_follow(last, &await_all, NULL, last->inode)->context = op;
+    else
+        report_losses(workspace, op);
+}
+
+static void doubt_untrusted(struct workspace *workspace, struct op *op)
+{
+    struct file *file;
+    workspace->doubted_at = stamp();
+    DL_FOREACH (workspace->files, file)
+        if (!file->inode->is_trusted)
+            doubt_data(file->inode);
+    kernel_wait(workspace, op);
+}
+
+static void end_settling(struct call *call)
+{
+    if (call->context)
+        doubt_untrusted(call->workspace, steal(&call->context));
+}
+
+static void on_settled(struct call *call, struct reader *result)
+{
+    take_attr(call->inode, result, false);
+    end_settling(call);
+}
+
+static void on_not_settled(struct call *call, int code)
+{
+    doubt_tree(call->inode->tree);
+    end_settling(call);
+}
+
+static const struct call_kind settle_call = { FILE_SETTLE, .done = on_settled,
+                                              .failed = on_not_settled };
+
+void take_settled(struct workspace *workspace, struct call *served, struct reader *in)
+{
+    uint64_t token = get_u64(in), *tokens = workspace->settled_runs;
+    take_overflow(workspace);
+    take_attr(workspace_top(workspace), in, false);
+    if (in->bad || !token)
+        return;
+    struct call *call;
+    DL_FOREACH (workspace->line.calls, call) {
+        if (call->kind == &settle_call && call->offset == token) {
+            end_settling(call);
+            return;
+        }
+    }
+    memmove(tokens + 1, tokens, sizeof workspace->settled_runs - sizeof *tokens);
+    tokens[0] = token;
+}
+
+static bool has_settled(const struct workspace *workspace, uint64_t run_token)
+{
+    for_each_row (token, workspace->settled_runs)
+        if (run_token && *token == run_token)
+            return true;
+    return false;
+}
+
+/* The guest says it unasked, as a rule. It is asked as well, and the first answer counts. */
+void workspace_settle(struct sandbox *sandbox, uint64_t run_token, struct op *op)
+{
+    struct workspace *workspace = sandbox->files;
+    if (!workspace) {
+        op->done(op, NULL);
+    } else if (!workspace->line.channel || has_settled(workspace, run_token)) {
+        doubt_untrusted(workspace, op);
+    } else {
+        /* Even with no events to wait for, answers that are on their way may be older than now. */
+        struct call *call = call_begin(&settle_call, NULL, workspace_top(workspace));
+        call->context = op;
+        call->offset = run_token;
+        call_send(call);
+    }
+}
