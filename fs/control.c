@@ -79,10 +79,9 @@ static void carry_out(struct command *command)
     if (memchr(text.data, '\n', text.len))
         op_finish(&command->op, ERROR(EINVAL, "ctl/%s takes one line; open it again for the next",
                                       command->name));
-    else if (words_split(text, &command->words, &err) < 0)
+    else if (words_split(text, &command->words, &err) < 0 ||
+             command->entry->verb(command, &err) < 0)
         op_finish(&command->op, &err);
-    else
-        command->entry->verb(command);
 }
 
 static void on_interrupted(struct parked *parked)

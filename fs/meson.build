@@ -11,7 +11,7 @@ daemon_sources += files(
   'transfer.c',
   'tree.c',
   'values.c',
-  'verbs.c',
 )
 
+subdir('verbs')
 subdir('workspace')

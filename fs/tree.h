@@ -17,6 +17,9 @@ struct command;
 struct handle;
 struct listing;
 
+/* Gives -1 to refuse the command at once. Otherwise it finishes command->op, now or later. */
+typedef int verb_fn(struct command *command, struct error *err);
+
 enum trait {
     UNLISTED = 1 << 0,
     PRIVATE = 1 << 1, /* closed to other users */
@@ -39,7 +42,7 @@ struct entry {
 
     /* A control file. */
     const char *usage;
-    void (*verb)(struct command *command);
+    verb_fn *verb;
 
     /* A directory. */
     const struct entry *children;
@@ -173,7 +176,7 @@ render_fn render_providers, render_stats, render_error, render_status, render_in
     render_run_status, render_run_exit, render_run_info, render_shell_cwd, render_shell_env,
     render_shell_status;
 
-/* verbs.c */
+/* verbs/ */
 extern const struct entry root_verbs[], sandbox_verbs[], run_verbs[], shell_verbs[];
 extern const struct family own_verbs;
 render_fn render_capabilities;

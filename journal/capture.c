@@ -2,6 +2,7 @@
 
 #include "common/file.h"
 #include "common/hash.h"
+#include "journal/recent.h"
 #include "journal/render.h"
 #include "journal/state.h"
 #include "journal/step.h"
@@ -89,10 +90,10 @@ struct capture *capture_open(struct journal *journal, const char *run, const cha
 void capture_close(struct capture *capture)
 {
     for_each_row (stream, capture->stream) {
-        close_at(&stream->fd);
+        recent_close(&stream->fd);
         buf_free(&stream->held);
     }
-    close_at(&capture->cursor);
+    recent_close(&capture->cursor);
     free(capture->cursor_path);
     free(capture->run);
     free(capture);
@@ -103,18 +104,20 @@ uint64_t capture_size(const struct capture *capture, int stream)
     return capture->stream[stream].size;
 }
 
-static int open_files(struct capture *capture, int index, struct error *err)
+static int open_file(int *fd, const char *path, int flags, struct error *err)
 {
-    struct captured *stream = &capture->stream[index];
-    if (stream->fd >= 0)
-        return 0;
-    cleanup_free char *path = capture_path(capture->journal, capture->run, index);
-    if (capture->cursor < 0)
-        capture->cursor =
-            openat(state_dir(), capture->cursor_path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    if (capture->cursor < 0 || (stream->fd = openat(state_dir(), path, O_RDWR | O_CLOEXEC)) < 0)
+    recent_use(fd);
+    if (*fd < 0 && (*fd = openat(state_dir(), path, flags | O_CLOEXEC, 0600)) < 0)
         return error_errno(err, "cannot open %s/%s", state_path(), path);
     return 0;
+}
+
+static int open_files(struct capture *capture, int index, struct error *err)
+{
+    cleanup_free char *path = capture_path(capture->journal, capture->run, index);
+    if (open_file(&capture->cursor, capture->cursor_path, O_WRONLY | O_CREAT, err) < 0)
+        return -1;
+    return open_file(&capture->stream[index].fd, path, O_RDWR, err);
 }
 
 static int show(struct capture *capture, int index, struct span bytes, struct error *err)

@@ -1,6 +1,7 @@
 #include "journal/journal.h"
 
 #include "common/file.h"
+#include "journal/recent.h"
 #include "journal/render.h"
 #include "journal/state.h"
 #include "journal/step.h"
@@ -30,20 +31,35 @@ static void tell_holder(const char *dir, const char *new_dir)
         give_up_name(holder, new_dir);
 }
 
+static bool is_archived(const char *dir, uint64_t number)
+{
+    cleanup_free char *path = xasprintf("%s~%" PRIu64, dir, number);
+    return faccessat(state_dir(), path, F_OK, 0) == 0;
+}
+
+/* One that follows a taken one, by bisection: a name may be used again every few seconds. */
+static uint64_t free_number(const char *dir)
+{
+    uint64_t taken = 0, vacant = 1;
+    for (; is_archived(dir, vacant); vacant *= 2)
+        taken = vacant;
+    while (vacant - taken > 1) {
+        uint64_t middle = taken + (vacant - taken) / 2;
+        *(is_archived(dir, middle) ? &taken : &vacant) = middle;
+    }
+    return vacant;
+}
+
 static int archive(const char *dir)
 {
     if (faccessat(state_dir(), dir, F_OK, 0) < 0)
         return 0;
     step_forget();
-    for (unsigned number = 1;; number++) {
-        cleanup_free char *earlier = xasprintf("%s~%u", dir, number);
-        if (faccessat(state_dir(), earlier, F_OK, 0) == 0)
-            continue;
-        if (renameat(state_dir(), dir, state_dir(), earlier) < 0)
-            return -1;
-        tell_holder(dir, earlier);
-        return 0;
-    }
+    cleanup_free char *earlier = xasprintf("%s~%" PRIu64, dir, free_number(dir));
+    if (renameat(state_dir(), dir, state_dir(), earlier) < 0)
+        return -1;
+    tell_holder(dir, earlier);
+    return 0;
 }
 
 int journal_make_file(const char *dir, const char *name)
@@ -84,7 +100,7 @@ bool journal_has_runs(const char *sandbox)
 
 void journal_rest(struct journal *journal)
 {
-    close_at(&journal->output);
+    recent_close(&journal->output);
 }
 
 void journal_free(struct journal *journal)
@@ -143,6 +159,7 @@ static void open_output(struct journal *journal, const char *path)
 static struct buf *begin_output(struct journal *journal, uint64_t line_end)
 {
     cleanup_free char *path = xasprintf("%s/output", journal->dir);
+    recent_use(&journal->output);
     if (journal->output < 0)
         open_output(journal, path);
     struct buf *out = step_write(path, journal->output, journal->output_size);

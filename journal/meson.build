@@ -3,6 +3,7 @@ daemon_sources += files(
   'events.c',
   'journal.c',
   'log.c',
+  'recent.c',
   'record.c',
   'render.c',
   'state.c',

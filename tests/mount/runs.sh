@@ -217,3 +217,15 @@ test_as_people_type_it() {
     echo kill >"$SB/ctl/kill"
     assert_file "$SB/exit" 137
 }
+
+test_live_runs_cost_the_daemon_no_descriptors() {
+    create local/a
+    for _ in $(seq 80); do
+        start_run 'echo out; echo err >&2; exec sleep 1000'
+        wait_until grep -q err "$RUN/journal/stderr"
+    done
+    assert test "$(find "/proc/$(daemon_pid)/fd" -lname "$STATE/*" | wc -l)" -le 110
+    ctl "$SB/ctl/kill" kill
+    assert_eq "$(grep -c ' | out$' "$SB/journal/output")" 80
+    assert_eq "$(grep -c ' = exit 137$' "$SB/journal/output")" 80
+}

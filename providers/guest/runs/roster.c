@@ -155,6 +155,8 @@ void remove_service(struct channel *channel, struct reader *args)
 {
     struct entry *entry = roster_find(get_string(args));
     struct error err;
+    if (entry && args->rest.len && get_u64(args) != entry->token)
+        entry = NULL; /* another run has its name now */
     if (!refuse_bad_args(channel, args))
         channel_close(channel, entry && remove_entry(entry, &err) < 0 ? &err : NULL, NO_BYTES);
 }

@@ -1,0 +1,1 @@
+daemon_sources += files('own.c', 'run.c', 'sandbox.c', 'top.c', 'words.c')
