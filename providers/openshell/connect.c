@@ -1,17 +1,15 @@
 /* The stream: ssh, set up as the openshell command says, to a shell in the sandbox. */
 #include "providers/openshell/openshell.h"
 
+#include "common/hash.h"
+#include "providers/core/core.h"
+#include "providers/openshell/place-sh.h"
+
 enum {
     SSH_FAILED = 255,
     /* Its standard input has no back-pressure, and the command is ended once 4 MiB is waiting. */
     FLIGHT_LIMIT = 2 * MIB,
 };
-
-/* A policy can leave /tmp out; the workspace is then the one place that every mount can find. */
-static const char script[] = "[ -n \"$dir\" ] || dir=/tmp/.sbxfs\n"
-                             "[ \"$dir\" != /tmp/.sbxfs ] || (umask 077 && mkdir -p \"$dir\") ||\n"
-                             "    dir=$PWD/.sbxfs\n"
-                             "install_helper; relay";
 
 /* The sandbox writes to the same standard error, so it cannot prove the sandbox gone. */
 static void explain(const struct child_result *result, struct error *why)
@@ -49,9 +47,40 @@ static int read_host_block(struct span block, struct words *argv, struct error *
     return 0;
 }
 
+/* Runs must not go on without their variables as if nothing had happened. */
+static int check_birth(struct sandbox *sandbox, const char *birth, struct error *err)
+{
+    if (!birth)
+        return 0;
+    json_auto_t *found = json_integer((json_int_t)(XXH3_64bits(birth, strlen(birth)) >> 1));
+    const json_t *known = json_object_get(sandbox->memo, "birth");
+    if (!known) {
+        json_object_set(sandbox->memo, "birth", found);
+        return sandbox_save(sandbox, err);
+    }
+    if (json_equal(known, found))
+        return 0;
+    return error_set(err, EREMOTEIO,
+                     "the helper's directory has been emptied, so the sandbox's env and "
+                     "checkpoints are lost: write to ctl/renew to go on, and give env again with "
+                     "ctl/ensure");
+}
+
+void openshell_renew(struct job *job)
+{
+    struct error err;
+    json_object_del(job->sandbox->memo, "birth");
+    if (link_trouble(job->sandbox)) /* or the next call would get the old answer */
+        link_close(job->sandbox, ERROR(EHOSTUNREACH, "%s was being renewed", job->sandbox->path));
+    job_done(job, sandbox_save(job->sandbox, &err) < 0 ? &err : NULL);
+}
+
 static void on_greeted(void *context, const struct error *err)
 {
     struct errand *errand = context;
+    struct error loss;
+    if (!err && check_birth(errand->sandbox, bootstrap_fact(errand->bootstrap, "birth"), &loss) < 0)
+        err = &loss;
     if (!err)
         errand->job->stream = bootstrap_stream(steal(&errand->bootstrap));
     errand_end(errand, err);
@@ -79,7 +108,7 @@ static void on_ssh_config(struct errand *errand, const struct error *err, struct
     const char *usual_dir = options_text(&errand->job->provider->defaults, "guest-dir", "");
     const struct bootstrap_spec spec = {
         .dir = options_text(&errand->sandbox->options, "guest-dir", usual_dir),
-        .script = script,
+        .script = PLACE_SH,
     };
     errand->bootstrap = bootstrap_start(shell, &spec, on_greeted, errand);
 }

@@ -14,6 +14,7 @@ static void errand_free(struct errand *errand)
     bootstrap_free(errand->bootstrap);
     timer_stop(&errand->pause);
     json_decref(errand->listed);
+    words_free(&errand->argv);
     free(errand);
 }
 
@@ -57,17 +58,61 @@ bool gateway_differs(const struct sandbox *sandbox)
            !streq(pinned(sandbox, "gateway_workspace", gateway->workspace), gateway->workspace);
 }
 
+static void after_a_pause(struct errand *errand, void (*then)(struct timer *timer))
+{
+    timer_start(&errand->pause, errand->pause_ms, then);
+    errand->pause_ms = MIN(errand->pause_ms * 2, LONGEST_PAUSE_MS);
+}
+
+static void launch(struct timer *pause);
+
+static void get_again(struct timer *pause)
+{
+    struct errand *errand = container_of(pause, struct errand, pause);
+    errand_get(errand, errand->reported);
+}
+
+/* An order to a sandbox goes back to the look before it, since the name may have changed hands. */
+static bool wait_out_rate_limit(struct errand *errand)
+{
+    const struct gateway *gateway = errand->job->provider->data;
+    errand->throttled_ms += errand->pause_ms;
+    if (errand->throttled_ms > gateway->call_timeout_ms)
+        return false;
+    after_a_pause(errand, errand->verb && !errand->only_reads ? get_again : launch);
+    return true;
+}
+
 static void on_exit_of(void *context, const struct child_result *result)
 {
     struct errand *errand = context;
     struct error err = result->error;
     errand->child = NULL;
     bool did_nothing = err.code && openshell_explain(result, &err);
-    if (errand->only_reads && err.code == ETIMEDOUT)
-        err.code = EHOSTUNREACH;
     if (!errand->only_reads)
         errand->job->made_nothing = did_nothing;
+    if (err.code == EAGAIN && did_nothing && wait_out_rate_limit(errand))
+        return;
+    if (err.code == EAGAIN)
+        err.code = EDQUOT;
+    if (err.code == ETIMEDOUT && errand->only_reads)
+        err.code = EHOSTUNREACH;
     errand->answered(errand, err.code ? &err : NULL, result->output);
+}
+
+static void launch(struct timer *pause)
+{
+    struct errand *errand = container_of(pause, struct errand, pause);
+    /* Its log lines would go to standard output, and it looks for images in its directory. */
+    const struct child_spec spec = {
+        .argv = errand->argv.word,
+        .env = (char *[]){ "RUST_LOG=off", "NO_COLOR=1", NULL },
+        .dir = "/",
+        .timeout_ms = errand->timeout_ms,
+        .output_limit = OUTPUT_LIMIT,
+    };
+    errand->job->made_nothing &= errand->only_reads;
+    errand->child = child_run(&spec, on_exit_of, errand);
 }
 
 static void run(struct errand *errand, const char *const *args, uint64_t timeout_ms,
@@ -76,27 +121,20 @@ static void run(struct errand *errand, const char *const *args, uint64_t timeout
     const struct provider *provider = errand->job->provider;
     const struct gateway *gateway = provider->data;
     const char *name = pinned(errand->sandbox, "gateway", gateway->name);
-    cleanup_words struct words argv = { 0 };
-    words_add(&argv, options_text(&provider->settings, "program", "openshell"));
+    struct words *argv = &errand->argv;
+    words_free(argv);
+    words_add(argv, options_text(&provider->settings, "program", "openshell"));
     if (*name) {
-        words_add(&argv, "--gateway");
-        words_add(&argv, name);
+        words_add(argv, "--gateway");
+        words_add(argv, name);
     }
-    words_add(&argv, "--workspace");
-    words_add(&argv, pinned(errand->sandbox, "gateway_workspace", gateway->workspace));
+    words_add(argv, "--workspace");
+    words_add(argv, pinned(errand->sandbox, "gateway_workspace", gateway->workspace));
     for (; *args; args++)
-        words_add(&argv, *args);
-
-    /* Its log lines would go to standard output, and it looks for images in its directory. */
-    const struct child_spec spec = {
-        .argv = argv.word,
-        .env = (char *[]){ "RUST_LOG=off", "NO_COLOR=1", NULL },
-        .dir = "/",
-        .timeout_ms = timeout_ms,
-        .output_limit = OUTPUT_LIMIT,
-    };
+        words_add(argv, *args);
+    errand->timeout_ms = timeout_ms;
     errand->answered = then;
-    errand->child = child_run(&spec, on_exit_of, errand);
+    launch(&errand->pause);
 }
 
 void errand_ask(struct errand *errand, const char *const *args, answer_fn *then)
@@ -109,7 +147,6 @@ void errand_ask(struct errand *errand, const char *const *args, answer_fn *then)
 void errand_order(struct errand *errand, const char *const *args, uint64_t timeout_ms,
                   answer_fn *then)
 {
-    errand->job->made_nothing = false;
     errand->only_reads = false;
     run(errand, args, timeout_ms, then);
 }
@@ -138,15 +175,8 @@ bool errand_asked_too_soon(const struct errand *errand)
     return errand->asked_at - errand->began < APPEARANCE_MS;
 }
 
-static void after_pause(struct timer *timer)
-{
-    struct errand *errand = container_of(timer, struct errand, pause);
-    errand_get(errand, errand->reported);
-}
-
 void errand_get_again(struct errand *errand, report_fn *then)
 {
     errand->reported = then;
-    timer_start(&errand->pause, errand->pause_ms, after_pause);
-    errand->pause_ms = MIN(errand->pause_ms * 2, LONGEST_PAUSE_MS);
+    after_a_pause(errand, get_again);
 }

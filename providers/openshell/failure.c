@@ -15,18 +15,24 @@ static const struct sign {
     bool did_nothing;
 } signs[] = {
     { "failed to connect to gateway", EHOSTUNREACH, true },
-    { "transport error", EHOSTUNREACH },
+    { "no active gateway", EHOSTUNREACH, true },
+    { "unknown gateway", EHOSTUNREACH, true },
     { "tcp connect error", EHOSTUNREACH },
     { "connection refused", EHOSTUNREACH },
-    { "connection reset", EHOSTUNREACH },
     { "os error 111", EHOSTUNREACH },
     { "error trying to connect", EHOSTUNREACH },
     { "failed to connect to", EHOSTUNREACH },
-    { "connection timed out", EHOSTUNREACH },
-    { "deadline has elapsed", EHOSTUNREACH },
-    { "service is currently unavailable", EHOSTUNREACH },
-    { "no active gateway", EHOSTUNREACH, true },
-    { "unknown gateway", EHOSTUNREACH, true },
+
+    /* The request may have arrived. */
+    { "transport error", ETIMEDOUT },
+    { "connection reset", ETIMEDOUT },
+    { "connection timed out", ETIMEDOUT },
+    { "deadline has elapsed", ETIMEDOUT },
+    { "status: unavailable", ETIMEDOUT },
+    { "service is currently unavailable", ETIMEDOUT },
+    { "response with status: 50", ETIMEDOUT }, /* a proxy's page, read as gRPC */
+    { "waiting for sandbox to reach", ETIMEDOUT },
+    { "watch ended before reaching", ETIMEDOUT },
 
     { "failed to read tls", EACCES, true },
     { "is required for https endpoints", EACCES, true },
@@ -45,6 +51,7 @@ static const struct sign {
     { "connection limit reached", EHOSTUNREACH },
     { "relay open timed out", EHOSTUNREACH },
 
+    { "rate limit exceeded", EAGAIN, true },
     { "resourceexhausted", EDQUOT, true },
     { "resource has been exhausted", EDQUOT, true },
     { "invalidargument", EINVAL, true },

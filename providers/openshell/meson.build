@@ -7,3 +7,12 @@ daemon_sources += files(
   'openshell.c',
   'report.c',
 )
+
+configure_file(
+  output: 'place-sh.h',
+  configuration: {
+    'PLACE_SH': '"@0@"'.format(
+      fs.read('place.sh').replace('\\', '\\\\').replace('"', '\\"').replace('\n', '\\n'),
+    ),
+  },
+)

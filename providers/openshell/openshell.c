@@ -157,12 +157,18 @@ static const struct option_def settings[] = {
     { 0 },
 };
 
+static const struct driver_verb verbs[] = {
+    { "renew", "[renew]: go on after the helper's directory was emptied", false, openshell_renew },
+    { 0 },
+};
+
 const struct driver openshell_driver = {
     .name = "openshell",
     .idle_link_ms = 10 * 60 * UINT64_C(1000), /* a sandbox takes only 20 connections */
     .enforces = "image cpus memory profile",
     .options = options,
     .settings = settings,
+    .verbs = verbs,
     .detect = openshell_detect,
     .open = openshell_open,
     .close = openshell_close,

@@ -30,6 +30,8 @@ struct errand {
 
     /* The rest is errand.c's own. */
     struct child *child;
+    struct words argv;
+    uint64_t timeout_ms, throttled_ms;
     bool only_reads;
     answer_fn *answered;
     report_fn *reported;
@@ -56,7 +58,7 @@ void gateway_pin(struct sandbox *sandbox);
 bool gateway_differs(const struct sandbox *sandbox);
 
 /* failure.c */
-/* Gives whether the failure came before the gateway could have acted. */
+/* Gives whether the failure came before the gateway could have acted. EAGAIN is a rate limit. */
 bool openshell_explain(const struct child_result *result, struct error *why);
 json_t *openshell_parse(struct span output, struct error *err);
 
@@ -74,4 +76,4 @@ int openshell_check(struct provider *provider, const char *name, const struct op
 job_fn openshell_create;
 
 /* connect.c */
-job_fn openshell_connect;
+job_fn openshell_connect, openshell_renew;

@@ -4,7 +4,7 @@
 # Made without sbxfs, and past the moment when it is not found.
 make_elsewhere() {
     gateway sandbox create --name "$1" --detach -- sleep infinity >/dev/null
-    rm -f openshell/gw/*/"$1/unseen"
+    rm -f "openshell/gw/${OPENSHELL_WORKSPACE:-default}/$1/unseen"
 }
 
 lives_a_whole_life() {
@@ -17,9 +17,7 @@ lives_a_whole_life() {
     cp big "$SB/workspace/big"
     assert cmp big "$BOXES/a/sandbox/big"
 
-    calls=$(grep -vc ' list ' openshell/calls)
-    run true
-    assert_eq "$(grep -vc ' list ' openshell/calls)" "$calls"
+    assert_eq "$(ls -A "$SB/workspace/")" big
 
     ctl "$SB/ctl/stop" stop
     assert_file "$BOXES/a/phase" Stopped
@@ -38,6 +36,80 @@ test_life_on_the_old_generation() {
 
 test_life_on_the_new_generation() {
     lives_a_whole_life 0.1
+}
+
+# The pause outlasts the second for which a listing is believed.
+test_a_run_on_a_live_link_calls_no_gateway() {
+    start_openshell 0.1
+    create os/a
+    sleep 1.1
+    : >openshell/calls
+    run true
+    ctl "$SB/ctl/run" 'echo numbered'
+    assert_file "$SB/wait" 0
+    assert_file "$SB/runs/last/follow" numbered
+    assert_file openshell/calls ''
+}
+
+test_a_stop_that_empties_tmp_loses_nothing() {
+    start_openshell 0.1
+    for runtime in kubernetes vm; do
+        echo $runtime >openshell/runtime
+        create os/$runtime env.TOKEN=s3cret
+        run 'echo first >file; touch /tmp/scrap'
+        ctl "$SB/ctl/checkpoint" saved
+        run 'echo second >file'
+        ctl "$SB/ctl/stop" stop
+        ctl "$SB/ctl/start" start
+        assert_eq "$(run 'echo "$TOKEN"; ls /tmp')" s3cret
+        assert_file "$SB/changes/saved" 'M file'
+
+        unmount_sbxfs
+        gateway sandbox stop $runtime
+        gateway sandbox start $runtime
+        mount_sbxfs
+        ctl "$SB/ctl/restore" saved
+        assert_eq "$(run 'echo "$TOKEN" $(cat file); git init -q && git status --short')" 's3cret first
+?? file'
+    done
+}
+
+test_an_emptied_guest_dir_is_refused_until_renewed() {
+    start_openshell 0.0
+    echo vm >openshell/runtime
+    create os/a env.TOKEN=s3cret guest-dir=/tmp/helper
+    ctl "$SB/ctl/checkpoint" saved
+    ctl "$SB/ctl/stop" stop
+    assert_errno EREMOTEIO ctl "$SB/ctl/start" start
+    assert_error "$SB" 'env and checkpoints are lost'
+    remount_sbxfs
+    assert_fails 'env and checkpoints are lost' sbxfs run "$SB" touch ran
+    refute test -e "$BOXES/a/sandbox/ran"
+
+    ctl "$SB/ctl/renew" renew
+    ctl "$MNT/ctl/ensure" os/a env.TOKEN=again
+    assert_eq "$(run 'echo "$TOKEN"')" again
+    assert_eq "$(ls "$SB/checkpoints")" ''
+}
+
+test_a_rate_limit_is_waited_out() {
+    start_openshell 0.1
+    fault create busy
+    create os/a
+    for call in get stop; do
+        fault $call busy
+        ctl "$SB/ctl/stop" stop
+        assert_file "$BOXES/a/phase" Stopped
+        ctl "$SB/ctl/start" start
+    done
+    fault delete busy
+    ctl "$SB/ctl/destroy" destroy
+    refute test -e "$BOXES/a"
+    assert_eq "$(grep -c ' delete ' openshell/calls)" 3
+    fault create quota
+    : >openshell/calls
+    assert_errno EDQUOT ctl "$MNT/ctl/create" os/b
+    assert_eq "$(grep -c ' create ' openshell/calls)" 1
 }
 
 test_kills_under_the_filter() {
@@ -111,7 +183,7 @@ test_a_namesake_is_never_touched() {
     ctl "$SB/ctl/destroy" force
     assert_errno EEXIST ctl "$MNT/ctl/create" os/a
     assert_file "$BOXES/a/phase" Ready
-    assert_eq "$(ls -A "$BOXES/a/tmp")" ''
+    assert_eq "$(ls -A "$BOXES/a/root/tmp")" ''
 }
 
 test_a_create_that_fails_late_leaves_no_orphan() {
@@ -182,13 +254,13 @@ fails_as() {
     fail "$(cat "openshell/fault.$OPENSHELL_WORKSPACE"): $* said '$SAID', expected $expected"
 }
 
-# usage: meet_failure KIND 'ERRNO...'. Each call fails that way in turn, in a workspace of its own.
+# usage: meet_failure KIND ERRNO_OF_A_QUESTION ERRNO_OF_AN_ORDER [OPTION]
+# Each call fails that way in turn, in a workspace of its own.
 meet_failure() {
     export OPENSHELL_WORKSPACE="w$1"
     provider=$MNT/$OPENSHELL_WORKSPACE boxes=openshell/gw/$OPENSHELL_WORKSPACE
     SB=$provider/a
-    gateway sandbox create --name a --detach -- sleep infinity >/dev/null
-    rm "$boxes/a/unseen"
+    make_elsewhere a
     wait_until sh -c 'ls "$0" | grep -qx a' "$provider"
 
     fault list "$1"
@@ -197,75 +269,90 @@ meet_failure() {
     fault
     wait_until sh -c 'ls "$0" >/dev/null; grep -qx running "$0/a/status"' "$provider"
 
-    for call in get stop; do
-        fault $call "$1"
-        fails_as "$2" ctl "$SB/ctl/stop" stop
-    done
-    for call in get delete; do
-        # A deletion that says it has begun is waited for, to the bound.
-        fault $call "$1"
-        fails_as "$2 ETIMEDOUT" ctl "$SB/ctl/destroy" destroy
-        assert test -e "$SB/status"
-        [ $call = delete ] || meet_failure_while_alive "$@"
-    done
-    assert_file "$boxes/a/phase" Ready
-
-    fault create "$1"
-    fails_as "$2" ctl "$MNT/ctl/create" "$OPENSHELL_WORKSPACE/b" "${3-}"
     fault get "$1"
-    fails_as "$2" ctl "$MNT/ctl/create" "$OPENSHELL_WORKSPACE/c"
-    fault
-    wait_until ctl "$MNT/ctl/destroy" "$OPENSHELL_WORKSPACE/a"
-    wait_until sh -c '[ -z "$(ls "$0")" ]' "$boxes"
-}
-
-meet_failure_while_alive() {
+    fails_as "$2" ctl "$SB/ctl/stop" stop
+    fails_as "$2" ctl "$SB/ctl/destroy" destroy
+    fault stop "$1"
+    fails_as "$3" ctl "$SB/ctl/stop" stop
     for call in ssh-config ssh-proxy; do
         fault $call "$1"
-        assert_fails '' ls "$SB/workspace/"
+        refute ls "$SB/workspace/" 2>/dev/null
         assert_lacks "$(cat "$SB/status")" gone
     done
     fault
     wait_until ctl "$SB/ctl/stop" stop
     fault start "$1"
-    fails_as "$2" ctl "$SB/ctl/start" start
+    fails_as "$3" ctl "$SB/ctl/start" start
     assert_file "$SB/status" stopped
+    # A deletion that says it has begun is waited for, to the bound.
+    fault delete "$1"
+    fails_as "$3 ETIMEDOUT" ctl "$SB/ctl/destroy" destroy
+    assert test -e "$SB/status"
+    assert_file "$boxes/a/phase" Stopped
+
+    # A gateway that will not say what it runs on may ignore limits.
+    fault info "$1"
+    fails_as 'EOPNOTSUPP EHOSTUNREACH' ctl "$MNT/ctl/create" "$OPENSHELL_WORKSPACE/b" cpus=1
+    fault create "$1"
+    fails_as "$3" ctl "$MNT/ctl/create" "$OPENSHELL_WORKSPACE/c" "${4-}"
+    fault get "$1"
+    fails_as "$2" ctl "$MNT/ctl/create" "$OPENSHELL_WORKSPACE/d" env.TOKEN=s3cret
     fault
-    wait_until ctl "$SB/ctl/start" start
+    wait_until ctl "$MNT/ctl/destroy" "$OPENSHELL_WORKSPACE/a"
+    wait_until sh -c '[ -z "$(ls "$0")" ]' "$boxes"
 }
 
-test_every_call_meets_every_failure() { # timeout: 180
-    start_openshell 0.1
+meets_every_failure() {
+    start_openshell "$1"
     cat >kinds <<'END'
-401 EACCES
-403 EACCES
-404 EREMOTEIO
-409 EREMOTEIO
-429 EDQUOT
-500 EREMOTEIO
-504 EHOSTUNREACH
-empty EREMOTEIO
-cut EREMOTEIO
+401 EACCES EACCES
+403 EACCES EACCES
+404 EREMOTEIO EREMOTEIO
+409 EREMOTEIO EREMOTEIO
+429 EDQUOT EDQUOT
+500 EREMOTEIO EREMOTEIO
+503 EHOSTUNREACH ETIMEDOUT
+504 EHOSTUNREACH ETIMEDOUT
+empty EREMOTEIO EREMOTEIO
+cut EREMOTEIO EREMOTEIO
+silence EHOSTUNREACH ETIMEDOUT create-timeout=1s
 END
     while read -r kind _; do
         configure "[w$kind]" 'driver = openshell' 'gateway = gw' "gateway-workspace = w$kind"
+        case $kind in 429 | silence) configure 'call-timeout = 1s' ;; esac
+        [ "$kind" != silence ] || configure 'change-timeout = 1s'
     done <kinds
-    configure '[wsilence]' 'driver = openshell' 'gateway = gw' 'gateway-workspace = wsilence' \
-        'call-timeout = 1s' 'change-timeout = 1s'
     mount_sbxfs -o timeout=2s,destroy-timeout=4s
     pids=
-    while read -r kind errno; do
-        meet_failure "$kind" "$errno" </dev/null &
+    while read -r kind question order option; do
+        meet_failure "$kind" "$question" "$order" "$option" </dev/null &
         pids="$pids $!"
     done <kinds
-    meet_failure silence 'EHOSTUNREACH ETIMEDOUT' create-timeout=1s
     for pid in $pids; do
         wait "$pid"
     done
+    refute grep -rqs s3cret "$STATE" "$LOG" openshell/calls
 }
 
-test_conformance() { # timeout: 300
-    start_openshell 0.1
+test_failures_on_the_old_generation() { # timeout: 180
+    meets_every_failure 0.0
+}
+
+test_failures_on_the_new_generation() { # timeout: 180
+    meets_every_failure 0.1
+}
+
+conforms() {
+    start_openshell "$1"
+    echo "$2" >openshell/runtime
     echo 'version: 1' >policy.yaml
     conform os "policy=$SCRATCH/policy.yaml"
+}
+
+test_conformance_on_the_old_generation() { # timeout: 300
+    conforms 0.0 docker
+}
+
+test_conformance_on_the_new_generation() { # timeout: 300
+    conforms 0.1 kubernetes
 }
