@@ -24,12 +24,16 @@ bool is_made_by_sbxfs(const json_t *container)
     return streq(label_of(container, NAME_LABEL), without_slash(dig_text(container, "Name")));
 }
 
+static bool is_idle(const json_t *container)
+{
+    return after_prefix(dig_text(container, "Config.Entrypoint.0"), GUEST_VOLUME "/") ||
+           after_prefix(dig_text(container, "Path"), GUEST_VOLUME "/");
+}
+
 uint64_t main_token_of(const json_t *container)
 {
     const char *started = dig_text(container, "State.StartedAt");
-    bool is_idle = after_prefix(dig_text(container, "Config.Entrypoint.0"), GUEST_VOLUME "/") ||
-                   after_prefix(dig_text(container, "Path"), GUEST_VOLUME "/");
-    if (is_idle || !*started || after_prefix(started, "0001-"))
+    if (is_idle(container) || !*started || after_prefix(started, "0001-"))
         return 0;
     return XXH3_64bits(started, strlen(started)) >> 1 | 1;
 }
@@ -138,6 +142,7 @@ static void describe(struct sandbox *sandbox, const json_t *container)
     set_string((char **)&sandbox->data, workspace_of(container));
     sandbox->default_workspace = sandbox->data;
     sandbox->main_token = main_token_of(container);
+    sandbox->starts_only_helper = is_idle(container);
     observe_state(sandbox, dig(container, "State"));
 }
 
