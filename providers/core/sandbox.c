@@ -238,7 +238,8 @@ static void on_recovered(void *sandbox, const struct error *err, struct span res
 /* One that died before this mount, in a reboot say, may hold the true ends of its runs. */
 static bool may_hold_ends(const struct sandbox *sandbox)
 {
-    return sandbox->state == SB_STOPPED && sandbox->provider->driver->starts_only_helper &&
+    return sandbox->state == SB_STOPPED &&
+           (sandbox->provider->driver->starts_only_helper || sandbox->starts_only_helper) &&
            sandbox_has_live_runs(sandbox) && !link_was_up_since(sandbox, 0) && !sandbox->missions;
 }
 

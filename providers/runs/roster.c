@@ -194,9 +194,10 @@ void roster_lose(struct sandbox *sandbox)
     for (struct run *run = sandbox->roster->runs; run; run = run->hh.next)
         if (run->phase != RUN_NEW && !run->is_done && (!run->is_main || sandbox->state == SB_GONE))
             words_add(&ids, run->id);
-    cleanup_free char *reason = xasprintf(
-        "its sandbox %s first%s%s", sandbox->state == SB_GONE ? "was gone" : "stopped",
-        sandbox->reason.code ? ": " : "", sandbox->reason.code ? sandbox->reason.text : "");
+    cleanup_free char *reason = xasprintf("its sandbox %s before its end was seen%s%s",
+                                          sandbox->state == SB_GONE ? "was gone" : "stopped",
+                                          sandbox->reason.code ? ": " : "",
+                                          sandbox->reason.code ? sandbox->reason.text : "");
     for (size_t i = 0; i < ids.count; i++) {
         struct run *run = run_find(sandbox, ids.word[i]);
         if (run)
