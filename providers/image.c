@@ -1,21 +1,39 @@
-/* The helper that is put into sandboxes. */
+/* The helpers that are put into sandboxes, one for each architecture. */
 #include "common/file.h"
 #include "common/hash.h"
 #include "common/protocol.h"
 #include "providers/driver.h"
 
 #include <inttypes.h>
+#include <strings.h>
 
-extern const char embedded_guest[], embedded_guest_machine[];
-extern const uint64_t embedded_guest_size;
+/* This machine's comes first, and an empty row last. */
+extern const struct embedded {
+    const char *machine;
+    struct span bytes;
+} embedded_helpers[];
 
-/* SBXFS_GUEST names another build of the helper, such as the one with sanitizers. */
-static int load(struct guest_image *image, struct error *err)
+enum {
+    HELPERS_MAX = 4
+};
+
+/* Go's names, which engines and clouds use, and the kernel's. */
+static const char *kernel_name(const char *machine)
+{
+    static const char *const names[][2] = { { "amd64", "x86_64" }, { "arm64", "aarch64" } };
+    for_each_row (pair, names)
+        if (strcasecmp(machine, (*pair)[0]) == 0 || strcasecmp(machine, (*pair)[1]) == 0)
+            return (*pair)[1];
+    return machine;
+}
+
+/* SBXFS_GUEST names another build of this machine's helper, such as the one with sanitizers. */
+static int load(struct guest_image *image, const struct embedded *helper, struct error *err)
 {
     static struct buf other;
     const char *path = getenv("SBXFS_GUEST");
-    image->bytes = (struct span){ embedded_guest, embedded_guest_size };
-    if (path && *path) {
+    image->bytes = helper->bytes;
+    if (helper == embedded_helpers && path && *path) {
         buf_clear(&other);
         if (read_file(AT_FDCWD, path, 64 * MIB, &other) < 0)
             return error_errno(err, "cannot read SBXFS_GUEST, %s", path);
@@ -28,15 +46,17 @@ static int load(struct guest_image *image, struct error *err)
 
 const struct guest_image *guest_image(const char *machine, struct error *err)
 {
-    static struct guest_image image;
-    const char *kernel_name = streq(machine, "amd64")   ? "x86_64"
-                              : streq(machine, "arm64") ? "aarch64"
-                                                        : machine;
-    if (!streq(kernel_name, embedded_guest_machine)) {
-        error_format(err, EOPNOTSUPP,
-                     "the sandbox is %.40s, and this sbxfs has a helper only for %s", machine,
-                     embedded_guest_machine);
-        return NULL;
+    static struct guest_image images[HELPERS_MAX];
+    cleanup_buf struct buf known = { 0 };
+    for (size_t i = 0; i < HELPERS_MAX && embedded_helpers[i].machine; i++) {
+        const struct embedded *helper = &embedded_helpers[i];
+        if (streq(helper->machine, kernel_name(machine)))
+            return images[i].file_name || load(&images[i], helper, err) == 0 ? &images[i] : NULL;
+        buf_printf(&known, "%s%s", i ? " and " : "", helper->machine);
     }
-    return image.file_name || load(&image, err) == 0 ? &image : NULL;
+    error_format(err, EOPNOTSUPP,
+                 "the sandbox's architecture is '%.40s', and this build of sbxfs has a helper only "
+                 "for Linux on %s",
+                 machine, buf_string(&known));
+    return NULL;
 }

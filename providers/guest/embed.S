@@ -1,12 +1,17 @@
-/* The static helper, as data in the daemon. */
-        .section .rodata
-        .globl embedded_guest, embedded_guest_size, embedded_guest_machine
-embedded_guest:
-        .incbin GUEST
-1:      .balign 8
-embedded_guest_size:
-        .quad 1b - embedded_guest
-embedded_guest_machine:
-        .asciz MACHINE
+/* The static helpers, as data in the daemon: the table `embedded_helpers` of providers/image.c. */
+        .macro helper machine, file
+        .pushsection .rodata
+1:      .asciz "\machine"
+2:      .incbin "\file"
+3:      .popsection
+        .dc.a 1b, 2b, 3b - 2b
+        .endm
+
+        .section .data.rel.ro, "aw"
+        .balign 8
+        .globl embedded_helpers
+embedded_helpers:
+        HELPERS
+        .dc.a 0, 0, 0
 
         .section .note.GNU-stack, "", %progbits

@@ -24,12 +24,27 @@ guest_checked = executable(
   build_by_default: get_option('b_sanitize') != 'none',
 )
 
-# The one that is embedded is static, on musl. Kernel and header-only libraries come from the
-# system's directories, after musl's own.
+# Those that are embedded are static. This machine's is on musl, and comes first.
 musl = find_program('musl-gcc', required: false)
 assert(musl.found(), 'musl-gcc is missing: install musl-tools')
-machine = host_machine.cpu_family()
-musl_flags = c_flags + [
+native = host_machine.cpu_family()
+helpers = [[native, 'sbxfs-guest', [musl, '-idirafter', '/usr/include/@0@-linux-gnu'.format(native)]]]
+
+# Debian's cross compilers come with glibc alone.
+foreach machine : ['x86_64', 'aarch64']
+  if machine == native
+    continue
+  endif
+  cross = find_program(machine + '-linux-gnu-gcc', required: false)
+  if cross.found() and run_command(cross, '-print-file-name=libc.a', check: false).stdout().startswith('/')
+    helpers += [[machine, 'sbxfs-guest-' + machine, [cross]]]
+  else
+    message('The helper for @0@ is left out: it needs @0@-linux-gnu-gcc and its C library'.format(machine))
+  endif
+endforeach
+
+# Kernel and header-only libraries come from the system's directory, after the compiler's own.
+helper_flags = c_flags + [
   '-std=gnu11',
   '-O2',
   '-Wall',
@@ -40,38 +55,36 @@ musl_flags = c_flags + [
   '-I' + meson.project_source_root(),
   '-idirafter',
   '/usr/include',
-  '-idirafter',
-  '/usr/include/@0@-linux-gnu'.format(machine),
 ]
 if get_option('werror')
-  musl_flags += '-Werror'
+  helper_flags += '-Werror'
 endif
 
-guest_objects = []
-foreach source : common_sources + guest_sources
-  guest_objects += custom_target(
-    input: source,
-    output: '@0@-@BASENAME@.o'.format(guest_objects.length()),
-    depfile: '@0@.d'.format(guest_objects.length()),
-    command: [musl, musl_flags, '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+guests = []
+rows = ''
+foreach helper : helpers
+  machine = helper[0]
+  compiler = helper[2]
+  objects = []
+  foreach source : common_sources + guest_sources
+    stem = '@0@-@1@'.format(machine, objects.length())
+    objects += custom_target(
+      input: source,
+      output: stem + '-@BASENAME@.o',
+      depfile: stem + '.d',
+      command: [compiler, helper_flags, '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+    )
+  endforeach
+  guests += custom_target(
+    input: objects,
+    output: helper[1],
+    command: [compiler, '-static', '-s', '-Wl,--gc-sections', '@INPUT@', '-o', '@OUTPUT@'],
   )
+  rows += 'helper @0@, "providers/guest/@1@";'.format(machine, helper[1])
 endforeach
-guest = custom_target(
-  input: guest_objects,
-  output: 'sbxfs-guest',
-  command: [musl, '-static', '-s', '-Wl,--gc-sections', '@INPUT@', '-o', '@OUTPUT@'],
-)
 
 daemon_sources += custom_target(
-  input: ['embed.S', guest],
+  input: ['embed.S', guests],
   output: 'embed.o',
-  command: [
-    cc.cmd_array(),
-    '-DGUEST="@INPUT1@"',
-    '-DMACHINE="@0@"'.format(machine),
-    '-c',
-    '@INPUT0@',
-    '-o',
-    '@OUTPUT@',
-  ],
+  command: [cc.cmd_array(), '-DHELPERS=' + rows, '-c', '@INPUT0@', '-o', '@OUTPUT@'],
 )

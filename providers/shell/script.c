@@ -13,17 +13,22 @@ static uint32_t crc_add(uint32_t crc, uint8_t byte)
 /* As cksum(1) has it, the one checksum that POSIX promises. */
 static uint32_t checksum(const struct guest_image *image)
 {
-    static const struct guest_image *known;
-    static uint32_t crc;
-    if (image != known) {
-        known = image;
-        crc = 0;
+    /* This machine's helper, which is always the first guess, and the latest other. */
+    static struct {
+        const struct guest_image *image;
+        uint32_t crc;
+    } known[2];
+    size_t slot = known[0].image && known[0].image != image;
+    if (known[slot].image != image) {
+        uint32_t crc = 0;
         for (size_t i = 0; i < image->bytes.len; i++)
             crc = crc_add(crc, (uint8_t)image->bytes.data[i]);
         for (size_t len = image->bytes.len; len; len >>= 8)
             crc = crc_add(crc, (uint8_t)len);
+        known[slot].image = image;
+        known[slot].crc = crc;
     }
-    return ~crc;
+    return ~known[slot].crc;
 }
 
 void script_name_image(struct buf *out, const struct guest_image *image)
