@@ -92,6 +92,8 @@ struct driver {
 
     /* Capabilities: NULL makes the core refuse the verb. Each ends when the provider confirms. */
     job_fn *stop, *start, *pause, *resume, *snapshot, *fork;
+    /* Whether this server is known not to offer one of those verbs. It may be NULL. */
+    bool (*lacks)(const struct provider *provider, const char *verb);
     /* NULL: labels, ttl and idle still change, in the record alone. */
     job_fn *set;
 

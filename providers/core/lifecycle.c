@@ -26,9 +26,12 @@ int lifecycle_can(const struct provider *provider, enum verb verb, struct error 
     if (!verbs[verb].capability)
         return 0;
     memcpy(&function, (const char *)provider->driver + verbs[verb].capability, sizeof function);
-    return function ? 0
-                    : error_set(err, EOPNOTSUPP, "%s lacks the capability '%s'", provider->name,
-                                verbs[verb].name);
+    bool is_withheld = provider->is_open && provider->driver->lacks &&
+                       provider->driver->lacks(provider, verbs[verb].name);
+    if (function && !is_withheld)
+        return 0;
+    return error_set(err, EOPNOTSUPP, "%s lacks the capability '%s'", provider->name,
+                     verbs[verb].name);
 }
 
 static int refuse(const struct sandbox *sandbox, int code, struct error *err)

@@ -19,6 +19,7 @@ const struct option_def standard_options[] = {
     { "ttl", OPTION_DURATION, OPTION_SETTABLE },
     { "idle", OPTION_DURATION, OPTION_SETTABLE },
     { "auto-remove", OPTION_FLAG, OPTION_SETTABLE },
+    { "journal-limit", OPTION_SIZE, OPTION_SETTABLE | OPTION_POSITIVE },
     { "create-timeout", OPTION_DURATION, OPTION_POSITIVE },
     { 0 },
 };
