@@ -1,6 +1,7 @@
 # A target is NAME.c and a row here: the sources that it needs besides `basics`. The linker drops
 # what a target does not reach, and the target itself stands in for whatever else is missing.
 fuzz_targets = {
+  'gate': ['providers/guest/gate/websocket.c', 'providers/http/base64.c', 'providers/http/sha1.c'],
   'messages': ['common/protocol.c', 'common/files/attr.c'],
   'mux': ['common/mux.c'],
 }
