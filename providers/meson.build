@@ -14,6 +14,7 @@ subdir('plugin')
 subdir('docker')
 subdir('kubernetes')
 subdir('openshell')
+subdir('blaxel')
 
 configure_file(
   output: 'drivers.h',

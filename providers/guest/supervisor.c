@@ -161,6 +161,13 @@ int hold_command(char **args, struct error *err)
 {
     if (open_guest_dir(args[0], err) < 0)
         return -1;
+    /* Once it has greeted us, it shows as busy. */
+    int supervisor = guest_socket(false);
+    bool is_alive =
+        send(supervisor, "", 1, MSG_NOSIGNAL) == 1 && read(supervisor, &(char){ 0 }, 1) == 1;
+    close_at(&supervisor);
+    if (!is_alive)
+        return 0;
     cleanup_close int fd = openat(guest.dir, GUEST_LOCK, O_RDONLY | O_CLOEXEC);
     if (fd < 0 || flock(fd, LOCK_SH) < 0)
         return error_errno(err, "cannot wait for %s/" GUEST_LOCK, guest.path);

@@ -39,7 +39,9 @@ check_fork() {
 }
 
 check_snapshot() {
-    ! can snapshot || [ -n "$LEAVE_SNAPSHOT" ] || skip 'it needs --leave-snapshot'
+    ! can snapshot || [ -e "$SNAPSHOTS" ] || [ -n "$LEAVE_SNAPSHOT" ] ||
+        skip 'it needs --leave-snapshot'
+    : >"$SCRATCH/snapped"
     run 'echo earlier >snapped'
     try_verb snapshot "$TAG" || return 0
     run 'echo later >snapped'

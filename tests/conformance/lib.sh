@@ -6,6 +6,7 @@
 MNT=$SCRATCH/first
 NAME=$PROVIDER/$TAG-main
 SB=$MNT/$NAME
+SNAPSHOTS=$MNT/ctl/$PROVIDER.snapshot # where a driver can list and delete them
 
 skip() {
     echo "$*"
@@ -52,6 +53,15 @@ destroy() {
     refute is_listed "$1"
 }
 
+delete_snapshot() {
+    [ -e "$SCRATCH/snapped" ] && [ -e "$SNAPSHOTS" ] || return 0
+    if _listed=$(sbxfs ctl "$SNAPSHOTS" list 2>&1); then
+        ! _contains "$_listed" "$TAG" || sbxfs ctl "$SNAPSHOTS" delete "$TAG"
+    else
+        _contains "$_listed" 'lacks the capability'
+    fi
+}
+
 destroy_all() {
     [ ! -e "$SCRATCH/second/ctl" ] || sbxfs unmount "$SCRATCH/second"
     [ -e "$SCRATCH/claimed" ] || {
@@ -64,6 +74,7 @@ destroy_all() {
         [ ! -e "$MNT/$_name" ] || ctl "$MNT/$_name/ctl/destroy" force
         sbxfs ctl "$MNT/ctl/destroy" "$_name" >/dev/null || _status=1
     done
+    delete_snapshot || _status=1
     sbxfs unmount "$MNT" && return $_status
 }
 
@@ -81,8 +92,9 @@ can() {
 # usage: try_verb VERB [TEXT]. False, having checked the refusal, if it is not declared.
 try_verb() {
     if can "$1"; then
-        ctl "$SB/ctl/$1" "${2-}" || fail "$1 is declared, but failed"
-        return
+        ctl "$SB/ctl/$1" "${2-}" && return
+        grep -q 'account lacks the capability' "$SB/error" || fail "$1 is declared, but failed"
+        skip "$(cat "$SB/error")"
     fi
     assert_errno EOPNOTSUPP ctl "$SB/ctl/$1" "${2-}"
     assert_error "$SB" "$1"
