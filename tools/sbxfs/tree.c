@@ -67,18 +67,24 @@ int find_place(const char *name, struct place *place, struct error *err)
     return settle_in(resolved, place, err);
 }
 
+static bool is_provider(const char *mount, const char *name)
+{
+    cleanup_free char *path = xasprintf("%s/%s/error", mount, name);
+    return access(path, F_OK) == 0;
+}
+
+/* Not from `providers`, since to read that is to ask every one of them. */
 static int check_provider(const char *mount, const char *name, struct error *err)
 {
-    cleanup_free char *table = read_value(mount, "providers", err);
-    if (!table)
-        return -1;
+    if (is_provider(mount, name))
+        return 0;
+    cleanup_dir DIR *top = opendir(mount);
+    if (!top)
+        return explain_failure(mount, "", err);
     cleanup_buf struct buf known = { 0 };
-    for (char *rest = table, *line; (line = strsep(&rest, "\n"));) {
-        const char *provider = strsep(&line, "\t");
-        if (streq(provider, name))
-            return 0;
-        buf_printf(&known, "%s%s", known.len ? ", " : "", provider);
-    }
+    for (struct dirent *entry; (entry = next_entry(top));)
+        if (is_provider(mount, entry->d_name))
+            buf_printf(&known, "%s%s", known.len ? ", " : "", entry->d_name);
     return error_set(err, ENOENT, "there is no provider '%.80s'; this mount has %s", name,
                      buf_string(&known));
 }
