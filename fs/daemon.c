@@ -100,6 +100,20 @@ void daemon_connected(void)
     self.is_connected = true;
 }
 
+#ifdef __SANITIZE_ADDRESS__
+size_t __sanitizer_get_current_allocated_bytes(void);
+#endif
+
+size_t daemon_heap(void)
+{
+#ifdef __SANITIZE_ADDRESS__
+    return __sanitizer_get_current_allocated_bytes();
+#else
+    struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+#endif
+}
+
 static void on_first_look(struct timer *timer)
 {
     self.has_looked = true;
@@ -236,6 +250,7 @@ static void serve(void)
 
 static void shut_down(void)
 {
+    sweep_wind_down();
     workspace_wind_down();
     watch_stop(&self.requests);
     timer_stop(&self.first_look);

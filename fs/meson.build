@@ -8,6 +8,7 @@ daemon_sources += files(
   'node.c',
   'parked.c',
   'runfiles.c',
+  'sweep.c',
   'transfer.c',
   'tree.c',
   'values.c',

@@ -120,6 +120,13 @@ static void find_child(const struct tree_node *parent, const char *name, struct 
     found->is_fixed = dir->family && dir->family->is_fixed;
 }
 
+bool tree_has_child(const struct tree_node *parent, const char *name)
+{
+    __attribute__((cleanup(found_free))) struct found found;
+    find_child(parent, name, &found);
+    return found.entry;
+}
+
 static struct tree_node *intern(const struct found *found, uint64_t ino)
 {
     static uint64_t serial;
@@ -140,10 +147,11 @@ static struct tree_node *intern(const struct found *found, uint64_t ino)
     return node;
 }
 
-static void drop(struct tree_node *node, uint64_t lookups)
+void tree_node_drop(struct tree_node *node, uint64_t references)
 {
-    if (node == &root || (node->references -= lookups) > 0)
+    if (node == &root || (node->references -= references) > 0)
         return;
+    sweep_forget(node);
     HASH_DEL(nodes, node);
     place_free(&node->place);
     free(node);
@@ -151,7 +159,7 @@ static void drop(struct tree_node *node, uint64_t lookups)
 
 static void tree_lookup(fuse_req_t req, fuse_ino_t id, const char *name)
 {
-    const struct tree_node *parent = tree_node_of(id);
+    struct tree_node *parent = tree_node_of(id);
     __attribute__((cleanup(found_free))) struct found found;
     struct fuse_entry_param answer = { 0 };
     find_child(parent, name, &found);
@@ -168,13 +176,15 @@ static void tree_lookup(fuse_req_t req, fuse_ino_t id, const char *name)
         answer.attr = describe(node);
         answer.entry_timeout = found.is_fixed && !node->key.serial ? for_ever : 0;
         if (fuse_reply_entry(req, &answer) != 0)
-            drop(node, 1);
+            tree_node_drop(node, 1);
+        else if (!found.is_fixed)
+            sweep_note(node, parent, name);
     }
 }
 
 static void tree_forget(fuse_req_t req, fuse_ino_t id, uint64_t lookups)
 {
-    drop(tree_node_of(id), lookups);
+    tree_node_drop(tree_node_of(id), lookups);
     fuse_reply_none(req);
 }
 

@@ -68,7 +68,8 @@ struct tree_node {
         uint64_t ino, serial;
     } key;
     struct place place;
-    uint64_t references; /* the kernel's lookups */
+    uint64_t references; /* the kernel's lookups, and the sweep's */
+    struct passing_name *passing;
     UT_hash_handle hh;
 };
 
@@ -105,6 +106,8 @@ struct file_type {
 
 /* daemon.c */
 void daemon_connected(void);
+/* Bytes that are allocated and not yet freed. */
+size_t daemon_heap(void);
 
 /* node.c */
 extern const struct fuse_lowlevel_ops routed_ops;
@@ -112,12 +115,22 @@ extern const struct fuse_lowlevel_ops routed_ops;
 /* tree.c */
 struct node *tree_root(void);
 struct tree_node *tree_node_of(fuse_ino_t id);
+void tree_node_drop(struct tree_node *node, uint64_t references);
+bool tree_has_child(const struct tree_node *parent, const char *name);
 void place_copy(struct place *to, const struct place *from);
 void place_free(struct place *place);
 /* Puts the sentence in the `error` file of that level and those above. */
 void place_blame(const struct place *place, const struct error *err);
 void reply_failure(fuse_req_t req, const struct place *place, const struct error *err);
 bool is_allowed(fuse_req_t req, const struct entry *entry);
+
+/* sweep.c */
+
+/* The kernel has learnt a name that may not last. */
+void sweep_note(struct tree_node *node, struct tree_node *parent, const char *text);
+void sweep_forget(struct tree_node *node);
+/* While requests are still served. */
+void sweep_wind_down(void);
 
 /* listing.c */
 void listing_add(struct listing *listing, const char *name, mode_t mode);
