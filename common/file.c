@@ -3,7 +3,12 @@
 #include <limits.h>
 #include <stdio.h>
 #include <sys/resource.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
+
+enum {
+    EXT4_MAGIC = 0xef53
+};
 
 int write_all(int fd, struct span bytes)
 {
@@ -16,8 +21,18 @@ int write_all(int fd, struct span bytes)
     return 0;
 }
 
+/* ext4 accounts for new blocks one by one, unless it is asked for them together: a fifth of the
+ * cost of a large write. Other file systems gain nothing, and btrfs would stop compressing. */
+static void claim_blocks(int fd, uint64_t offset, size_t len)
+{
+    struct statfs disk;
+    if (len >= 192 * KIB && fstatfs(fd, &disk) == 0 && disk.f_type == EXT4_MAGIC)
+        fallocate(fd, FALLOC_FL_KEEP_SIZE, (off_t)offset, (off_t)len);
+}
+
 int pwrite_all(int fd, struct span bytes, uint64_t offset)
 {
+    claim_blocks(fd, offset, bytes.len);
     for (size_t done = 0; done < bytes.len;) {
         ssize_t wrote = pwrite(fd, bytes.data + done, bytes.len - done, (off_t)(offset + done));
         if (wrote < 0 && errno != EINTR)

@@ -4,7 +4,7 @@ common_sources += files(
   'conduit.c',
   'error.c',
   'file.c',
-  'mux.c',
+  'hash.c',
   'options.c',
   'pack.c',
   'protocol.c',
@@ -13,4 +13,5 @@ common_sources += files(
 )
 
 subdir('files')
+subdir('mux')
 subdir('transfer')

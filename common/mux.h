@@ -13,9 +13,11 @@
 
 #include <uthash.h>
 
-#define MUX_CHUNK (256 * KIB)     /* the most data in one frame */
-#define MUX_ARGS_MAX (4 * MIB)    /* arguments and results */
-#define MUX_FLIGHT_MAX (16 * MIB) /* unacknowledged bytes, on the fastest link */
+#define MUX_CHUNK (256 * KIB)  /* the most data in one frame */
+#define MUX_ARGS_MAX (4 * MIB) /* arguments and results */
+/* Unacknowledged bytes, on the fastest link. A guest has but one daemon or two, and keeps more. */
+#define MUX_FLIGHT_MAX (16 * MIB)
+#define MUX_GUEST_FLIGHT_MAX (48 * MIB)
 
 struct mux;
 struct channel;
@@ -66,7 +68,7 @@ void mux_limit_flight(struct mux *mux, size_t bytes);
 
 /* Bytes from the stream. After an error, the peer has broken the protocol: free the mux. */
 int mux_feed(struct mux *mux, struct span bytes, struct error *err);
-/* Bytes for the stream; tell mux_wrote how many it took. */
+/* The next bytes for the stream; tell mux_wrote how many it took. */
 struct span mux_output(struct mux *mux);
 void mux_wrote(struct mux *mux, size_t len);
 

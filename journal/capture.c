@@ -150,7 +150,7 @@ static int show_held(struct capture *capture, int index, size_t len, struct erro
 static int digest(struct capture *capture, int index, struct span bytes, struct error *err)
 {
     struct captured *stream = &capture->stream[index];
-    XXH3_64bits_update(&stream->hash, bytes.data, bytes.len);
+    hash_add(&stream->hash, bytes.data, bytes.len);
     uint64_t shown_already = stream->shown - MIN(stream->shown, stream->reviewed);
     stream->reviewed += bytes.len;
     bytes = span_after(bytes, MIN(shown_already, bytes.len));

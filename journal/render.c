@@ -2,23 +2,38 @@
 
 #include "common/utf8.h"
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 enum {
     COLOUR_MAX = 48,
     BLOCK = 16,
+    STEP = 4 * BLOCK,
     PREFIX_MAX = 80,
     ESCAPE = 0x1b
 };
 
 typedef signed char block __attribute__((vector_size(BLOCK)));
 
-static size_t first_set(block mask)
+/* Bytes above 127 are negative here. */
+static inline block special(block bytes)
 {
+    return (bytes < ' ') | (bytes == 0x7f);
+}
+
+/* A bit for each byte, the first one lowest. */
+static inline uint32_t bits_of(block mask)
+{
+#ifdef __SSE2__
+    return (uint32_t)_mm_movemask_epi8((__m128i)mask);
+#else
+    _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the first byte must be the lowest");
+    const uint64_t tops = 0x8080808080808080, gather = 0x0002040810204081;
     uint64_t halves[2];
     memcpy(halves, &mask, sizeof halves);
-    _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the first byte must be the lowest");
-    if (halves[0])
-        return (size_t)__builtin_ctzll(halves[0]) / 8;
-    return halves[1] ? 8 + (size_t)__builtin_ctzll(halves[1]) / 8 : BLOCK;
+    return (uint32_t)((halves[0] & tops) * gather >> 56 | (halves[1] & tops) * gather >> 56 << 8);
+#endif
 }
 
 static size_t count_set(block mask)
@@ -96,17 +111,6 @@ static inline void break_line(struct pen *pen)
 
 /* These give how many bytes they have taken. */
 
-/* Controls below the tab, which are mostly a file's zeros. */
-static size_t render_carets(struct pen *pen, block bytes)
-{
-    for (size_t at = 0; at < BLOCK; at++) {
-        pen->to[2 * at] = '^';
-        pen->to[2 * at + 1] = (char)(bytes[at] ^ 0x40);
-    }
-    pen->to += 2 * BLOCK;
-    return BLOCK;
-}
-
 static size_t render_singly(struct pen *pen, const unsigned char *from)
 {
     for (size_t at = 0; at < BLOCK; at++) {
@@ -137,31 +141,79 @@ static inline size_t render_one(struct pen *pen, struct span bytes)
     return MAX(len, 1);
 }
 
-/* Every byte of every run passes through here: plain text goes by the block, the rest by table. */
-static size_t render_some(struct pen *pen, struct span bytes)
+/*
+ * Nearly every byte of every run passes through here: lines of plain text. It goes by fixed steps,
+ * so that none waits for the last, and after each newline the rest of the step is copied again.
+ */
+static size_t render_plain(struct pen *shared, struct span bytes, const char *full)
+{
+    struct pen pen = *shared; /* in registers, since a store of text might change the other */
+    const char *from = bytes.data, *end = bytes.data + bytes.len;
+    while (end - from > 2 * STEP && pen.to < full) {
+        block step[STEP / BLOCK];
+        uint64_t specials = 0;
+        memcpy(step, from, STEP);
+        memcpy(pen.to, from, STEP);
+#pragma GCC unroll 4
+        for (size_t i = 0; i < ARRAY_LEN(step); i++)
+            specials |= (uint64_t)bits_of(special(step[i])) << (i * BLOCK);
+        size_t done = 0;
+        for (; specials; specials &= specials - 1) {
+            size_t at = (size_t)__builtin_ctzll(specials);
+            pen.to += at - done;
+            if (from[at] != '\n') {
+                shared->to = pen.to;
+                return (size_t)(from + at - bytes.data);
+            }
+            break_line(&pen);
+            done = at + 1;
+            memcpy(pen.to, from + done, STEP);
+        }
+        pen.to += STEP - done;
+        from += STEP;
+    }
+    shared->to = pen.to;
+    return (size_t)(from - bytes.data);
+}
+
+/* Controls below the tab, which are mostly a file's zeros. */
+static size_t render_carets(struct pen *pen, struct span bytes, const char *full)
+{
+    char *to = pen->to;
+    size_t at = 0;
+    for (; bytes.len - at >= BLOCK && to < full; at += BLOCK, to += 2 * BLOCK) {
+        block next;
+        memcpy(&next, bytes.data + at, BLOCK);
+        if (bits_of((next < 0) | (next >= '\t')))
+            break;
+        for (size_t i = 0; i < BLOCK; i++) {
+            to[2 * i] = '^';
+            to[2 * i + 1] = (char)(next[i] ^ 0x40);
+        }
+    }
+    pen->to = to;
+    return at;
+}
+
+/* What plain text has stopped at: a byte or a character, or by table a block that has many. */
+static size_t render_other(struct pen *pen, struct span bytes, const char *full)
 {
     size_t len = 0;
     if (bytes.len > BLOCK) {
         block next;
         memcpy(&next, bytes.data, BLOCK);
-        memcpy(pen->to, &next, BLOCK);
-        block special = (next < ' ') | (next == 0x7f); /* bytes above 127 are negative here */
-        len = first_set(special);
-        if (len >= BLOCK / 4 || count_set(special) < BLOCK / 4)
-            pen->to += len;
-        else if (first_set((next < 0) | (next >= '\t')) == BLOCK)
-            len = render_carets(pen, next);
-        else
-            len = render_singly(pen, (const unsigned char *)bytes.data);
+        if (count_set(special(next)) >= BLOCK / 4)
+            len = render_carets(pen, bytes, full)
+                      ?: render_singly(pen, (const unsigned char *)bytes.data);
     }
-    return len == BLOCK ? len : len + render_one(pen, span_after(bytes, len));
+    return len >= BLOCK ? len : len + render_one(pen, span_after(bytes, len));
 }
 
 void render_lines(struct buf *out, struct span prefix, struct span bytes, bool *is_mid_line)
 {
     enum {
         STRIDE = 16 * 1024,
-        MARGIN = (BLOCK + 2) * (PREFIX_MAX + 1)
+        MARGIN = (STEP + BLOCK + 4) * (PREFIX_MAX + 1)
     };
     if (bytes.len == 0)
         return;
@@ -175,8 +227,11 @@ void render_lines(struct buf *out, struct span prefix, struct span bytes, bool *
 
     while (bytes.len) {
         pen.to = buf_room(out, STRIDE + MARGIN);
-        for (const char *full = pen.to + STRIDE; bytes.len && pen.to < full;)
-            bytes = span_after(bytes, render_some(&pen, bytes));
+        for (const char *full = pen.to + STRIDE; bytes.len && pen.to < full;) {
+            if ((signed char)bytes.data[0] >= ' ')
+                bytes = span_after(bytes, render_plain(&pen, bytes, full));
+            bytes = span_after(bytes, render_other(&pen, bytes, full));
+        }
         out->len = (size_t)(pen.to - out->data);
     }
     if (!*is_mid_line)

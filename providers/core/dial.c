@@ -53,8 +53,8 @@ static void say_hello(struct link *link)
     if (!link->session)
         session_begin(link, random_id());
     link_be_patient(link, link_timeout_ms);
-    size_t flight = link->stream->flight_limit ? link->stream->flight_limit : MUX_FLIGHT_MAX;
-    mux_limit_flight(link->session->mux, flight);
+    size_t flight = link->stream->flight_limit ?: MUX_GUEST_FLIGHT_MAX;
+    mux_limit_flight(link->session->mux, MIN(flight, MUX_FLIGHT_MAX));
     cleanup_buf struct buf hello = { 0 };
     size_t mark = message_begin(&hello, HANDSHAKE_HELLO);
     put_u64(&hello, state_client());

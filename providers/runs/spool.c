@@ -140,7 +140,7 @@ static void on_spool_closed(struct channel *channel, const struct error *err, st
 
 void listen_to_spool(struct follower *follower)
 {
-    static const struct channel_ops ops = { MUX_FLIGHT_MAX, .data = on_spool,
+    static const struct channel_ops ops = { MUX_GUEST_FLIGHT_MAX, .data = on_spool,
                                             .closed = on_spool_closed };
     cleanup_buf struct buf args = { 0 };
     struct error err;

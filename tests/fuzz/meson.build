@@ -3,13 +3,19 @@
 fuzz_targets = {
   'gate': ['providers/guest/gate/websocket.c', 'providers/http/base64.c', 'providers/http/sha1.c'],
   'messages': ['common/protocol.c', 'common/files/attr.c'],
-  'mux': ['common/mux.c'],
+  'mux': [
+    'common/mux/backlog.c',
+    'common/mux/channel.c',
+    'common/mux/mux.c',
+    'common/mux/receive.c',
+  ],
 }
 basics = [
   'common/base.c',
   'common/buf.c',
   'common/error.c',
   'common/file.c',
+  'common/hash.c',
   'common/pack.c',
   'common/text.c',
   'common/utf8.c',

@@ -143,7 +143,7 @@ int spool_output(struct spool *spool, int stream, char *record, size_t len)
 {
     static struct buf header;
     XXH3_state_t *state = hash_state(spool, stream);
-    XXH3_64bits_update(state, record + OUTPUT_HEADER, len);
+    hash_add(state, record + OUTPUT_HEADER, len);
     spool->totals.hash[stream] = XXH3_64bits_digest(state);
 
     buf_clear(&header);

@@ -1,0 +1,1 @@
+common_sources += files('backlog.c', 'channel.c', 'mux.c', 'receive.c')
