@@ -1,10 +1,11 @@
-daemon_sources += files('loop.c', 'stream.c', 'image.c')
+daemon_sources += files('environment.c', 'image.c', 'loop.c', 'stream.c')
 
 subdir('core')
 subdir('runs')
 subdir('guest')
 subdir('shell')
 subdir('http')
+subdir('containers')
 
 # A driver's folder adds its name here, and defines NAME_driver.
 drivers = []

@@ -187,7 +187,9 @@ static void on_uploaded(struct task *task, struct http_reply *reply)
 
 static void install_by_engine(struct task *task)
 {
-    upload(task, place(task, "parent"), place(task, "name"), helper_of(task), on_uploaded);
+    cleanup_buf struct buf archive = { 0 };
+    pack_dir(&archive, task, place(task, "name"), helper_of(task));
+    upload(task, place(task, "parent"), &archive, on_uploaded);
 }
 
 static void install(struct task *task)

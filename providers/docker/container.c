@@ -1,7 +1,6 @@
 /* What the engine says of containers, in the core's terms; and listing them. */
 #include "providers/docker/docker.h"
 
-#include "common/hash.h"
 #include "journal/state.h"
 
 enum {
@@ -33,9 +32,7 @@ static bool is_idle(const json_t *container)
 uint64_t main_token_of(const json_t *container)
 {
     const char *started = dig_text(container, "State.StartedAt");
-    if (is_idle(container) || !*started || after_prefix(started, "0001-"))
-        return 0;
-    return XXH3_64bits(started, strlen(started)) >> 1 | 1;
+    return is_idle(container) || after_prefix(started, "0001-") ? 0 : main_token_from(started);
 }
 
 const json_t *mount_holding(const json_t *container, const char *path)

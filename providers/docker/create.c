@@ -1,7 +1,10 @@
 /* Making a container, with the helper in it before it starts. */
 #include "providers/docker/docker.h"
 
-#define DEFAULT_IMAGE "docker.io/library/debian:stable-slim"
+#include "providers/http/tar.h"
+
+#define HOSTS_FILE "etc/hosts"
+#define HOSTS "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n"
 
 enum {
     SLOW_MS = 300000
@@ -89,13 +92,23 @@ static void verify_limits(struct task *task)
 static void upload_helper(struct task *task)
 {
     const struct guest_image *helper = guest_image(engine_of(task)->machine, &(struct error){ 0 });
-    upload(task, GUEST_VOLUME, GUEST_SUBDIR, helper, NULL);
+    bool lacks_hosts = dig_flag(task->notes, "spec.NetworkDisabled") &&
+                       !mount_holding(container_of_task(task), "/" HOSTS_FILE);
+    cleanup_buf struct buf archive = { 0 };
+    pack_dir(&archive, task, lacks_hosts ? "." GUEST_VOLUME "/" GUEST_SUBDIR : GUEST_SUBDIR,
+             helper);
+    if (lacks_hosts)
+        tar_add(&archive, &(struct tar_entry){ HOSTS_FILE, 0644, 0, 0, span_of(HOSTS) });
+    upload(task, lacks_hosts ? "/" : GUEST_VOLUME, &archive, NULL);
 }
 
 static void make_missing_workspace(struct task *task, struct http_reply *reply)
 {
-    if (reply->status == 404)
-        upload(task, "/", workspace_of(container_of_task(task)) + 1, NULL, NULL);
+    cleanup_buf struct buf archive = { 0 };
+    if (reply->status != 404)
+        return;
+    pack_dir(&archive, task, workspace_of(container_of_task(task)) + 1, NULL);
+    upload(task, "/", &archive, NULL);
 }
 
 static void provide_workspace(struct task *task)

@@ -1,6 +1,7 @@
 /* What the parts of the driver for Docker's Engine API share. Podman serves the same API. */
 #pragma once
 
+#include "providers/containers/containers.h"
 #include "providers/http/task.h"
 #include "providers/sandbox.h"
 
@@ -8,9 +9,7 @@
 #define NAME_LABEL "sbxfs.name"
 #define WORKSPACE_LABEL "sbxfs.workspace"
 
-/* In those containers the helper has a volume, which keeps it out of snapshots. */
-#define GUEST_VOLUME "/.sbxfs"
-#define GUEST_SUBDIR "guest"
+#define GUEST_SUBDIR "guest" /* of GUEST_VOLUME */
 
 #define SNAPSHOT_REPOSITORY "localhost/sbxfs-snapshot"
 #define FORK_REPOSITORY "localhost/sbxfs-fork"
@@ -70,8 +69,8 @@ json_t *container_of_task(const struct task *task);
 
 /* image.c: steps that note the "image" whose "reference" is noted; the second pulls if need be. */
 step_fn fetch_image, obtain_image;
-/* Adds the host and port of the registry that `reference` names. */
-void registry_of(const char *reference, struct buf *host);
+/* REGISTRY/PATH in full, with no tag or digest. */
+char *repository_of(const char *reference);
 
 /* login.c: a step that notes the "login" for the "reference", if the user has one. */
 step_fn find_login;
@@ -92,9 +91,11 @@ step_fn make_container;
 /* upload.c */
 /* A step that notes the "uid" and "gid" of the noted container's user. */
 step_fn find_user;
-/* Makes the directory `name` in `parent` for that user, with the helper in it if one is given. */
-void upload(struct task *task, const char *parent, const char *name,
-            const struct guest_image *helper, reply_fn *then);
+/* Adds the directory `name` for that user, with the helper in it if one is given. */
+void pack_dir(struct buf *archive, const struct task *task, const char *name,
+              const struct guest_image *helper);
+/* Ends the archive, and unpacks it in `parent`. */
+void upload(struct task *task, const char *parent, struct buf *archive, reply_fn *then);
 
 /* frames.c: both outputs of a process on one connection. */
 struct frames {

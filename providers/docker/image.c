@@ -5,13 +5,17 @@ enum {
     PROGRESS_EVERY_MS = 2000
 };
 
-void registry_of(const char *reference, struct buf *host)
+char *repository_of(const char *reference)
 {
     size_t len = strcspn(reference, "/");
-    bool is_host = reference[len] && !after_prefix(reference, "index.docker.io/") &&
-                   (strcspn(reference, ".:ABCDEFGHIJKLMNOPQRSTUVWXYZ") < len ||
-                    after_prefix(reference, "localhost/"));
-    buf_add_span(host, is_host ? (struct span){ reference, len } : span_of("docker.io"));
+    bool has_host = reference[len] && (strcspn(reference, ".:ABCDEFGHIJKLMNOPQRSTUVWXYZ") < len ||
+                                       after_prefix(reference, "localhost/"));
+    const char *path = has_host ? reference + len + 1 : reference;
+    int path_len = (int)strcspn(path, ":@");
+    if (has_host && !after_prefix(reference, "docker.io/") &&
+        !after_prefix(reference, "index.docker.io/"))
+        return xasprintf("%.*s/%.*s", (int)len, reference, path_len, path);
+    return xasprintf("docker.io/%s%.*s", strchr(path, '/') ? "" : "library/", path_len, path);
 }
 
 static void note_image(struct task *task, struct http_reply *reply)

@@ -2,29 +2,20 @@
 #include "providers/docker/docker.h"
 
 #include "common/file.h"
+#include "providers/environment.h"
 #include "providers/http/yaml.h"
 
-static const char *variable(const char *name)
-{
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
-
-static char *expand_home(const char *path)
-{
-    const char *home = variable("HOME");
-    return home && after_prefix(path, "~/") ? xasprintf("%s%s", home, path + 1) : xstrdup(path);
-}
+#include <strings.h>
 
 static char *usual_config_dir(void)
 {
-    return expand_home(variable("DOCKER_CONFIG") ? variable("DOCKER_CONFIG") : "~/.docker");
+    return expand_home(env_text("DOCKER_CONFIG", "~/.docker"));
 }
 
 /* The user's own engine comes before the system's. NULL if this user can open neither. */
 static char *usual_socket(bool is_podman)
 {
-    const char *const dirs[] = { variable("XDG_RUNTIME_DIR"), "/run", "/var/run" };
+    const char *const dirs[] = { env_text("XDG_RUNTIME_DIR", NULL), "/run", "/var/run" };
     for_each_row (dir, dirs) {
         cleanup_free char *path =
             xasprintf("%s/%s", *dir ? *dir : "", is_podman ? "podman/podman.sock" : "docker.sock");
@@ -43,8 +34,7 @@ static json_t *read_json(const char *dir, const char *name)
 static char *current_context(const char *config_dir)
 {
     json_auto_t *config = read_json(config_dir, "config.json");
-    const char *name = variable("DOCKER_CONTEXT");
-    name = name ? name : dig_text(config, "currentContext");
+    const char *name = env_text("DOCKER_CONTEXT", dig_text(config, "currentContext"));
     return *name && !streq(name, "default") ? xstrdup(name) : NULL;
 }
 
@@ -53,13 +43,13 @@ bool docker_is_present(void)
     cleanup_free char *config_dir = usual_config_dir();
     cleanup_free char *context = current_context(config_dir);
     cleanup_free char *socket = usual_socket(false);
-    return variable("DOCKER_HOST") || context || socket;
+    return env_text("DOCKER_HOST", NULL) || context || socket;
 }
 
 bool podman_is_present(void)
 {
     cleanup_free char *socket = usual_socket(true);
-    return variable("CONTAINER_HOST") || socket;
+    return env_text("CONTAINER_HOST", NULL) || socket;
 }
 
 static int read_certificates(struct endpoint *endpoint, const char *dir, struct error *err)
@@ -82,37 +72,56 @@ static int read_certificates(struct endpoint *endpoint, const char *dir, struct 
     return 0;
 }
 
-/* `certificates` is a directory, or NULL for no TLS. */
-static int use_host(struct engine *engine, const char *host, const char *certificates,
+/* HOST:PORT/PATH, of which any part may be missing. */
+static char *url_of(const char *address, bool has_tls)
+{
+    const char *path = address + strcspn(address, "/"),
+               *colon = memrchr(address, ':', (size_t)(path - address));
+    const char *port = colon && !memchr(colon, ']', (size_t)(path - colon)) ? colon : path;
+    struct span host =
+        port > address ? (struct span){ address, (size_t)(port - address) } : span_of("localhost");
+    struct span number = path - port > 1 ? (struct span){ port, (size_t)(path - port) }
+                                         : span_of(has_tls ? ":2376" : ":2375");
+    return xasprintf("%s://%.*s%.*s%s", has_tls ? "https" : "http", (int)host.len, host.data,
+                     (int)number.len, number.data, path);
+}
+
+static int use_url(struct engine *engine, const char *url, struct error *err)
+{
+    if (endpoint_set_url(&engine->endpoint, url, err) < 0)
+        return -1;
+    engine->root = xstrdup(engine->endpoint.url);
+    return 0;
+}
+
+/* `certificates` is a directory, or NULL for no TLS. With no scheme it is a path, or else TCP. */
+static int use_host(struct engine *engine, const char *typed, const char *certificates,
                     struct error *err)
 {
     struct endpoint *endpoint = &engine->endpoint;
-    const char *path = after_prefix(host, "unix://"), *address = after_prefix(host, "tcp://");
-    cleanup_free char *url = NULL;
-    if (path || strchr("/~", host[0])) {
-        endpoint->socket = expand_home(path ? path : host);
-        url = xstrdup("http://localhost");
-    } else if (address) {
-        bool has_tls = certificates || endpoint->skips_verification;
-        int len = (int)strcspn(address, "/");
-        const char *port = memchr(address, ':', len) ? "" : has_tls ? ":2376" : ":2375";
-        url =
-            xasprintf("%s://%s%.*s%s%s", has_tls ? "https" : "http",
-                      strchr(":", *address) ? "localhost" : "", len, address, port, address + len);
-    } else if (after_prefix(host, "ssh://")) {
+    struct span trimmed = text_trim(span_of(typed));
+    cleanup_free char *host = xstrndup(trimmed.data, trimmed.len);
+    char *divider = strstr(host, "://");
+    const char *address = divider ? divider + strlen("://") : host;
+    const char *scheme = divider ? host : strchr("/~.", *host) ? "unix" : "tcp";
+    if (divider)
+        *divider = '\0';
+    if (strcasecmp(scheme, "ssh") == 0)
         return error_set(err, EOPNOTSUPP,
                          "an engine behind ssh:// is not reached directly: forward its socket with "
                          "ssh -L PATH:/run/docker.sock, and set socket=PATH");
-    } else {
-        return error_set(err, EINVAL,
-                         "the engine's address is not /PATH, unix://PATH or "
-                         "tcp://HOST:PORT");
+    if (strcasecmp(scheme, "unix") == 0 && *address && (divider || *address != '.')) {
+        endpoint->socket = expand_home(address);
+        return use_url(engine, "http://localhost", err);
     }
-    if (endpoint_set_url(endpoint, url, err) < 0 ||
-        (address && certificates && read_certificates(endpoint, certificates, err) < 0))
+    if (strcasecmp(scheme, "tcp") != 0)
+        return error_set(
+            err, EINVAL,
+            "the engine's address is not /PATH, unix://PATH, HOST:PORT or tcp://HOST:PORT");
+    cleanup_free char *url = url_of(address, certificates || endpoint->skips_verification);
+    if (use_url(engine, url, err) < 0)
         return -1;
-    engine->root = xstrdup(endpoint->url);
-    return 0;
+    return certificates ? read_certificates(endpoint, certificates, err) : 0;
 }
 
 /* A context's directory is named by a hash, and its file has the name itself. */
@@ -137,12 +146,12 @@ static int use_context(struct engine *engine, const char *name, struct error *er
 
 static int use_environment(struct engine *engine, struct error *err)
 {
-    const char *host = variable(engine->is_podman ? "CONTAINER_HOST" : "DOCKER_HOST");
-    const char *certificates = variable("DOCKER_CERT_PATH");
-    bool has_tls = !engine->is_podman && (variable("DOCKER_TLS_VERIFY") || variable("DOCKER_TLS"));
+    const char *host = env_text(engine->is_podman ? "CONTAINER_HOST" : "DOCKER_HOST", NULL);
+    const char *certificates = env_text("DOCKER_CERT_PATH", engine->config_dir);
+    bool has_tls =
+        !engine->is_podman && (env_text("DOCKER_TLS_VERIFY", NULL) || env_text("DOCKER_TLS", NULL));
     if (host)
-        return use_host(engine, host,
-                        has_tls ? certificates ? certificates : engine->config_dir : NULL, err);
+        return use_host(engine, host, has_tls ? certificates : NULL, err);
     cleanup_free char *context = engine->is_podman ? NULL : current_context(engine->config_dir);
     if (context)
         return use_context(engine, context, err);
@@ -163,6 +172,8 @@ int locate_engine(struct engine *engine, struct error *err)
     engine->config_dir = config_dir ? expand_home(config_dir) : usual_config_dir();
     if (!!socket + !!host + !!context > 1)
         return error_set(err, EINVAL, "give only one of socket, host and context");
+    if (socket && !strchr("/~", *socket) && !strstr(socket, "://")) /* or it would be a host */
+        return error_set(err, EINVAL, "socket must be an absolute path");
     if (certificates && !host)
         return error_set(err, EINVAL, "certificates needs host=tcp://HOST:PORT");
     if (socket || host)

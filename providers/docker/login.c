@@ -1,12 +1,14 @@
 /* A registry's login, from where `docker login` and `podman login` keep it. */
 #include "providers/docker/docker.h"
 
+#include "providers/environment.h"
 #include "providers/http/base64.h"
 #include "providers/http/yaml.h"
 #include "providers/shell/child.h"
 
 /* The name under which Docker keeps the login for docker.io. */
 #define HUB_KEY "https://index.docker.io/v1/"
+#define LOGINS_VARIABLE "DOCKER_AUTH_CONFIG"
 
 enum {
     HELPER_MS = 60000 /* a keychain may ask its owner first */
@@ -27,6 +29,16 @@ static json_t *entry_for(json_t *table, const char *registry)
             return entry;
     }
     return NULL;
+}
+
+/* Podman's keys may go on to a namespace or a repository, and the longest wins. */
+static json_t *login_for(json_t *table, const char *repository)
+{
+    cleanup_free char *scope = xstrdup(repository);
+    for (char *slash; (slash = strrchr(scope, '/')); *slash = '\0')
+        if (json_object_get(table, scope))
+            return json_object_get(table, scope);
+    return entry_for(table, scope);
 }
 
 static void note_login(struct task *task, const char *user, const char *secret)
@@ -52,7 +64,7 @@ static void note_login(struct task *task, const char *user, const char *secret)
     endpoint_hide(task->endpoint, buf_string(&header));
 }
 
-static void use_entry(struct task *task, const json_t *entry, const char *path)
+static void use_entry(struct task *task, const json_t *entry, const char *source)
 {
     cleanup_buf struct buf pair = { 0 };
     bool is_base64 = base64_decode(&pair, span_of(dig_text(entry, "auth")));
@@ -62,9 +74,9 @@ static void use_entry(struct task *task, const json_t *entry, const char *path)
     } else if (is_base64 && colon) {
         *colon = '\0';
         note_login(task, pair.data, colon + 1);
-    } else if (*dig_text(entry, "auth")) {
+    } else {
         task_fail(task, EACCES, "the login for %s in %s is damaged; log in again",
-                  task_noted(task, "server"), path);
+                  task_noted(task, "server"), source);
     }
 }
 
@@ -95,44 +107,60 @@ static void ask_helper(struct task *task, const char *name)
     task_wait(task, drop_helper, child_run(&spec, on_helper_done, task));
 }
 
-/* Whether the file settles the matter. */
-static bool consult(struct task *task, const char *path, const char *registry)
+/* Whether it settles the matter. An empty entry is what a helper's login leaves behind. */
+static bool consult(struct task *task, const json_t *config, const char *source)
 {
-    struct error err;
-    json_auto_t *config = yaml_read_file(path, &err);
-    const json_t *entry = entry_for(dig(config, "auths"), registry);
-    const json_t *own_helper = entry_for(dig(config, "credHelpers"), registry);
+    const json_t *entry = login_for(dig(config, "auths"), task_noted(task, "repository"));
+    const json_t *own_helper = entry_for(dig(config, "credHelpers"), task_noted(task, "registry"));
     const char *helper = own_helper ? dig_text(own_helper, "") : dig_text(config, "credsStore");
-    if (!config && err.code != ENOENT)
-        sandbox_say(task->sandbox, "passing over a file of logins: %s", err.text);
+    bool has_login = *dig_text(entry, "auth") || *dig_text(entry, "identitytoken");
     if (*helper)
         ask_helper(task, helper);
-    else if (entry)
-        use_entry(task, entry, path);
-    return *helper || entry;
+    else if (has_login)
+        use_entry(task, entry, source);
+    return *helper || has_login;
 }
 
-static void add_path(struct words *paths, const char *dir, const char *name)
+static bool consult_file(struct task *task, const char *dir, const char *name)
 {
-    cleanup_free char *path = xasprintf("%s%s", dir ? dir : "", name);
-    if (dir && *dir)
-        words_add(paths, path);
+    struct error err;
+    if (!dir)
+        return false;
+    cleanup_free char *top = expand_home(dir);
+    cleanup_free char *path = xasprintf("%s%s", top, name);
+    json_auto_t *config = yaml_read_file(path, &err);
+    if (!config && err.code != ENOENT)
+        sandbox_say(task->sandbox, "passing over a file of logins: %s", err.text);
+    return consult(task, config, path);
+}
+
+static bool consult_variable(struct task *task)
+{
+    struct error err;
+    json_auto_t *config = yaml_to_json(span_of(env_text(LOGINS_VARIABLE, "{}")), &err);
+    if (!json_is_object(config))
+        sandbox_say(task->sandbox, "passing over " LOGINS_VARIABLE ": %s",
+                    config ? "it is not a JSON object" : err.text);
+    return consult(task, config, LOGINS_VARIABLE);
+}
+
+static bool consult_podman(struct task *task)
+{
+    return consult_file(task, env_text("REGISTRY_AUTH_FILE", NULL), "") ||
+           consult_file(task, env_text("XDG_RUNTIME_DIR", NULL), "/containers/auth.json") ||
+           consult_file(task, env_text("XDG_CONFIG_HOME", "~/.config"), "/containers/auth.json");
 }
 
 void find_login(struct task *task)
 {
     const struct engine *engine = engine_of(task);
-    cleanup_buf struct buf registry = { 0 };
-    cleanup_words struct words paths = { 0 };
-    registry_of(task_noted(task, "reference"), &registry);
-    task_note(task, "registry", buf_string(&registry));
-    task_note(task, "server", streq(buf_string(&registry), "docker.io") ? HUB_KEY : registry.data);
-    if (engine->is_podman && !options_find(&task->provider->settings, "config-dir")) {
-        add_path(&paths, getenv("REGISTRY_AUTH_FILE"), "");
-        add_path(&paths, getenv("XDG_RUNTIME_DIR"), "/containers/auth.json");
-        add_path(&paths, getenv("HOME"), "/.config/containers/auth.json");
-    }
-    add_path(&paths, engine->config_dir, "/config.json");
-    for (size_t i = 0; i < paths.count && !consult(task, paths.word[i], registry.data); i++)
-        continue;
+    cleanup_free char *repository = repository_of(task_noted(task, "reference"));
+    cleanup_free char *registry = xstrndup(repository, strcspn(repository, "/"));
+    task_note(task, "repository", repository);
+    task_note(task, "registry", registry);
+    task_note(task, "server", streq(registry, "docker.io") ? HUB_KEY : registry);
+    bool is_settled = !options_find(&task->provider->settings, "config-dir") &&
+                      (consult_variable(task) || (engine->is_podman && consult_podman(task)));
+    if (!is_settled)
+        consult_file(task, engine->config_dir, "/config.json");
 }

@@ -22,7 +22,7 @@ struct follower {
     struct error wait_error;
 
     struct frames frames;
-    uint64_t passed[STREAMS], read[STREAMS]; /* the second counts this reading of the log */
+    struct log_cursor logs[STREAMS];
 };
 
 static void release(struct task *task)
@@ -73,11 +73,7 @@ static void begin(struct task *task)
 
 static void pass_on(struct follower *self, int stream, struct span bytes)
 {
-    uint64_t held = self->passed[stream] - self->read[stream];
-    self->read[stream] += bytes.len;
-    self->passed[stream] = MAX(self->passed[stream], self->read[stream]);
-    if (bytes.len > held)
-        main_output(self->task->job, stream, span_after(bytes, held));
+    log_pass_on(&self->logs[stream], self->task->job, stream, bytes);
 }
 
 static void on_log(void *owner, struct span input)
@@ -112,7 +108,8 @@ static void read_log(struct task *task, bool follows)
     struct http_request request = { .rules = { { 404 }, { 409 }, { 501 } }, .on_bytes = on_log };
     request.timeout_ms = follows ? HTTP_NO_DEADLINE : 0;
     self->frames = (struct frames){ 0 };
-    self->read[STDOUT] = self->read[STDERR] = 0;
+    for_each_row (log, self->logs)
+        log_rewind(log);
     task_call(task, &request, on_log_end, "GET /containers/%s/logs?stdout=1&stderr=1&follow=%d",
               task->sandbox->id, follows);
 }

@@ -4,9 +4,6 @@
 #include "journal/state.h"
 
 #include <ctype.h>
-#include <strings.h>
-
-#define DEFAULT_WORKSPACE "/workspace"
 
 static bool option_is(const struct options *options, const char *key, const char *value)
 {
@@ -16,29 +13,21 @@ static bool option_is(const struct options *options, const char *key, const char
 /* A mount, for SOURCE:PATH[:ro]; NULL if it is not that. */
 static json_t *parse_volume(const char *text)
 {
-    size_t source_len = strcspn(text, ":");
-    const char *path = text + source_len + (text[source_len] == ':');
-    const char *mode = path + strcspn(path, ":");
-    bool is_name = strcspn(text, "/~") >= source_len && *text != '.';
-    if (source_len == 0 || (*text != '/' && !is_name) || *path != '/' ||
-        (*mode && strcasecmp(mode, ":ro") != 0 && strcasecmp(mode, ":rw") != 0))
+    struct volume_option volume;
+    if (!volume_option_parse(text, &volume))
         return NULL;
-    size_t path_len = (size_t)(mode - path);
-    while (path_len > 1 && path[path_len - 1] == '/')
-        path_len--;
+    bool is_name = strcspn(text, "/~") >= volume.source.len && *text != '.';
+    if (*text != '/' && !is_name)
+        return NULL;
     return json_pack("{s:s, s:s%, s:s%, s:b}", "Type", is_name ? "volume" : "bind", "Source", text,
-                     source_len, "Target", path, path_len, "ReadOnly",
-                     strcasecmp(mode, ":ro") == 0);
+                     volume.source.len, "Target", volume.path.data, volume.path.len, "ReadOnly",
+                     volume.is_read_only);
 }
 
 static int check_option(const struct option_value *option, struct error *err)
 {
-    json_auto_t *key = json_string(option->key);
-    json_auto_t *text = json_string(option->text);
     bool is_volume = streq(option->key, "volume");
     json_auto_t *mount = is_volume ? parse_volume(option->text) : NULL;
-    if (!key || !text)
-        return error_set(err, EINVAL, "%.80s is not UTF-8, which the engine needs", option->key);
     if (is_volume && !mount)
         return error_set(err, EINVAL,
                          "volume '%.200s' is not SOURCE:/PATH[:ro], where SOURCE is an absolute "
@@ -47,8 +36,6 @@ static int check_option(const struct option_value *option, struct error *err)
     /* Podman joins a mount's fields with commas, and splits them again. */
     if (is_volume && strchr(option->text, ','))
         return error_set(err, EINVAL, "a volume's paths cannot hold a comma");
-    if (streq(option->key, "workspace") && option->text[0] != '/')
-        return error_set(err, EINVAL, "workspace must be an absolute path in the container");
     if (streq(option->key, "label." NAME_LABEL) || streq(option->key, "label." WORKSPACE_LABEL))
         return error_set(err, EINVAL, "%s is sbxfs's own", option->key);
     return 0;
@@ -60,12 +47,7 @@ int docker_check(struct provider *provider, const char *name, const struct optio
     const struct engine *engine = provider->data;
     if (strlen(name) < 2 && !engine->is_podman)
         return error_set(err, EINVAL, "Docker needs a name of at least two characters");
-    if (options_find(options, "command") && options_number(options, "image-command", 0))
-        return error_set(err, EINVAL, "give command or image-command, not both");
-    for_each_option (option, options)
-        if (check_option(option, err) < 0)
-            return -1;
-    return 0;
+    return check_container_options(options, check_option, err);
 }
 
 static void put_number(json_t *object, const char *key, uint64_t number)
@@ -178,7 +160,7 @@ static void put_process(json_t *spec, const struct options *options, const char 
 {
     const char *command = options_text(options, "command", NULL);
     json_t *host = dig(spec, "HostConfig");
-    if (!command && !options_number(options, "image-command", 0)) {
+    if (wants_idle_container(options)) {
         json_object_set_new(
             spec, "Entrypoint",
             json_pack("[s+]", GUEST_VOLUME "/" GUEST_SUBDIR "/", helper->file_name));
@@ -222,6 +204,10 @@ json_t *container_spec(const struct task *task, const struct guest_image *helper
         json_object_set(dig(spec, "HostConfig"), "Runtime", dig(source, "HostConfig.Runtime"));
     put_limits(dig(spec, "HostConfig"), options);
     put_isolation(dig(spec, "HostConfig"), options);
+    /* Docker spends much of a start on setting up no network. All that it leaves is /etc/hosts. */
+    if (streq(dig_text(spec, "HostConfig.NetworkMode"), "none") && !engine_of(task)->is_podman &&
+        !dig_flag(spec, "HostConfig.ReadonlyRootfs"))
+        json_object_set_new(spec, "NetworkDisabled", json_true());
     put_lists(spec, options);
     put_process(spec, options, workspace, helper);
     return spec;

@@ -42,22 +42,25 @@ void find_user(struct task *task)
         task_call(task, &request, search_passwd, "GET /containers/%s/archive", task->sandbox->id);
 }
 
-void upload(struct task *task, const char *parent, const char *name,
-            const struct guest_image *helper, reply_fn *then)
+void pack_dir(struct buf *archive, const struct task *task, const char *name,
+              const struct guest_image *helper)
 {
-    cleanup_buf struct buf archive = { 0 };
     cleanup_free char *dir = xasprintf("%s/", name);
     cleanup_free char *file = xasprintf("%s%s", dir, helper ? helper->file_name : "");
     unsigned uid = (unsigned)dig_number(task->notes, "uid", 0);
     unsigned gid = (unsigned)dig_number(task->notes, "gid", 0);
-    tar_add(&archive, &(struct tar_entry){ dir, helper ? 0700 : 0755, uid, gid, NO_BYTES });
+    tar_add(archive, &(struct tar_entry){ dir, helper ? 0700 : 0755, uid, gid, NO_BYTES });
     if (helper)
-        tar_add(&archive, &(struct tar_entry){ file, 0755, uid, gid, helper->bytes });
-    tar_end(&archive);
+        tar_add(archive, &(struct tar_entry){ file, 0755, uid, gid, helper->bytes });
+}
+
+void upload(struct task *task, const char *parent, struct buf *archive, reply_fn *then)
+{
+    tar_end(archive);
     struct http_request request = {
         .query = PAIRS("path", parent, "noOverwriteDirNonDir", "1"),
         .headers = PAIRS("Content-Type", "application/x-tar"),
-        .body = buf_span(&archive),
+        .body = buf_span(archive),
         .takes_any_body = true,
         .takes_failure = then != NULL,
     };

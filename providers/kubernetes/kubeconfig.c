@@ -2,25 +2,17 @@
 #include "providers/kubernetes/kubernetes.h"
 
 #include "common/file.h"
+#include "providers/environment.h"
 #include "providers/http/yaml.h"
 
 #define ACCOUNT_DIR "/var/run/secrets/kubernetes.io/serviceaccount"
 
-static const char *variable(const char *name)
-{
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
-
 /* Those that exist, in order. */
 static void find_files(const char *chosen, struct words *files)
 {
-    const char *home = variable("HOME");
-    const char *list = chosen ? chosen : variable("KUBECONFIG");
-    cleanup_free char *paths = xstrdup(list ? list : "~/.kube/config");
+    cleanup_free char *paths = xstrdup(chosen ? chosen : env_text("KUBECONFIG", "~/.kube/config"));
     for (char *rest = paths, *path; (path = strsep(&rest, ":"));) {
-        bool is_in_home = home && after_prefix(path, "~/");
-        cleanup_free char *whole = xasprintf("%s%s", is_in_home ? home : "", path + is_in_home);
+        cleanup_free char *whole = expand_home(path);
         if (access(whole, F_OK) == 0)
             words_add(files, whole);
     }
@@ -31,7 +23,7 @@ bool kube_is_present(void)
     cleanup_words struct words files = { 0 };
     find_files(NULL, &files);
     return files.count ||
-           (variable("KUBERNETES_SERVICE_HOST") && access(ACCOUNT_DIR "/token", R_OK) == 0);
+           (env_text("KUBERNETES_SERVICE_HOST", NULL) && access(ACCOUNT_DIR "/token", R_OK) == 0);
 }
 
 /* A path starts from the file that holds it. */
@@ -120,8 +112,8 @@ static json_t *login_from_files(const struct words *files, const char *name, str
 
 static json_t *login_from_pod(const char *dir, struct error *err)
 {
-    const char *host = variable("KUBERNETES_SERVICE_HOST");
-    const char *port = variable("KUBERNETES_SERVICE_PORT");
+    const char *host = env_text("KUBERNETES_SERVICE_HOST", NULL);
+    const char *port = env_text("KUBERNETES_SERVICE_PORT", NULL);
     if (!host || !port) {
         error_format(err, EINVAL,
                      "there is no kubeconfig, nor the KUBERNETES_SERVICE_HOST and "

@@ -1,6 +1,7 @@
 /* What the parts of the Kubernetes driver share. A sandbox is one container of a pod. */
 #pragma once
 
+#include "providers/containers/containers.h"
 #include "providers/http/task.h"
 #include "providers/sandbox.h"
 
@@ -9,7 +10,6 @@
 /* In the pods that sbxfs makes. */
 #define WORKSPACE_NOTE "sbxfs.workspace" /* an annotation, as is the next */
 #define IDLE_NOTE "sbxfs.idle"
-#define GUEST_VOLUME "/.sbxfs"
 
 struct cluster {
     struct endpoint endpoint;
@@ -67,7 +67,6 @@ const char *kube_annotation(const json_t *pod, const char *key);
 /* The one that kubectl would choose, and its status. */
 const json_t *kube_container(const json_t *pod);
 const json_t *kube_container_status(const json_t *pod);
-uint64_t kube_token_of(const char *container_id);
 void kube_summarize(const json_t *pod, struct summary *summary);
 void kube_summary_free(struct summary *summary);
 #define cleanup_summary __attribute__((cleanup(kube_summary_free)))

@@ -19,9 +19,7 @@ static const char *const guesses[] = { "ContainerStatusUnknown", "Unknown", "Sta
 
 struct follower {
     uint64_t token;
-    uint64_t passed, read;           /* the second counts this reading of the log */
-    uint64_t passed_hash, read_hash; /* of those bytes */
-    bool is_astray;                  /* this reading is not the same log, since it was rotated */
+    struct log_cursor log;
     struct error log_error;
 };
 
@@ -42,7 +40,7 @@ static void begin(struct task *task)
 static bool is_followed(const struct task *task, const json_t *instance)
 {
     const struct follower *self = task->data;
-    return kube_token_of(dig_text(instance, "containerID")) == self->token;
+    return main_token_from(dig_text(instance, "containerID")) == self->token;
 }
 
 static bool is_running(const struct task *task, const json_t *pod)
@@ -58,30 +56,13 @@ static const json_t *end_of(const struct task *task, const json_t *pod)
     return is_followed(task, now) ? now : is_followed(task, before) ? before : NULL;
 }
 
-/* FNV-1a, which does not depend on where a reading was cut into pieces. */
-static void add_to_hash(uint64_t *hash, struct span bytes)
-{
-    for (size_t i = 0; i < bytes.len; i++)
-        *hash = (*hash ^ (uint8_t)bytes.data[i]) * 0x100000001b3;
-}
-
 static void on_log(void *owner, struct span bytes)
 {
     struct task *task = owner;
     struct follower *self = task->data;
-    struct span known = { bytes.data, MIN(bytes.len, self->passed - self->read) };
-    struct span news = span_after(bytes, known.len);
-    self->is_astray |= !self->read && bytes.len > strlen(NO_LOG) &&
-                       memcmp(bytes.data, NO_LOG, strlen(NO_LOG)) == 0;
-    add_to_hash(&self->read_hash, known);
-    self->read += known.len;
-    self->is_astray |= self->read == self->passed && self->read_hash != self->passed_hash;
-    if (self->is_astray || !news.len)
-        return;
-    add_to_hash(&self->read_hash, news);
-    self->passed_hash = self->read_hash;
-    self->passed = self->read += news.len;
-    main_output(task->job, STDOUT, news);
+    self->log.is_astray |= !self->log.read && bytes.len > strlen(NO_LOG) &&
+                           memcmp(bytes.data, NO_LOG, strlen(NO_LOG)) == 0;
+    log_pass_on(&self->log, task->job, STDOUT, bytes);
 }
 
 static void on_log_end(struct task *task, struct http_reply *reply)
@@ -90,9 +71,9 @@ static void on_log_end(struct task *task, struct http_reply *reply)
     if (reply->error.code) /* 400 is a container that the kubelet no longer knows */
         error_format(&self->log_error, reply->status == 400 ? ENOENT : reply->error.code, "%s",
                      reply->error.text);
-    else if (self->is_astray && !self->passed)
+    else if (self->log.is_astray && !self->log.passed)
         error_format(&self->log_error, ENOENT, "its node no longer has it");
-    else if (!self->is_astray && self->read == self->passed)
+    else if (log_has_caught_up(&self->log))
         self->log_error.code = 0;
 }
 
@@ -108,8 +89,7 @@ static void read_log(struct task *task, bool follows)
         .takes_failure = true,
         .on_bytes = on_log,
     };
-    self->read = self->read_hash = 0;
-    self->is_astray = false;
+    log_rewind(&self->log);
     task_call(task, &request, on_log_end, "GET " PODS "/%s/log", cluster_of(task)->namespace,
               task->sandbox->native_name);
 }

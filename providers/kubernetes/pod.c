@@ -1,8 +1,6 @@
 /* What the API says of a pod, in the core's terms. */
 #include "providers/kubernetes/kubernetes.h"
 
-#include "common/hash.h"
-
 enum {
     /* Versions settle races between the watch and a reply. A restored cluster has older ones. */
     VERSION_TRUST_MS = 60000
@@ -43,11 +41,6 @@ const json_t *kube_container(const json_t *pod)
 const json_t *kube_container_status(const json_t *pod)
 {
     return kube_named(dig(pod, "status.containerStatuses"), dig_text(kube_container(pod), "name"));
-}
-
-uint64_t kube_token_of(const char *container_id)
-{
-    return *container_id ? XXH3_64bits(container_id, strlen(container_id)) >> 1 | 1 : 0;
 }
 
 /* A quantity such as 500m, 2Gi or 1e6; 0 if it is none. */
@@ -128,7 +121,7 @@ void kube_summarize(const json_t *pod, struct summary *summary)
         .workspace = *workspace ? xstrdup(workspace) : NULL,
         .state = state_of(pod, &cause),
         .version = strtoull(dig_text(pod, "metadata.resourceVersion"), NULL, 10),
-        .main_token = *kube_annotation(pod, IDLE_NOTE) ? 0 : kube_token_of(instance),
+        .main_token = *kube_annotation(pod, IDLE_NOTE) ? 0 : main_token_from(instance),
         .facts = facts_of(pod),
     };
     summary->reason = explanation(cause);

@@ -2,10 +2,6 @@
 #include "providers/kubernetes/kubernetes.h"
 
 #include <ctype.h>
-#include <strings.h>
-
-#define DEFAULT_IMAGE "docker.io/library/debian:stable-slim"
-#define DEFAULT_WORKSPACE "/workspace"
 
 /*
  * As a first process, it reaps orphans and outlives a run that kills everything. If it ended with
@@ -13,20 +9,11 @@
  */
 #define IDLE_SCRIPT "trap 'exit 143' TERM; while :; do sleep 2147483647 & wait $! || sleep 1; done"
 
-/* {claim, path, read_only}, for CLAIM:/PATH[:ro]; NULL if it is not that. */
-static json_t *parse_volume(const char *text)
+/* CLAIM:/PATH[:ro] */
+static bool parse_claim(const char *text, struct volume_option *volume)
 {
-    size_t claim_len = strcspn(text, ":/");
-    const char *path = text + claim_len + (text[claim_len] == ':');
-    const char *mode = path + strcspn(path, ":");
-    if (!isalnum((unsigned char)*text) || text[claim_len] != ':' || *path != '/' ||
-        (*mode && strcasecmp(mode, ":ro") != 0 && strcasecmp(mode, ":rw") != 0))
-        return NULL;
-    size_t path_len = (size_t)(mode - path);
-    while (path_len > 1 && path[path_len - 1] == '/')
-        path_len--;
-    return json_pack("{s:s%, s:s%, s:b}", "claim", text, claim_len, "path", path, path_len,
-                     "read_only", strcasecmp(mode, ":ro") == 0);
+    return volume_option_parse(text, volume) && isalnum((unsigned char)*text) &&
+           !memchr(text, '/', volume->source.len);
 }
 
 /* A security context, for UID[:GID]; NULL if it is not that. */
@@ -50,20 +37,14 @@ static json_t *parse_user(const char *text)
 
 static int check_option(const struct option_value *option, struct error *err)
 {
-    json_auto_t *texts = json_pack("[s, s]", option->key, option->text);
-    json_auto_t *volume = streq(option->key, "volume") ? parse_volume(option->text) : json_null();
     json_auto_t *user = streq(option->key, "user") ? parse_user(option->text) : json_null();
-    if (!texts)
-        return error_set(err, EINVAL, "%.80s is not UTF-8, which Kubernetes needs", option->key);
-    if (!volume)
+    if (streq(option->key, "volume") && !parse_claim(option->text, &(struct volume_option){ 0 }))
         return error_set(err, EINVAL,
                          "volume '%.200s' is not CLAIM:/PATH[:ro], where CLAIM names a "
                          "PersistentVolumeClaim",
                          option->text);
     if (!user)
         return error_set(err, EINVAL, "user '%.80s' is not UID[:GID], in numbers", option->text);
-    if (streq(option->key, "workspace") && option->text[0] != '/')
-        return error_set(err, EINVAL, "workspace must be an absolute path in the pod");
     if (streq(option->key, "profile") && streq(option->text, "maximum"))
         return error_set(err, EOPNOTSUPP,
                          "a pod cannot enforce profile=maximum, which limits network and pids");
@@ -89,12 +70,7 @@ int kube_check(struct provider *provider, const char *name, const struct options
                          "'%s' cannot name a pod: use lower-case letters and digits, with '-' or "
                          "'.' between them",
                          name);
-    if (options_find(options, "command") && options_number(options, "image-command", 0))
-        return error_set(err, EINVAL, "give command or image-command, not both");
-    for_each_option (option, options)
-        if (check_option(option, err) < 0)
-            return -1;
-    return 0;
+    return check_container_options(options, check_option, err);
 }
 
 /* The kubelet expands $(NAME) in commands and variables, and reads $$ as $. */
@@ -148,13 +124,14 @@ static void put_volumes(json_t *spec, const struct options *options)
     bool needs_workspace = !options_find(options, "workspace");
     add_volume(spec, GUEST_VOLUME, "emptyDir", json_object());
     for_each_option (option, options) {
-        if (!streq(option->key, "volume"))
+        struct volume_option volume;
+        if (!streq(option->key, "volume") || !parse_claim(option->text, &volume))
             continue;
-        json_auto_t *volume = parse_volume(option->text);
-        needs_workspace &= !streq(dig_text(volume, "path"), DEFAULT_WORKSPACE);
-        add_volume(spec, dig_text(volume, "path"), "persistentVolumeClaim",
-                   json_pack("{s:O, s:O}", "claimName", dig(volume, "claim"), "readOnly",
-                             dig(volume, "read_only")));
+        cleanup_free char *path = xstrndup(volume.path.data, volume.path.len);
+        needs_workspace &= !streq(path, DEFAULT_WORKSPACE);
+        add_volume(spec, path, "persistentVolumeClaim",
+                   json_pack("{s:s%, s:b}", "claimName", volume.source.data, volume.source.len,
+                             "readOnly", volume.is_read_only));
     }
     if (needs_workspace)
         add_volume(spec, DEFAULT_WORKSPACE, "emptyDir", json_object());
@@ -168,17 +145,12 @@ static json_t *limits_of(const struct options *options)
                      memory ? json_sprintf("%ju", memory) : NULL);
 }
 
-static bool is_idle(const struct options *options)
-{
-    return !options_find(options, "command") && !options_number(options, "image-command", 0);
-}
-
 /* Anyone who may read a pod sees its variables, so an idle one gets them through the helper. */
 static json_t *environment_of(const struct options *options)
 {
     json_t *env = json_array();
     for_each_option (option, options)
-        if (after_prefix(option->key, "env.") && !is_idle(options))
+        if (after_prefix(option->key, "env.") && !wants_idle_container(options))
             json_array_append_new(env,
                                   json_pack("{s:s, s:o}", "name", after_prefix(option->key, "env."),
                                             "value", literal(option->text)));
@@ -209,6 +181,7 @@ json_t *kube_pod_spec(const struct sandbox *sandbox)
     const struct cluster *cluster = sandbox->provider->data;
     const char *workspace = options_text(options, "workspace", DEFAULT_WORKSPACE);
     const char *secret = options_text(options, "pull-secret", NULL);
+    bool is_idle = wants_idle_container(options);
     bool is_unconfined = streq(options_text(options, "profile", ""), "development");
     /* clang-format off */
     json_t *spec = json_pack(
@@ -218,7 +191,7 @@ json_t *kube_pod_spec(const struct sandbox *sandbox)
         "terminationGracePeriodSeconds", 1,
         "automountServiceAccountToken", false,
         "enableServiceLinks", false,
-        "shareProcessNamespace", !is_idle(options), /* a first process would ignore SIGTERM */
+        "shareProcessNamespace", !is_idle, /* a first process would ignore SIGTERM */
         "runtimeClassName", options_text(options, "runtime-class", NULL),
         "nodeSelector", family_of(options, "node."),
         "imagePullSecrets", secret ? json_pack("[{s:s}]", "name", secret) : NULL,
@@ -232,7 +205,7 @@ json_t *kube_pod_spec(const struct sandbox *sandbox)
         "metadata",
             "name", sandbox->native_name,
             "labels", labels_of(options, cluster->selector),
-            "annotations", WORKSPACE_NOTE, workspace, IDLE_NOTE, is_idle(options) ? "yes" : NULL,
+            "annotations", WORKSPACE_NOTE, workspace, IDLE_NOTE, is_idle ? "yes" : NULL,
         "spec", spec);
     /* clang-format on */
 }

@@ -2,6 +2,7 @@
 #include "providers/openshell/openshell.h"
 
 #include "common/file.h"
+#include "providers/environment.h"
 
 enum {
     CALL_TIMEOUT_MS = 30000,
@@ -9,21 +10,13 @@ enum {
     ERROR_GRACE_MS = 5000,      /* a stop can pass through Error on its way */
 };
 
-static const char *variable(const char *name, const char *otherwise)
-{
-    const char *value = getenv(name);
-    return value && *value ? value : otherwise;
-}
-
 /* The one that `openshell gateway select` chose, or "". */
 static char *active_gateway(void)
 {
-    const char *config = variable("XDG_CONFIG_HOME", NULL);
-    cleanup_free char *path =
-        xasprintf("%s%s/openshell/active_gateway", config ? config : variable("HOME", ""),
-                  config ? "" : "/.config");
+    cleanup_free char *config = expand_home(env_text("XDG_CONFIG_HOME", "~/.config"));
+    cleanup_free char *path = xasprintf("%s/openshell/active_gateway", config);
     cleanup_buf struct buf text = { 0 };
-    if (!variable("OPENSHELL_GATEWAY_ENDPOINT", NULL))
+    if (!env_text("OPENSHELL_GATEWAY_ENDPOINT", NULL))
         read_file(AT_FDCWD, path, KIB, &text);
     struct span name = text_trim(buf_span(&text));
     return xstrndup(name.data, name.len);
@@ -32,7 +25,7 @@ static char *active_gateway(void)
 static bool openshell_detect(void)
 {
     cleanup_free char *active = active_gateway();
-    return *variable("OPENSHELL_GATEWAY", variable("OPENSHELL_GATEWAY_ENDPOINT", active));
+    return *env_text("OPENSHELL_GATEWAY", env_text("OPENSHELL_GATEWAY_ENDPOINT", active));
 }
 
 static int openshell_open(struct provider *provider, struct error *err)
@@ -41,9 +34,9 @@ static int openshell_open(struct provider *provider, struct error *err)
     cleanup_free char *active = active_gateway();
     struct gateway *gateway = provider->data = NEW(struct gateway);
     gateway->name =
-        xstrdup(options_text(settings, "gateway", variable("OPENSHELL_GATEWAY", active)));
+        xstrdup(options_text(settings, "gateway", env_text("OPENSHELL_GATEWAY", active)));
     gateway->workspace = xstrdup(
-        options_text(settings, "gateway-workspace", variable("OPENSHELL_WORKSPACE", "default")));
+        options_text(settings, "gateway-workspace", env_text("OPENSHELL_WORKSPACE", "default")));
     gateway->call_timeout_ms = options_number(settings, "call-timeout", CALL_TIMEOUT_MS);
     gateway->change_timeout_ms = options_number(settings, "change-timeout", CHANGE_TIMEOUT_MS);
     return 0;

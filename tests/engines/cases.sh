@@ -26,6 +26,15 @@ start_engine() {
     BOX=$MNT/box
 }
 
+# Adds the provider `front`: the same engine, but for the answers given in ./rules.
+start_front() {
+    need python3
+    : >rules
+    spawn engine-front front.sock "$SCRATCH/engine/sock" rules >requests 2>"$SCRATCH/logs/front"
+    wait_until test -S front.sock
+    configure '[front]' "driver = $ENGINE" "socket = $SCRATCH/front.sock" "image = $IMAGE"
+}
+
 # usage: api METHOD PATH [JSON]
 api() {
     curl --silent --show-error --fail-with-body --unix-socket "$SCRATCH/engine/sock" -X "$1" \
@@ -84,9 +93,13 @@ case_options() {
     create box/strict profile=maximum
     assert_eq "$(run 'ulimit -n') $(info '"\(.limits.pids) \(.isolation.interfaces)"')" '1024 100 lo'
     refute test -e "$SB/runs/main"
+    assert_eq "$(run 'httpd -p 8080 -h /etc && wget -qO- localhost:8080/passwd | cut -d: -f1 | xargs')" 'root ada'
     ctl "$SB/ctl/destroy" destroy
 
-    create box/loose profile=development network=none "volume=$SCRATCH/given:/work" workspace=/work
+    echo '127.0.0.1 mine' >hosts
+    create box/loose profile=development network=none "volume=$SCRATCH/given:/work" workspace=/work \
+        "volume=$SCRATCH/hosts:/etc/hosts"
+    assert_file hosts '127.0.0.1 mine'
     assert_eq "$(info .isolation.seccomp)" 0
     assert_file "$SB/workspace/file" hello
     assert_errno EOPNOTSUPP ctl "$SB/ctl/snapshot" partial
@@ -113,8 +126,10 @@ case_copies() {
     assert_file "$SB/status" paused
     SB=$BOX/second
     assert_eq "$(run 'echo $PWD $(cat file) $TOKEN')" '/srv/app kept inherited'
-    create box/third from=saved network=none
+    assert_eq "$(info .isolation.interfaces)" lo
+    create box/third from=saved network=outbound
     assert_file "$SB/workspace/file" kept
+    assert_contains "$(info .isolation.interfaces)" eth0
     ctl "$MNT/ctl/destroy" label.team=blue
     assert_eq "$(echo "$BOX"/*/)" "$BOX/third/"
     ctl "$SB/ctl/destroy" destroy
@@ -207,11 +222,14 @@ case_helper_goes_anywhere() {
     assert_eq "$(info .isolation.uid)" 4321
     assert_eq "$(sbxfs run "$SB" -- /sleep 0 && echo ran)" ran
 
-    start_elsewhere named-user 'exec sleep 600' '{"User": "ada", "WorkingDir": "/tmp"}'
+    start_elsewhere named-user 'exec sleep 600' '{"User": "ada", "WorkingDir": "/tmp",
+        "HostConfig": {"NanoCpus": 500000000, "Ulimits": [{"Name": "nofile", "Soft": 99, "Hard": 999},
+        {"Name": "nproc", "Soft": 999, "Hard": 999}]}}'
     assert_eq "$(run 'echo $(id -u) $PWD')" '1234 /tmp'
     ctl "$SB/ctl/fork" copy
     assert_eq "$(SB=$BOX/copy info '"\(.limits.network) \(.isolation.uid) \(.workspace)"')" \
         'none 1234 /tmp'
+    assert_eq "$(SB=$BOX/copy run 'ulimit -Hn') $(SB=$BOX/copy info .limits.cpus)" '999 0.5'
 
     start_elsewhere in-memory 'exec sleep 600' \
         "{\"HostConfig\": {$locked, \"Tmpfs\": {\"/a\": \"noexec\", \"/b\": \"exec\"}}}"
@@ -229,17 +247,21 @@ case_helper_goes_anywhere() {
     assert_file "$SB/rootfs/workspace/file" written
 }
 
+start_registry() {
+    need python3
+    spawn "$SOURCE/tests/engines/containers" enter "$SCRATCH/engine" \
+        registry "$SCRATCH/engine/image.tar" 2>"$SCRATCH/registry.log"
+    wait_until engine enter curl --silent --output /dev/null "http://$REGISTRY/v2/"
+}
+
 log_in() {
     mkdir -p "$HOME/.docker"
     printf '{\r\n\t%s\r\n' "${1#?}" >"$HOME/.docker/config.json"
 }
 
 case_pull() {
-    need python3
     start_engine
-    spawn "$SOURCE/tests/engines/containers" enter "$SCRATCH/engine" \
-        registry "$SCRATCH/engine/image.tar" 2>"$SCRATCH/registry.log"
-    wait_until engine enter curl --silent --output /dev/null "http://$REGISTRY/v2/"
+    start_registry
     PATH=$SCRATCH:$PATH
 
     create box/public "image=$REGISTRY/public/app" image-command network=none
@@ -274,6 +296,70 @@ END
     assert_eq "$(api GET '/containers/json?all=1' | jq length)" 3
 }
 
+# usage: logins KEY PASSWORD [KEY PASSWORD...]
+logins() {
+    jq -cn '{auths: ($ARGS.positional as $a | [range(0; $a | length; 2) |
+        {($a[.]): {auth: ("ada:" + $a[. + 1] | @base64)}}] | add)}' --args "$@"
+}
+
+case_logins_from_the_environment() {
+    start_engine
+    start_registry
+    configure '[usual]' "driver = $ENGINE" "socket = $SCRATCH/engine/sock" 'network = none' \
+        'pull = always'
+    export XDG_RUNTIME_DIR="$SCRATCH/runtime"
+    unset REGISTRY_AUTH_FILE
+    log_in "$(logins $PRIVATE guessing)"
+    DOCKER_AUTH_CONFIG=$(logins $PRIVATE open-sesame)
+    export DOCKER_AUTH_CONFIG
+    create usual/by-variable "image=$PRIVATE/private/app"
+    assert_errno EACCES ctl "$MNT/ctl/create" box/has-its-own "image=$PRIVATE/private/app" pull=always
+
+    DOCKER_AUTH_CONFIG=${DOCKER_AUTH_CONFIG%??}
+    log_in "$(logins $PRIVATE open-sesame)"
+    remount_sbxfs
+    create usual/by-file "image=$PRIVATE/private/app"
+    assert_contains "$(cat "$SB/journal/output")" 'passing over DOCKER_AUTH_CONFIG'
+    refute grep -rqs -e open-sesame -e "$(printf ada:open-sesame | base64)" "$STATE" "$LOG"
+}
+
+# What had ended keeps its status and output, and only what had not is `lost`.
+case_stopped_while_unmounted() {
+    start_engine
+    create box/own network=none "command='exec sleep 600'"
+    start_run 'sleep 600'
+    unfetched=$RUN started=$(inspect own .State.StartedAt)
+    create box/idle network=none
+    start_run 'echo before; until [ -e go ]; do sleep 0.1; done; echo after; exit 5'
+    ended=$RUN
+    start_run 'until [ -e go ]; do sleep 0.1; done; echo late; sleep 600'
+    unmount_sbxfs
+
+    use_mount witness
+    mount_sbxfs
+    wait_until touch "$MNT/box/idle/workspace/go"
+    wait_for "$MNT/box/idle/runs/${ended##*/}/exit" 5
+    wait_for "$MNT/box/idle/runs/${RUN##*/}/journal/stdout" late
+    unmount_sbxfs
+    api POST '/containers/own/stop?t=30'
+    api POST '/containers/idle/stop?t=30'
+
+    use_mount first
+    mount_sbxfs
+    assert_file "$ended/wait" 5
+    assert_file "$ended/journal/stdout" "$(printf 'before\nafter')"
+    assert_file "$RUN/wait" lost
+    assert_file "$RUN/journal/stdout" late
+    wait_for "$SB/status" stopped
+    assert_eq "$(inspect idle .State.Running)" false
+
+    # To start this one would run its command again.
+    assert_file "$unfetched/wait" lost
+    assert_contains "$(cat "$unfetched/info")" 'before its end was seen'
+    assert_file "$BOX/own/runs/main/wait" 143
+    assert_eq "$(inspect own .State.StartedAt)" "$started"
+}
+
 # Podman's containers outlive its service, and Docker's do not: each gives the truth, or `lost`.
 case_engine_restart() {
     start_engine
@@ -293,7 +379,9 @@ case_engine_restart() {
     engine restart
 
     if [ "$(inspect busy .State.Running)" = true ]; then
-        wait_until touch "$SB/workspace/go" "$BOX/theirs/rootfs/go"
+        wait_until touch "$SB/workspace/go"
+        wait_until test -d "$BOX/theirs/rootfs/bin"
+        touch "$BOX/theirs/rootfs/go" || : # it may stop before touch has finished
         assert_file "$RUN/wait" 5
         assert_file "$RUN/journal/stdout" "$(printf 'before\nafter')"
         assert_file "$BOX/theirs/runs/main/wait" 6

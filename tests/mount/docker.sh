@@ -31,6 +31,14 @@ test_pull() { # timeout: 120
     case_pull
 }
 
+test_logins_from_the_environment() { # timeout: 120
+    case_logins_from_the_environment
+}
+
+test_stopped_while_unmounted() { # timeout: 120
+    case_stopped_while_unmounted
+}
+
 test_engine_restart() { # timeout: 120
     case_engine_restart
 }
@@ -60,6 +68,11 @@ test_tls_through_a_context() { # timeout: 120
     assert grep -q '^misnamed.*unreachable.*certificate' "$MNT/providers"
     assert grep -q '^untrusted.*unreachable.*certificate' "$MNT/providers"
     assert grep -q "^unknown.*unusable.*no Docker context 'near'" "$MNT/providers"
+
+    export DOCKER_HOST="localhost:$port" DOCKER_TLS_VERIFY=1 DOCKER_CERT_PATH="$tls"
+    configure '[schemeless]' 'driver = docker' 'context = default'
+    remount_sbxfs
+    assert_eq "$(ls "$MNT/schemeless")" secure
 }
 
 test_found_by_its_variable() {
@@ -96,4 +109,60 @@ test_many_containers() { # timeout: 120
     ctl "$BOX/idle-1/ctl/start" start
     assert_file "$BOX/idle-1/runs/main/wait" 0
     assert_eq "$(json_field "$MNT/stats" connects)" 0
+}
+
+test_an_engine_that_fails_in_part() { # timeout: 120
+    start_engine
+    start_front
+    for name in sound damaged; do
+        api POST "/containers/create?name=$name" "{\"Image\": \"$IMAGE\", \"Cmd\": [\"true\"]}"
+    done >/dev/null
+    printf '%s\n' "/$(inspect damaged .Id)/json 500 {\"message\": \"no such layer\"}" \
+        '/info 200 {"CgroupDriver": "none"}' >rules
+    mount_sbxfs
+    assert_eq "$(cd "$MNT/front" && grep '' ./*/status | xargs)" './damaged/status:stopped ./sound/status:stopped'
+    assert_error "$MNT/front/damaged" 'no such layer'
+
+    # So answers a rootless engine, which would take the limit and then drop it.
+    assert_fails 'no cgroups, so it cannot enforce memory' \
+        sbxfs ctl "$MNT/ctl/create" front/limited memory=64M
+    assert_eq "$(api GET '/containers/json?all=1' | jq length)" 2
+}
+
+has_listed() {
+    [ "$(grep -c '/containers/json' requests)" -ge "$1" ]
+}
+
+# The core declines this name. Pauses of 0.2, 0.4, 0.8 and 1.6 s come between the tries.
+test_a_container_that_cannot_be_listed_is_not_polled() {
+    start_engine
+    start_front
+    api POST "/containers/create?name=$(printf %0250d 1)" "{\"Image\": \"$IMAGE\", \"Cmd\": [\"true\"]}" >/dev/null
+    began=$(date +%s%3N)
+    mount_sbxfs
+    wait_until has_listed 6
+    assert test $(($(date +%s%3N) - began)) -ge 2500
+    assert_error "$MNT/front" 'its name is too long'
+}
+
+test_a_fork_keeps_its_runtime() { # timeout: 120
+    start_engine
+    mount_sbxfs
+    start_elsewhere theirs 'exec sleep 600' '{"HostConfig": {"Runtime": "io.containerd.runc.v2"}}'
+    ctl "$SB/ctl/fork" copy
+    assert_eq "$(inspect copy .HostConfig.Runtime)" io.containerd.runc.v2
+}
+
+# The second reading, after its end, is of a log that has lost its start.
+test_a_rotated_log_adds_nothing_false() { # timeout: 120
+    start_engine
+    start_front
+    mount_sbxfs
+    echo 'follow=0 200 another and much longer log' >rules
+    BOX=$MNT/front start_elsewhere theirs 'printf "first\n"; exec sleep 600' '{"Tty": true}'
+    SB=$MNT/front/theirs
+    wait_for_text "$SB/runs/main/journal/stdout" first
+    ctl "$SB/runs/main/ctl/kill" kill
+    assert grep -q follow=0 requests
+    assert_file "$SB/runs/main/journal/stdout" "$(printf 'first\r')"
 }

@@ -31,6 +31,36 @@ test_pull() { # timeout: 120
     case_pull
 }
 
+test_logins_from_the_environment() { # timeout: 120
+    case_logins_from_the_environment
+}
+
+test_stopped_while_unmounted() { # timeout: 120
+    case_stopped_while_unmounted
+}
+
 test_engine_restart() { # timeout: 120
     case_engine_restart
+}
+
+test_a_login_stays_with_its_repository_and_registry() { # timeout: 120
+    start_engine
+    start_registry
+    start_front
+    export XDG_RUNTIME_DIR="$SCRATCH/runtime" XDG_CONFIG_HOME="$SCRATCH/settings"
+    unset REGISTRY_AUTH_FILE
+    mkdir -p runtime/containers settings/containers
+    echo "{\"auths\": {\"$PRIVATE\": {}}}" >runtime/containers/auth.json
+    logins $PRIVATE guessing $PRIVATE/team open-sesame $PRIVATE/team/closed guessing \
+        docker.io/library/short hub-secret >settings/containers/auth.json
+    create front/allowed "image=$PRIVATE/team/app:1" network=none
+    for image in team/closed:1 teammate/app; do
+        assert_errno EACCES ctl "$MNT/ctl/create" front/no "image=$PRIVATE/$image"
+    done
+
+    # Podman may look for a short name in any registry. The front keeps this pull from it.
+    echo '/images/create 500 {"message": "held back"}' >rules
+    assert_errno EREMOTEIO ctl "$MNT/ctl/create" front/no image=short
+    assert_eq "$(sed -n 's/.*fromImage=short[^ ]* //p' requests | jq -c 'map_values(.password)')" \
+        '{"docker.io":"hub-secret"}'
 }

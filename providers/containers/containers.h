@@ -1,0 +1,43 @@
+/* What the drivers of containers share, so that an option means the same on each. */
+#pragma once
+
+#include "providers/driver.h"
+
+#define DEFAULT_IMAGE "docker.io/library/debian:stable-slim"
+#define DEFAULT_WORKSPACE "/workspace"
+/* In a container that sbxfs makes, the helper has a volume, which keeps it out of snapshots. */
+#define GUEST_VOLUME "/.sbxfs"
+
+/* options.c */
+
+struct volume_option {
+    struct span source, path; /* parts of the text; the second has no slash at its end */
+    bool is_read_only;
+};
+
+/* Whether the text is SOURCE:/PATH[:ro]. What SOURCE may be is the driver's to say. */
+bool volume_option_parse(const char *text, struct volume_option *volume);
+/* Whether the container is to have no process of its own. */
+bool wants_idle_container(const struct options *options);
+typedef int option_check_fn(const struct option_value *option, struct error *err);
+/* Refuses what no container can take, and then what `check` refuses. */
+int check_container_options(const struct options *options, option_check_fn *check,
+                            struct error *err);
+
+/* log.c: runs/main. */
+
+/* A sandbox's main_token, for a text that differs at each start of its process; 0 for "". */
+uint64_t main_token_from(const char *start);
+
+/* One stream of a log that can be read only from its first byte, and may be rotated meanwhile. */
+struct log_cursor {
+    uint64_t passed, passed_hash; /* what the journal has been given */
+    uint64_t read, read_hash;     /* how much of that this reading has come through */
+    bool is_astray;               /* this reading is not of the same log */
+};
+
+void log_rewind(struct log_cursor *cursor);
+/* Gives main_output whatever of `bytes` is new. */
+void log_pass_on(struct log_cursor *cursor, struct job *job, int stream, struct span bytes);
+/* Whether this reading has been through all that was passed on, so that it can have added to it. */
+bool log_has_caught_up(const struct log_cursor *cursor);

@@ -1,0 +1,1 @@
+daemon_sources += files('log.c', 'options.c')
