@@ -292,27 +292,42 @@ static void add_utf8(struct buf *out, uint32_t point)
         buf_putc(out, (char)(0x80 | (point >> 6 * more & 0x3f)));
 }
 
-static void from_utf16(struct buf *text, bool is_big_endian)
+static uint32_t take_utf16_unit(struct span *rest, bool is_big_endian)
 {
-    const unsigned char *bytes = (const unsigned char *)text->data;
+    const unsigned char *bytes = (const unsigned char *)rest->data;
+    *rest = span_after(*rest, 2);
+    return (uint32_t)bytes[!is_big_endian] << 8 | bytes[is_big_endian];
+}
+
+static int from_utf16(struct buf *text, bool is_big_endian, struct error *err)
+{
+    struct span rest = span_after(buf_span(text), 2);
     struct buf out = { 0 };
-    uint32_t high = 0;
-    for (size_t at = 2; at + 1 < text->len; at += 2) {
-        uint32_t unit = (uint32_t)bytes[at + !is_big_endian] << 8 | bytes[at + is_big_endian];
-        if (unit >> 10 == 0x36)
-            high = unit & 0x3ff;
-        else
-            add_utf8(&out, unit >> 10 == 0x37 ? 0x10000 + (high << 10 | (unit & 0x3ff)) : unit);
+    int line = 1;
+    while (rest.len >= 2) {
+        uint32_t point = take_utf16_unit(&rest, is_big_endian);
+        if (point >> 11 == 0x1b) { /* half of a pair */
+            uint32_t low = rest.len >= 2 ? take_utf16_unit(&rest, is_big_endian) : 0;
+            if (point >> 10 != 0x36 || low >> 10 != 0x37) {
+                buf_free(&out);
+                return error_set(err, EINVAL, "line %d is damaged UTF-16; save it as UTF-8", line);
+            }
+            point = 0x10000 + ((point & 0x3ff) << 10 | (low & 0x3ff));
+        }
+        add_utf8(&out, point);
+        line += point == '\n';
     }
     buf_free(text);
     *text = out;
+    return 0;
 }
 
 int text_from_editor(struct buf *text, struct error *err)
 {
     const char *start = buf_string(text);
-    if (after_prefix(start, "\xff\xfe") || after_prefix(start, "\xfe\xff"))
-        from_utf16(text, start[0] == '\xfe');
+    if ((after_prefix(start, "\xff\xfe") || after_prefix(start, "\xfe\xff")) &&
+        from_utf16(text, start[0] == '\xfe', err) < 0)
+        return -1;
     if (strlen(buf_string(text)) != text->len)
         return error_set(err, EINVAL, "it holds a NUL byte; save it as UTF-8");
     if (!strchr(text->data, '\n'))

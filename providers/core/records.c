@@ -168,8 +168,9 @@ static void fill(struct sandbox *sandbox, const json_t *record)
 
     size_t i;
     json_t *name;
+    struct error unfit;
     json_array_foreach (json_object_get(record, "checkpoints"), i, name)
-        if (json_is_string(name))
+        if (json_is_string(name) && check_name("checkpoint", json_string_value(name), &unfit) == 0)
             words_add(&sandbox->checkpoints, json_string_value(name));
 }
 
