@@ -16,7 +16,7 @@ void seed_buf(struct buf *input);
 
 _Noreturn void check_failed(const char *file, int line, const char *claim);
 #define check(claim) ((claim) ? (void)0 : check_failed(__FILE__, __LINE__, #claim))
-#define check_same(a, b) check(is_same(a, b))
+#define check_same(...) check(is_same(__VA_ARGS__))
 /* Shows both if they differ. */
 bool is_same(struct span a, struct span b);
 /* It has an errno, and a sentence that is safe to print. */

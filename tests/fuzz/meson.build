@@ -1,13 +1,31 @@
+mux = ['common/mux/backlog.c', 'common/mux/channel.c', 'common/mux/mux.c', 'common/mux/receive.c']
+
 # A target is NAME.c and a row here: the sources that it needs besides `basics`. The linker drops
 # what a target does not reach, and the target itself stands in for whatever else is missing.
 fuzz_targets = {
   'gate': ['providers/guest/gate/websocket.c', 'providers/http/base64.c', 'providers/http/sha1.c'],
   'messages': ['common/protocol.c', 'common/files/attr.c'],
-  'mux': [
-    'common/mux/backlog.c',
-    'common/mux/channel.c',
-    'common/mux/mux.c',
-    'common/mux/receive.c',
+  'mux': mux,
+  'session': mux,
+  'text': [],
+  'drafts': ['common/options.c', 'common/protocol.c', 'providers/runs/draft.c'],
+  'config': ['common/options.c', 'providers/core/config.c', 'providers/core/wishes.c'],
+  'render': ['journal/render.c'],
+  'docker_frames': ['providers/docker/frames.c'],
+  'greeting': ['providers/http/greeting.c'],
+  'plugin': [
+    'common/options.c',
+    'providers/core/wishes.c',
+    'providers/plugin/describe.c',
+    'providers/plugin/message.c',
+  ],
+  'transfer': [
+    'common/transfer/draft.c',
+    'common/transfer/folder.c',
+    'common/transfer/item.c',
+    'common/transfer/receive.c',
+    'common/transfer/spare.c',
+    'common/transfer/wire.c',
   ],
 }
 basics = [
