@@ -16,7 +16,7 @@
 #define MUX_CHUNK (256 * KIB)  /* the most data in one frame */
 #define MUX_ARGS_MAX (4 * MIB) /* arguments and results */
 /* Unacknowledged bytes, on the fastest link. A guest has but one daemon or two, and keeps more. */
-#define MUX_FLIGHT_MAX (16 * MIB)
+#define MUX_FLIGHT_MAX (24 * MIB)
 #define MUX_GUEST_FLIGHT_MAX (48 * MIB)
 
 struct mux;

@@ -57,13 +57,9 @@ static void list_own_verbs(const struct place *place, struct listing *listing)
 
 const struct family own_verbs = { find_own_verb, list_own_verbs };
 
-static bool add_line(void *out, const char *name)
+void render_own_verbs(const struct provider *provider, struct buf *out)
 {
-    buf_printf(out, "%s\n", name);
-    return false;
-}
-
-void render_own_verbs(const struct sandbox *sandbox, struct buf *out)
-{
-    each_own_verb(sandbox, &(struct provider *){ NULL }, add_line, out);
+    for (const struct driver_verb *verb = provider->driver->verbs; verb && verb->name; verb++)
+        if (!verb->is_providers && !provider_lacks(provider, verb->name))
+            buf_printf(out, "%s\n", verb->name);
 }

@@ -125,5 +125,5 @@ void render_capabilities(const struct place *place, struct buf *out)
         if ((row->verb != change_state && row->verb != copy) ||
             lifecycle_can(place->provider, row->which, &lack) == 0)
             buf_printf(out, "%s\n", row->name);
-    render_own_verbs(place->sandbox, out);
+    render_own_verbs(place->provider, out);
 }

@@ -23,5 +23,5 @@ verb_fn kill_runs;
 /* sandbox.c: gives the sandbox the order that the command's row names. */
 int give_order(struct command *command, struct order order);
 
-/* own.c: a line for each. */
-void render_own_verbs(const struct sandbox *sandbox, struct buf *out);
+/* own.c: a line for each that a sandbox has. */
+void render_own_verbs(const struct provider *provider, struct buf *out);

@@ -20,15 +20,18 @@ static const struct verb_facts {
     [VERB_DESTROY] = { "destroy", 0, true },
 };
 
+bool provider_lacks(const struct provider *provider, const char *verb)
+{
+    return provider->is_open && provider->driver->lacks && provider->driver->lacks(provider, verb);
+}
+
 int lifecycle_can(const struct provider *provider, enum verb verb, struct error *err)
 {
     job_fn *function = NULL;
     if (!verbs[verb].capability)
         return 0;
     memcpy(&function, (const char *)provider->driver + verbs[verb].capability, sizeof function);
-    bool is_withheld = provider->is_open && provider->driver->lacks &&
-                       provider->driver->lacks(provider, verbs[verb].name);
-    if (function && !is_withheld)
+    if (function && !provider_lacks(provider, verbs[verb].name))
         return 0;
     return error_set(err, EOPNOTSUPP, "%s lacks the capability '%s'", provider->name,
                      verbs[verb].name);

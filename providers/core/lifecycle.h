@@ -50,6 +50,8 @@ void lifecycle_abandon(struct sandbox *sandbox, const struct error *why);
 int lifecycle_reach(const struct sandbox *sandbox, struct error *err);
 /* Whether a provider's report of `state` is to be believed over what is under way. */
 bool lifecycle_accepts(struct sandbox *sandbox, enum sandbox_state state);
+/* Whether this server is known not to offer a verb that its driver has. */
+bool provider_lacks(const struct provider *provider, const char *verb);
 /* 0, or EOPNOTSUPP naming the capability. */
 int lifecycle_can(const struct provider *provider, enum verb verb, struct error *err);
 /* Whether a stop is under way, so that no run should begin. */
