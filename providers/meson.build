@@ -16,6 +16,7 @@ subdir('docker')
 subdir('kubernetes')
 subdir('openshell')
 subdir('blaxel')
+subdir('boxlite')
 
 configure_file(
   output: 'drivers.h',

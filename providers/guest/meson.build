@@ -1,6 +1,8 @@
 guest_sources += files(
+  '../shell/armor.c',
   'bridge.c',
   'dial.c',
+  'lines.c',
   'loop.c',
   'main.c',
   'relay.c',

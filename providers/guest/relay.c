@@ -1,6 +1,7 @@
 /* The commands that a provider runs beside the supervisor: to reach it, and to end it. */
 #include "common/file.h"
 #include "providers/guest/guest.h"
+#include "providers/guest/lines.h"
 
 #include <signal.h>
 #include <sys/socket.h>
@@ -66,6 +67,8 @@ int relay_command(char **args, struct error *err)
     cleanup_close int supervisor = reach_supervisor(args[0], err);
     if (supervisor < 0)
         return -1;
+    if (args[1] && streq(args[1], "lines"))
+        return relay_lines(supervisor, err);
 
     const int stream[2] = { STDIN_FILENO, STDOUT_FILENO };
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof stream)] = { 0 };

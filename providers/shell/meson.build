@@ -1,4 +1,6 @@
 daemon_sources += files(
+  'armor-stream.c',
+  'armor.c',
   'bootstrap.c',
   'child-stream.c',
   'child.c',

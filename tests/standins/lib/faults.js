@@ -41,5 +41,9 @@ export function faultyReply(kind, call, refuse) {
   const credentials = Object.entries(call.request.headers)
     .filter(([name]) => name.endsWith("authorization"))
     .map(([, value]) => ` for ${value}`);
-  return refuse(Number(kind), `injected ${kind}${credentials.join("")}`);
+  const reply = refuse(Number(kind), `injected ${kind}${credentials.join("")}`);
+  // Spares a test the wait for every retry.
+  if (kind === "429" && !setting(`fault.${call.lane}`).includes("once"))
+    reply.headers = { ...reply.headers, "Retry-After": "3600" };
+  return reply;
 }

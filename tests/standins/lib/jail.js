@@ -2,7 +2,7 @@
 // root directory that outlasts a stop and a /tmp that does not. It has only a loopback network.
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, readFileSync } from "node:fs";
+import { chmodSync, mkdirSync, readFileSync } from "node:fs";
 import { Duplex } from "node:stream";
 import { promisify } from "node:util";
 
@@ -37,10 +37,24 @@ export class Jail {
   /** @type {Promise<unknown> | undefined} */
   #ended;
 
-  /** @param {string} root its disk, on the host */
-  constructor(root) {
+  /**
+   * @param {string} root its disk, on the host
+   * @param {number} [uid] of its processes. Where tests run as root, it is their real one too
+   */
+  constructor(root, uid = 0) {
     this.root = root;
-    mkdirSync(`${root}/root`, { recursive: true });
+    this.uid = uid;
+    this.owner = process.getuid?.() === 0 ? { uid, gid: uid } : {};
+    for (const dir of [
+      ...programs,
+      "/proc",
+      "/dev",
+      "/tmp",
+      "/root",
+      "/var/tmp",
+    ])
+      mkdirSync(root + dir, { recursive: true });
+    chmodSync(`${root}/var/tmp`, 0o1777);
   }
 
   /** Harmless while it runs. @param {string[]} [more] arguments for bwrap */
@@ -53,16 +67,23 @@ export class Jail {
     const bwrap = spawn(
       "bwrap",
       [
-        ..."--unshare-user --uid 0 --gid 0 --unshare-pid --unshare-net".split(
-          " ",
-        ),
+        ..."--unshare-user --unshare-pid --unshare-net".split(" "),
+        ...["--uid", `${this.uid}`, "--gid", `${this.uid}`],
         ...["--die-with-parent", "--bind", this.root, "/"],
+        // For another user, --dev nests a second namespace that nsenter could not go through.
+        ...(this.uid ? ["--dev-bind", "/dev", "/dev"] : ["--dev", "/dev"]),
+
         ...programs.flatMap((dir) => ["--ro-bind-try", dir, dir]),
-        ..."--proc /proc --dev /dev --tmpfs /tmp --chdir /".split(" "),
+        ..."--proc /proc --tmpfs /tmp --chdir /".split(" "),
         ...more,
         ...["sh", "-c", "echo && exec sleep infinity"],
       ],
-      { stdio: ["ignore", "pipe", "inherit"], env: { PATH }, detached: true },
+      {
+        stdio: ["ignore", "pipe", "inherit"],
+        env: { PATH },
+        detached: true,
+        ...this.owner,
+      },
     );
     this.#ended = once(bwrap, "exit").then(() => {
       this.pid = this.#started = undefined;
@@ -108,7 +129,7 @@ export class Jail {
         ...variables.map(([name, value]) => `${name}=${value}`),
         ...argv,
       ],
-      { env: { PATH }, detached: true },
+      { env: { PATH }, detached: true, ...this.owner },
     );
     child.stdin.on("error", () => {});
     return child;

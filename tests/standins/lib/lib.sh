@@ -85,11 +85,12 @@ _in_background() {
 
 # The same, but side by side.
 all_failures() {
-    _lanes=
+    _lanes='' _has_failed=''
     each_failure _in_background "$@"
     for _lane in $_lanes; do
-        wait "$_lane" || fail "a lane of $1 failed"
+        wait "$_lane" || _has_failed=yes
     done
+    [ -z "$_has_failed" ] || fail "a lane of $1 failed"
 }
 
 # usage: assert_not_leaked SECRET. It is in no log, state file, error or other small file of $MNT.

@@ -1,0 +1,19 @@
+daemon_sources += files(
+  'box.c',
+  'connect.c',
+  'create.c',
+  'driver.c',
+  'lifecycle.c',
+  'snapshot.c',
+  'spec.c',
+)
+drivers += 'boxlite'
+
+configure_file(
+  output: 'settle-sh.h',
+  configuration: {
+    'SETTLE_SH': '"@0@"'.format(
+      fs.read('settle.sh').replace('\\', '\\\\').replace('"', '\\"').replace('\n', '\\n'),
+    ),
+  },
+)

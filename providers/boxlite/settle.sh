@@ -1,0 +1,33 @@
+# shellcheck shell=sh disable=SC2154
+# Settles the helper in a box, as a script for bootstrap.h. $box is the box's id, $is_strict is set
+# under profile=maximum, and $workspace is the one that was asked for, if any.
+
+if [ -n "$is_strict" ] && ! [ "$(id -u)" -gt 0 ]; then
+    fail invalid "BoxLite cannot enforce profile=maximum for root, whom no limit on processes binds"
+fi
+
+# /tmp comes last, since a stop empties it.
+for place in / /var/tmp "$HOME" /tmp; do
+    [ -w "$place" ] && break
+done
+place=${place%/}
+dir=$place/.sbxfs-box-$box
+install_helper
+
+# A clone has its parent's files. It keeps the environment, but the runs were not its own.
+for parent in "$place"/.sbxfs-box-*; do
+    [ "$parent" != "$dir" ] || continue
+    mv "$parent/sbxfs-env" "$dir" 2>/dev/null
+    rm -rf "$parent"
+done
+
+# The workspace is where the helper starts: in the image's working directory, if it has one.
+if [ -z "$workspace" ]; then
+    for workspace in "$PWD" /workspace "$place/workspace"; do
+        [ "$workspace" != / ] && mkdir -p "$workspace" && [ -w "$workspace" ] && cd "$workspace" &&
+            break
+    done 2>/dev/null
+fi
+
+say relaying
+exec "$helper" relay "$dir" lines

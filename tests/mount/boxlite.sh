@@ -1,0 +1,456 @@
+# The boxlite driver, against the stand-in in tests/standins/boxlite.
+. "$SOURCE/tests/standins/boxlite/lib.sh"
+
+test_conformance_on_serve() { # timeout: 300
+    start_boxlite serve
+    conform box
+    assert_eq "$(boxes)" ''
+}
+
+# The link is the same as on serve.
+test_conformance_on_hosted() { # timeout: 300
+    start_boxlite hosted 'prefix = org/team'
+    conform --only lifecycle --only capabilities --only destroy box
+    assert_eq "$(boxes)" ''
+}
+
+test_the_official_sdk_accepts_serve() {
+    start_boxlite serve
+    assert_eq "$(node "$STANDINS/boxlite/sdk.js" "$URL" $KEY)" 'done'
+    assert_eq "$(boxes)" ''
+}
+
+test_the_official_sdk_accepts_hosted() {
+    start_boxlite hosted
+    assert_eq "$(node "$STANDINS/boxlite/sdk.js" "$URL/api" $KEY org/team)" 'done'
+    assert_eq "$(boxes)" ''
+}
+
+test_requests_fit_the_description() {
+    need_spec boxlite.openapi.yaml
+    start_boxlite serve
+    habits paged
+    create box/a image=debian:12 cpus=2 memory=512M disk=2G network=none user=0
+    for verb in 'fork b' 'snapshot s' 'disk-snapshot d' stop 'disk-restore d' start; do
+        ctl "$SB/ctl/${verb% *}" "${verb#* }"
+    done
+    fault attach 500 once
+    assert_errno EREMOTEIO ctl "$MNT/ctl/create" box/c
+    ctl "$MNT/ctl/destroy" box/a box/b box/snapshot.s
+    assert_eq "$(cut -d ' ' -f 2 "$STANDIN/calls" | sort -u | xargs)" \
+        'attach clone config create delete exec get kill list restore snapshot start stop'
+    assert grep -q pageToken "$STANDIN/calls"
+
+    # The description does find fault.
+    api POST /boxes '{"cpus": 33}' >/dev/null
+    assert_contains "$(cat "$STANDIN/invalid")" 'body/cpus must be <= 32'
+    rm "$STANDIN/invalid"
+}
+
+test_options_reach_the_box() {
+    start_boxlite serve
+    create box/a image=debian:12 cpus=2 memory=1.5G disk=3G network=none env.TOKEN=hush-hush
+    assert_eq "$(asked a '[.image, .cpus, .memory_mib, .disk_size_gb, .auto_stop, .auto_resume]')" \
+        '["debian:12",2,1536,3,0,false]'
+    assert_eq "$(asked a '[.network[].mode]')" '["disabled","disabled"]'
+    assert_lacks "$(asked a .)" hush-hush
+    assert_eq "$(jq -c .limits "$SB/info")" \
+        '{"cpus":"2","memory":"1536M","disk":"3G","network":"none"}'
+    assert_eq "$(run 'echo "$PWD $TOKEN"')" '/workspace hush-hush'
+
+    habits old
+    create box/b workspace=/srv/app
+    assert_eq "$(asked b .network)" '{"outbound":{"mode":"enabled"}}'
+    assert_eq "$(run 'pwd; test ! -e /workspace')" /srv/app
+}
+
+test_refusals_name_their_cause() {
+    start_boxlite hosted
+    mount_sbxfs
+    for option in pids=10 cpus=1.5 cpus=33 memory=64M memory=200000k disk=1500M network=host \
+        profile=development volume=/a:/b command=true; do
+        assert_errno EOPNOTSUPP ctl "$MNT/ctl/create" box/a $option
+        assert_error "$MNT" "cannot enforce ${option%=*}"
+    done
+    assert_errno EINVAL ctl "$MNT/ctl/create" box/snapshot.a
+    assert_eq "$(calls create)" 0
+
+    assert_errno EOPNOTSUPP ctl "$MNT/ctl/create" box/a memory=512M
+    assert_error "$MNT" 'cannot enforce memory=512M: it gave 1024 MiB'
+    assert_errno EINVAL ctl "$MNT/ctl/create" box/a image=debian
+    assert_error "$MNT" "400: Unsupported image 'debian'"
+    assert_errno EOPNOTSUPP ctl "$MNT/ctl/create" box/a from=s
+    assert_eq "$(boxes)" ''
+
+    create box/a
+    refute grep -qxE 'fork|snapshot' "$SB/capabilities"
+    for verb in pause fork snapshot disk-snapshot disk-restore; do
+        assert_errno EOPNOTSUPP ctl "$SB/ctl/$verb" "$([ $verb = pause ] || echo b)"
+        assert_error "$SB" "'$verb'"
+    done
+}
+
+test_the_maximum_profile() {
+    start_boxlite serve
+    create box/a profile=maximum
+    assert_eq "$(asked a .network.outbound.mode)" disabled
+    assert_eq "$(run 'id -u; ulimit -Hn; ulimit -Hf; touch mine' | xargs)" '65534 1024 2097152'
+    start_run 'for n in $(seq 120); do sleep 600 & echo $n; done'
+    refute grep -qx 0 "$RUN/wait"
+    assert grep -qx 50 "$RUN/journal/stdout"
+    refute grep -qx 101 "$RUN/journal/stdout"
+    ctl "$SB/ctl/kill" kill
+
+    assert_errno EOPNOTSUPP ctl "$MNT/ctl/create" box/b profile=maximum user=root
+    assert_error "$MNT" 'profile=maximum for root'
+    assert_eq "$(boxes)" a:running
+}
+
+test_a_slow_boot_and_changes_that_overlap() {
+    start_boxlite hosted
+    habits slow-boot
+    create box/a
+    assert_eq "$(calls create)" 1
+    run 'echo kept >file; touch /tmp/file'
+    ctl "$SB/ctl/stop" stop
+    assert_eq "$(boxes)" a:stopped
+    ctl "$SB/ctl/start" start
+    assert_eq "$(run 'cat file; test ! -e /tmp/file')" kept
+    api POST /boxes/a/stop >/dev/null
+    ctl "$SB/ctl/destroy" force
+    assert_eq "$(boxes)" ''
+}
+
+test_reuse_by_name() {
+    start_boxlite serve
+    api POST /boxes '{"name": "theirs", "image": "debian:12"}' >/dev/null
+    id=$(id_of theirs)
+    mount_sbxfs
+    assert_file "$MNT/box/theirs/status" stopped
+    cat "$MNT/box/theirs/info" "$MNT/box/theirs/capabilities" >/dev/null
+    assert_eq "$(calls start) $(calls exec)" '0 0'
+    ctl "$MNT/ctl/ensure" box/theirs image=debian:12
+    assert_eq "$(id_of theirs) $(boxes)" "$id theirs:running"
+    assert_errno EEXIST ctl "$MNT/ctl/ensure" box/theirs image=alpine
+    ctl "$MNT/ctl/ensure" box/theirs image=alpine replace
+    assert_eq "$(asked theirs .image)" alpine
+
+    # One that no listing has shown yet is not taken over, and the start of an id is no name.
+    fault list 500
+    api POST /boxes '{"name": "unseen"}' >/dev/null
+    assert_errno EEXIST ctl "$MNT/ctl/create" box/unseen
+    fault
+    create box/a
+    assert_eq "$(boxes)" 'a:running theirs:running unseen:configured'
+}
+
+has_status() {
+    ls "$MNT/box" >/dev/null && grep -qx "$2" "$MNT/box/$1/status"
+}
+
+test_a_stale_box_is_replaced() {
+    start_boxlite serve
+    for status in failed unknown; do
+        api POST /boxes "{\"name\": \"$status\"}" >/dev/null
+        echo $status >"$STANDIN/$(id_of $status).status"
+    done
+    create box/deleted
+    api DELETE /boxes/deleted
+    wait_until has_status deleted gone
+    for name in failed unknown deleted; do
+        ctl "$MNT/ctl/ensure" box/$name
+    done
+    assert_eq "$(boxes)" 'deleted:running failed:running unknown:running'
+
+    assert_errno EREMOTEIO ctl "$MNT/ctl/create" box/a image=missing
+    assert_error "$MNT" 'manifest unknown'
+    assert_lacks "$(boxes)" a:
+}
+
+test_a_stop_from_outside_is_not_undone() {
+    start_boxlite serve
+    api POST /boxes '{"name": "a"}' >/dev/null # an exec would boot this one
+    mount_sbxfs
+    ctl "$MNT/ctl/ensure" box/a
+    SB=$MNT/box/a
+    start_run 'sleep 600'
+    api POST /boxes/a/stop >/dev/null
+    assert_file "$RUN/wait" lost
+    wait_for "$SB/status" stopped
+    assert_errno EHOSTDOWN ctl "$SB/ctl/run" true
+    assert_eq "$(boxes)" a:stopped
+
+    api POST /boxes '{"name": "b", "entrypoint": ["sh", "-c", "exit 3"]}' >/dev/null
+    api POST /boxes/b/start >/dev/null
+    wait_until has_boxes 'a:stopped b:stopped'
+    wait_until has_status b stopped
+    wait_until eval 'has_status b stopped && grep -q "exited with 3" "$MNT/box/b/info"'
+}
+
+test_auto_remove() {
+    start_boxlite hosted
+    create box/kept
+    create box/passing auto-remove
+    unmount_sbxfs
+    assert_eq "$(boxes)" kept:running
+}
+
+test_clones_and_snapshots() {
+    start_boxlite serve
+    create box/a env.TOKEN=hush-hush
+    run 'echo first >file'
+    ctl "$SB/ctl/disk-snapshot" d
+    assert_errno EEXIST ctl "$SB/ctl/disk-snapshot" d
+    ctl "$SB/ctl/snapshot" s
+    assert_errno EEXIST ctl "$SB/ctl/snapshot" s
+    start_run 'echo second >file; echo ready; sleep 600'
+    wait_for "$RUN/journal/stdout" ready
+    ctl "$SB/ctl/fork" b
+    assert_file "$RUN/status" running
+    assert_eq "$(sbxfs run "$MNT/box/b" -- sh -c 'echo $TOKEN $(cat file; ls -d /.sbxfs* | wc -l)')" \
+        'hush-hush second 1'
+    refute test -e "$MNT/box/b/runs/${RUN##*/}"
+
+    assert_errno EBUSY ctl "$SB/ctl/disk-restore" d
+    assert_file "$SB/workspace/file" second
+    ctl "$SB/ctl/stop" stop
+    assert_errno EINVAL ctl "$SB/ctl/disk-restore" other
+    assert_errno EINVAL ctl "$SB/ctl/disk-restore" ''
+    ctl "$SB/ctl/disk-restore" d
+    ctl "$SB/ctl/start" start
+    assert_file "$SB/workspace/file" first
+    assert_eq "$(run 'cat file')" first
+
+    ctl "$SB/ctl/destroy" destroy
+    assert_errno EINVAL ctl "$MNT/ctl/create" box/c from=other
+    assert_errno EOPNOTSUPP ctl "$MNT/ctl/create" box/c from=s network=none
+    assert_errno EOPNOTSUPP ctl "$MNT/ctl/create" box/c from=s cpus=4
+    create box/c from=s
+    assert_file "$SB/workspace/file" first
+    assert_eq "$(sbxfs ctl "$MNT/ctl/box.snapshot" list)" s
+    assert_errno EINVAL ctl "$MNT/ctl/box.snapshot" delete b
+    ctl "$MNT/ctl/box.snapshot" DELETE s
+    assert_eq "$(boxes)" 'b:running c:running'
+}
+
+test_settings_and_doctor() {
+    start_boxlite hosted
+    export BOXLITE_REST_URL="$URL/~env/api/v1/" BOXLITE_API_KEY=" $KEY" BOXLITE_REST_PATH_PREFIX=org/team
+    configure '[inherits]' 'driver = boxlite' '[other]' 'driver = boxlite' "url = $URL/api" \
+        '[path]' 'driver = boxlite' "url = $URL" "api-key = $KEY" \
+        '[ftp]' 'driver = boxlite' 'url = ftp://127.0.0.1' \
+        '[wrong]' 'driver = boxlite' 'api-key = blk_wrong'
+    mount_sbxfs
+    assert_fails 'ok    inherits/' sbxfs doctor "$MNT"
+    assert grep -qx 'env list GET /api/v1/org/team/boxes' "$STANDIN/calls"
+    for line in 'other/ +refused .*401' 'wrong/ +refused .*401: invalid or missing API key' \
+        'path/ +unreachable .*404: Cannot GET /v1/config' 'ftp/ +unusable'; do
+        echo "$SAID" | assert grep -qE "^FAIL +$line"
+    done
+    assert_not_leaked blk_
+}
+
+test_a_change_of_server_loses_nothing() {
+    start_boxlite serve
+    create box/a
+    sed -i 's|^url = .*|&/~elsewhere|' "$CONFIG"
+    remount_sbxfs
+    assert_errno EHOSTUNREACH ctl "$SB/ctl/destroy" destroy
+    assert_error "$SB" 'set url and prefix back'
+    sed -i 's|/~elsewhere||' "$CONFIG"
+    remount_sbxfs
+    run true
+}
+
+# The link.
+
+test_a_run_makes_no_call() {
+    start_boxlite serve
+    create box/a
+    before=$(grep -vc ' list ' "$STANDIN/calls") # it lists every 30 s, whatever is done
+    lists=$(calls list) began=$(date +%s)
+    for n in $(seq 20); do
+        assert_eq "$(run "echo $n")" "$n"
+    done
+    ctl "$SB/ctl/run" 'sleep 600'
+    ctl "$SB/ctl/kill" kill
+    assert_eq "$(grep -vc ' list ' "$STANDIN/calls")" "$before"
+    assert test $(($(calls list) - lists)) -le $((1 + ($(date +%s) - began) / 30))
+}
+
+# usage: assert_exact BYTES, through the workspace and back through a run.
+assert_exact() {
+    head -c "$1" /dev/urandom >sent
+    cp sent "$SB/workspace/sent"
+    run 'cat sent' | assert cmp - sent
+}
+
+test_a_flood_loses_nothing_to_a_slow_reader() {
+    start_boxlite serve
+    create box/a
+    habits slow-reader
+    assert_exact 4M
+    run 'for n in $(seq 3000); do echo $n; done' >counted
+    seq 3000 | assert cmp - counted
+    refute test -e "$STANDIN/overflows"
+    assert_eq "$(calls attach)" 1
+}
+
+test_output_is_exact_whatever_the_stream_does() {
+    check_guest
+    start_boxlite hosted
+    create box/a
+    printf '%s 50\n' shred drop halve change garble repeat notice cut kill >"$STANDIN/mishaps"
+    assert_exact 2M
+    assert_file "$STANDIN/mishaps" ''
+    assert_eq "$(calls attach)" 9
+    wait_until run '[ "$(pgrep -cP 0)" = 2 ]' # the first process, and one relay
+}
+
+# With no heartbeat to come to the rescue.
+test_a_loss_at_the_very_end_is_noticed() {
+    start_boxlite serve
+    mount_sbxfs -o timeout=1h
+    create box/a
+    for _ in $(seq 10); do run true; done
+    start_run 'until [ -e go ]; do sleep 0.05; done; echo last; sleep 600'
+    echo 'blackout 0' >"$STANDIN/mishaps"
+    : >"$STANDIN/$(id_of a)/workspace/go"
+    wait_for "$RUN/journal/stdout" last
+    wait_until eval '[ "$(calls attach)" = 2 ]'
+}
+
+# Failures.
+
+# usage: is_struck COMMAND... Leaves in $said what it said, which is nothing if it succeeded.
+is_struck() {
+    said=$("$@" 2>&1) && said=
+    has_struck
+}
+
+# usage: refused 'ROUTE [after]' DIR FILE TEXT... In a hurried lane, a busy machine may time out a
+# call before the one that is meant, so it tries until the fault has struck.
+refused() {
+    route=$1 dir=$2 file=$3
+    shift 3
+    # shellcheck disable=SC2086
+    fault "${route% *}" "$KIND" ${route#"${route% *}"}
+    wait_until is_struck sbxfs ctl "$dir/ctl/$file" "$@"
+    fault
+    case $KIND:$said in
+    *:) fail "$KIND at $route: $file succeeded" ;;
+    *"$KEY"*) fail "$KIND at $route: $said" ;;
+    "$KIND":*"answered $KIND"* | empty:*'answered 200'* | cut:*'answered 200'*) ;;
+    *:*'nothing came in 1 s'*) ;;
+    *) fail "$KIND at $route: $said" ;;
+    esac
+}
+
+# An answer that was lost is made up for by asking, so these succeed, and must be true.
+recovered() {
+    if [ "$KIND" = 500 ]; then
+        refused "$@"
+        return 1
+    fi
+    fault "${1% *}" "$KIND" after
+    is_struck sbxfs ctl "$2/ctl/$3" "$4" || :
+    fault
+    [ -z "$said" ] || assert_contains "$said" 'nothing came in 1 s'
+    [ -z "$said" ]
+}
+
+is_done() {
+    ctl "$@" 2>/dev/null
+}
+
+meet_failure() {
+    a=$MNT/$LANE/a
+    refused config "$MNT" destroy "$LANE/none"
+    refused list "$MNT" destroy "$LANE/none"
+    for route in get create start exec attach,kill; do
+        refused $route "$MNT" create "$LANE/a"
+        wait_until not test -e "$a"
+        assert_eq "$(boxes)" '' "after $KIND at $route"
+    done
+
+    wait_until is_done "$MNT/ctl/ensure" "$LANE/a"
+    refused clone "$a" fork b
+    refused snapshot "$a" disk-snapshot d
+    refused get "$a" stop
+    refused stop "$a" stop
+    wait_until has_boxes a:running
+    wait_until is_done "$a/ctl/stop" stop
+    refused restore "$a" disk-restore d
+    refused start "$a" start
+    assert_eq "$(boxes)" a:stopped
+    refused delete "$a" destroy
+    [ "$ERRNO" = ETIMEDOUT ] || [ "$KIND" = empty ] || [ "$KIND" = cut ] ||
+        assert_eq "$(boxes) $(cat "$a/status")" 'a:stopped stopped'
+    wait_until is_done "$MNT/ctl/destroy" "$LANE/a"
+    assert_eq "$(boxes)" ''
+}
+
+# The call takes effect, and only its answer goes wrong.
+meet_late_failure() {
+    case $KIND in 4*) return ;; esac
+    a=$MNT/$LANE/a
+    ! recovered 'create after' "$MNT" create "$LANE/a" || assert_eq "$(boxes)" a:running
+    wait_until is_done "$MNT/ctl/ensure" "$LANE/a"
+    ! recovered 'clone after' "$a" fork b || assert_eq "$(boxes)" 'a:running b:running'
+    wait_until is_done "$MNT/ctl/destroy" "$LANE/b"
+    assert_eq "$(boxes)" a:running
+    refused 'stop after' "$a" stop
+    wait_for "$a/status" stopped
+    refused 'start after' "$a" start
+    wait_for "$a/status" running
+    refused 'delete after' "$a" destroy
+    wait_until not grep -qsvx gone "$a/status"
+    assert_eq "$(boxes)" ''
+}
+
+add_lane() {
+    case $KIND in
+    504 | empty | cut | silence) set -- 'call-timeout = 1s' 'change-timeout = 1s' ;;
+    esac
+    add_boxlite "$LANE" "$LANE_URL" "$@"
+    [ -n "${spares_config-}" ] || fault config "$KIND"
+}
+
+test_every_call_meets_every_failure() { # timeout: 240
+    start_boxlite serve
+    each_failure add_lane
+    mount_sbxfs -o log=actions
+    all_failures meet_failure
+    assert_not_leaked $KEY
+}
+
+test_every_change_meets_every_lost_answer() { # timeout: 240
+    start_boxlite serve
+    spares_config=yes
+    each_failure add_lane
+    mount_sbxfs -o log=actions
+    all_failures meet_late_failure
+    assert_not_leaked $KEY
+}
+
+test_hosted_errors_in_each_shape() {
+    start_boxlite hosted
+    mount_sbxfs
+    while read -r route kind errno words; do
+        fault "$route" "$kind"
+        assert_errno "$errno" ctl "$MNT/ctl/create" box/a
+        assert_error "$MNT" "answered $kind: $words"
+        assert_eq "$(boxes)" ''
+    done <<'END'
+create 403 EACCES injected 403 for Bearer ***
+create 429 EDQUOT injected 429
+create 409 EREMOTEIO injected 409
+get 404 EREMOTEIO injected 404
+exec 500 EREMOTEIO injected 500
+attach 401 EACCES no reason was given
+attach 504 EHOSTUNREACH a web page
+END
+    fault create 429 once
+    create box/a
+    assert_not_leaked $KEY
+}
