@@ -91,33 +91,46 @@ int options_set_word(struct options *options, const struct option_def *const *ta
     return options_set(options, tables, key, word[len] ? word + len + 1 : NULL, err);
 }
 
-/* A value without the spaces, the pair of quotes and the trailing comment around it. */
-static int unquote(struct span value, const char *comments, struct buf *out, struct error *err)
+/* An apostrophe, or an inch mark, is not the start of a quotation. */
+static bool opens_quote(struct span text, size_t at)
 {
-    bool starts_spaced = value.len && isspace((unsigned char)value.data[0]);
-    value = text_trim(value);
-    if (value.len && (value.data[0] == '"' || value.data[0] == '\'')) {
-        /* One quoted word and perhaps a comment. Anything else is a value that holds quotes. */
-        cleanup_words struct words words = { 0 };
-        int split = words_split(value, &words, err);
-        if (words.count > 1 ? strspn(words.word[1], comments) > 0
-                            : words.count == 1 && split == 0) {
-            buf_puts(out, words.word[0]);
-            return 0;
-        }
-        if (split < 0)
-            return -1;
-    }
+    const unsigned char *c = (const unsigned char *)text.data + at;
+    if ((*c != '"' && *c != '\'') || !memchr(c + 1, *c, text.len - at - 1))
+        return false;
+    return *c == '"' || at == 0 || !isalpha(c[-1]) || !isalpha(c[1]);
+}
+
+static bool follows_space(struct span text, size_t at)
+{
+    return (at >= 1 && isspace((unsigned char)text.data[at - 1])) ||
+           (at >= 2 && memcmp(text.data + at - 2, "\xc2\xa0", 2) == 0);
+}
+
+static struct span without_comment(struct span value, const char *comments)
+{
     char quote = 0;
     for (size_t i = 0; i < value.len; i++) {
         char c = value.data[i];
-        if (c == quote || (!quote && (c == '"' || c == '\'')))
+        if (c == '\\' && quote != '\'')
+            i++;
+        else if (c == quote || (!quote && opens_quote(value, i)))
             quote = (char)(quote ? 0 : c);
-        else if (!quote && strchr(comments, c) &&
-                 (i ? isspace((unsigned char)value.data[i - 1]) : starts_spaced))
+        else if (!quote && strchr(comments, c) && follows_space(value, i))
             value.len = i;
     }
-    buf_add_span(out, text_trim(value));
+    return text_trim(value);
+}
+
+/* A value without the spaces, the pair of quotes and the trailing comment around it. */
+static int unquote(struct span value, const char *comments, struct buf *out, struct error *err)
+{
+    value = without_comment(value, comments);
+    cleanup_words struct words words = { 0 };
+    bool starts_quoted = value.len && (value.data[0] == '"' || value.data[0] == '\'');
+    if (starts_quoted && words_split(value, &words, err) < 0)
+        return -1;
+    /* Anything but one quoted word is a value that holds quotes. */
+    buf_add_span(out, words.count == 1 ? span_of(words.word[0]) : value);
     return 0;
 }
 
@@ -126,11 +139,12 @@ int read_assignment(struct span line, const char *comments, assignment_fn *assig
 {
     if (memchr(line.data, '\0', line.len))
         return error_set(err, EINVAL, "it holds a NUL byte; save it as UTF-8");
-    if (line.len > 7 && memcmp(line.data, "export ", 7) == 0)
-        line = span_after(line, 7);
     const char *equals = memchr(line.data, '=', line.len);
     size_t key_len = equals ? (size_t)(equals - line.data) : line.len;
     struct span name = text_trim((struct span){ line.data, key_len });
+    if (name.len > 7 && strncasecmp(name.data, "export", 6) == 0 &&
+        isblank((unsigned char)name.data[6]))
+        name = text_trim(span_after(name, 7));
     cleanup_free char *key = xstrndup(name.data, name.len);
     cleanup_buf struct buf value = { 0 };
     if (equals && unquote(span_after(line, key_len + 1), comments, &value, err) < 0)

@@ -73,4 +73,5 @@ void sow(void)
     SEED("0stdin=PIPE\nshell=work\noutput_limit=2 MiB");
     SEED("1export A='b c'\nB=\"x\\\"y\" # z\nC= d=e\n");
     SEED("1A=b\nc\0D=\0");
+    SEED("0cwd=\"it's # a\\\\b\" #don't\n");
 }

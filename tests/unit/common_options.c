@@ -100,6 +100,21 @@ Test(options, files_read_as_editors_save_them)
                              "[env.C=ssh 'my # box' sh][env.D=][login=yes]");
 }
 
+Test(options, an_apostrophe_neither_hides_a_comment_nor_breaks_one)
+{
+    static const char file[] = "env.A=Zoe's box # it's mine\n"
+                               "env.B=\"x\" #don't\n"
+                               "env.C=a 5\" disk # why\n"
+                               "env.D='it'\\''s # so' # why\n"
+                               "env.E=\"a \\\" # b\" # why\n"
+                               "EXPORT\tenv.F=x\xc2\xa0# why\n";
+    cleanup_options struct options options = { 0 };
+    struct error err;
+    cr_assert_eq(read_assignments(span_of(file), assign, &options, &err), 0, "%s", err.text);
+    expect_options(&options, "[env.A=Zoe's box][env.B=x][env.C=a 5\" disk][env.D=it's # so]"
+                             "[env.E=a \" # b][env.F=x]");
+}
+
 Test(options, a_bad_line_is_numbered_and_its_value_not_shown)
 {
     cleanup_options struct options options = { 0 };
