@@ -75,9 +75,12 @@ static json_t *facts_of(const json_t *pod)
                   dig(pod, "spec.nodeName"), "runtimeClassName", dig(pod, "spec.runtimeClassName"),
                   "phase", dig(pod, "status.phase"), "podIP", dig(pod, "status.podIP"),
                   "restartCount", dig(kube_container_status(pod), "restartCount"));
-    return json_pack("{s:O*, s:O*, s:o, s:o, s:o}", "image", dig(container, "image"), "created_at",
-                     dig(pod, "metadata.creationTimestamp"), "limits", limits_of(container),
-                     "labels", labels ? json_incref(labels) : json_object(), "provider", record);
+    json_auto_t *facts =
+        json_pack("{s:O*, s:O*, s:o, s:o, s:o}", "image", dig(container, "image"), "created_at",
+                  dig(pod, "metadata.creationTimestamp"), "limits", limits_of(container), "labels",
+                  labels ? json_incref(labels) : json_object(), "provider", record);
+    /* Kept pieces of a page would leave the heap in holes, and the next page slow to parse. */
+    return json_deep_copy(facts);
 }
 
 /* Statuses, conditions and containers' states all explain themselves with these two keys. */

@@ -48,6 +48,7 @@ test_a_run_on_a_live_link_calls_no_gateway() {
     ctl "$SB/ctl/run" 'echo numbered'
     assert_file "$SB/wait" 0
     assert_file "$SB/runs/last/follow" numbered
+    assert_eq "$(sbxfs run "$SB" echo named)" named
     assert_file openshell/calls ''
 }
 
