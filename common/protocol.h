@@ -68,7 +68,8 @@ enum {
 #define SERVICE_INPUT "input"
 /* string run. Ends its standard input, behind any input that is waiting. */
 #define SERVICE_EOF "eof"
-/* string run. Deletes its spool: EBUSY unless it is done, success if it is unknown. */
+/* string run, and perhaps u64 its token. Deletes its spool: EBUSY unless it is done, success if it
+ * is unknown or another has its name. */
 #define SERVICE_REMOVE "remove"
 /* string run -> u64 user and u64 system microseconds, u64 resident bytes, u32 processes: now. */
 #define SERVICE_USAGE "usage"

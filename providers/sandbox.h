@@ -55,7 +55,7 @@ struct sandbox {
 
     /* The rest is the core's. */
     unsigned references, users;
-    bool is_listed, is_recorded;
+    bool is_listed, is_recorded, is_journal_full;
     enum {
         INTENT_NONE,
         INTENT_CREATE,

@@ -29,8 +29,9 @@ struct line {
     struct call *calls;  /* unanswered, in order */
     struct buf out;      /* requests that have not been sent */
     struct buf partial;
-    uint64_t heard_at, link_down_at;
-    struct soon push;
+    uint64_t written; /* bytes of requests that have left `out` */
+    uint64_t heard_at, answered_at, link_down_at;
+    struct soon push, overflow;
     struct timer linger, patience;
 };
 
@@ -52,7 +53,7 @@ struct scan {
 struct workspace {
     struct sandbox *sandbox;
     unsigned references;
-    bool is_detached, needs_watches, has_overflowed;
+    bool is_detached, needs_watches;
     struct tree *trees;
     struct inode *watched; /* by watch */
     struct file *files, *deferred;
@@ -75,6 +76,7 @@ struct workspace {
 
     struct change *changes; /* to be replayed */
     size_t change_count, changes_in_flight;
+    bool is_replaying;
     struct timer replay;
     struct workspace *prev, *next;
 };

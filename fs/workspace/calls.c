@@ -10,6 +10,8 @@ enum {
     /* A disk never gives EINTR, and programs do not expect it: only a wait this long may. */
     INTERRUPT_SILENCE_MS = 1000,
     INTERRUPT_AGE_MS = 5000,
+    BUSY_TIMEOUTS =
+        20, /* how long signs of life count, or they could hold up an unmount for ever */
 };
 
 #define SEND_AT (128 * KIB)
@@ -82,6 +84,7 @@ static void end_call(struct call *call, int code, struct reader *result, bool is
 void line_stop(struct line *line)
 {
     soon_stop(&line->push);
+    soon_stop(&line->overflow);
     timer_stop(&line->linger);
     timer_stop(&line->patience);
     buf_free(&line->out);
@@ -135,6 +138,7 @@ static bool take_result(struct workspace *workspace, struct reader *result)
         return false;
     take_overflow(workspace);
     DL_DELETE(workspace->line.calls, call);
+    workspace->line.answered_at = workspace->line.heard_at;
     if (code > EHWPOISON || code == ENOSYS) /* the kernel would take it for "never ask again" */
         code = code == ENOSYS ? EOPNOTSUPP : EREMOTEIO;
     if (code == ESTALE || (code && call->kind->echoes))
@@ -151,6 +155,15 @@ static bool take_result(struct workspace *workspace, struct reader *result)
     return !result->bad;
 }
 
+/* A call that is still here cannot have been answered. */
+static struct call *call_being_served(const struct line *line)
+{
+    struct call *call = line->calls;
+    return call && !call->args && call->position < line->written - channel_queued(line->channel)
+               ? call
+               : NULL;
+}
+
 static void on_data(struct channel *channel, struct span bytes)
 {
     struct workspace *workspace = workspace_ref(channel->owner);
@@ -163,17 +176,16 @@ static void on_data(struct channel *channel, struct span bytes)
         int found = message_collect(&line->partial, &bytes, FILE_MESSAGE_MAX, &answer);
         if (found == 0)
             break;
-        /* A call that is still here cannot have been answered. */
-        struct call *call = line->calls && !line->calls->args ? line->calls : NULL;
+        struct call *call = call_being_served(line);
         if (found > 0 && answer.type == ANSWER_DONE)
             is_sound = call && take_result(workspace, &answer.body);
         else
             is_sound = found > 0 && take_answer(workspace, call, &answer);
     }
-    take_overflow(workspace);
     if (!is_sound) {
         const struct error *why = ERROR(EREMOTEIO, "the helper broke the file protocol");
-        link_distrust(workspace->sandbox, why);
+        link_distrust(workspace->sandbox,
+                      ERROR(EPROTO, "an answer about its files makes no sense"));
         line_close(workspace, why);
     }
     workspace_unref(workspace);
@@ -211,9 +223,13 @@ static void check_progress(struct timer *timer)
         return;
     if (!link_is_up(workspace->sandbox)) /* the link has a deadline of its own */
         line->link_down_at = now;
-    if (now - MAX(line->heard_at, line->link_down_at) >= link_timeout_ms) {
-        line_close(workspace, ERROR(ETIMEDOUT, "the sandbox's files gave no answer for %.3g s",
-                                    (double)link_timeout_ms / 1000));
+    if (workspace->sandbox->state == SB_CREATING)
+        line->answered_at = now;
+    bool is_silent = now - MAX(line->heard_at, line->link_down_at) >= link_timeout_ms;
+    if (is_silent || (now - line->answered_at) / BUSY_TIMEOUTS >= link_timeout_ms) {
+        line_close(workspace,
+                   ERROR(ETIMEDOUT, "the sandbox's files gave no answer for %.3g s",
+                         (double)link_timeout_ms * (is_silent ? 1 : BUSY_TIMEOUTS) / 1000));
         return;
     }
     struct call *call, *follower;
@@ -225,9 +241,15 @@ static void check_progress(struct timer *timer)
     timer_start(timer, CHECK_MS, check_progress);
 }
 
+static void write_bytes(struct line *line, struct span bytes)
+{
+    channel_write(line->channel, bytes);
+    line->written += bytes.len;
+}
+
 static void write_out(struct line *line)
 {
-    channel_write(line->channel, buf_span(&line->out));
+    write_bytes(line, buf_span(&line->out));
     buf_clear(&line->out);
     timer_stop(&line->linger);
     for (struct call *call = line->calls ? line->calls->prev : NULL; call && call->args;
@@ -251,6 +273,7 @@ static void push(struct soon *soon)
             return;
         }
         buf_drop(&line->out, first.len);
+        line->written += first.len;
     }
     if (line->channel)
         write_out(line);
@@ -307,12 +330,13 @@ static struct call *enqueue(const struct call_kind *kind, fuse_req_t req, struct
     }
     struct call *call = call_new(kind, req, inode);
     if (!line->calls)
-        line->heard_at = call->began_at;
+        line->heard_at = line->answered_at = call->began_at;
     if (!line->patience.handle)
         timer_start(&line->patience, CHECK_MS, check_progress);
     DL_APPEND(line->calls, call);
     call->args = &line->out;
     call->mark = message_begin(&line->out, kind->type);
+    call->position = line->written + call->mark;
     cache_stats.misses += req != NULL;
     return call;
 }
@@ -346,7 +370,7 @@ void call_post(struct call *call, struct span data)
         uint32_t len = htole32((uint32_t)(line->out.len + data.len - call->mark - MESSAGE_HEADER));
         memcpy(line->out.data + call->mark, &len, sizeof len);
         write_out(line);
-        channel_write(line->channel, data);
+        write_bytes(line, data);
         return;
     }
     buf_add_span(&line->out, data);

@@ -34,8 +34,10 @@ struct call {
 
     struct inode *listing; /* the directory that ANSWER_ENTRY is about */
     uint64_t listing_at, listing_cost;
+    uint64_t listing_budget; /* of folders and entries that may still come */
 
     size_t mark;
+    uint64_t position; /* of its first byte on the line */
     uint64_t began_at;
     struct call *followers, *prev, *next;
 };
@@ -66,7 +68,7 @@ void line_stop(struct line *line);
 
 /* events.c: any answer but ANSWER_DONE. `call` is the one being served, or NULL. */
 bool take_answer(struct workspace *workspace, struct call *call, struct message *answer);
-/* Costly, so it is done for many ANSWER_OVERFLOW at once, though before any result. */
+/* Costly, so it is done once for a turn of the loop, though before any result. */
 void take_overflow(struct workspace *workspace);
 void end_listing(struct call *call);
 

@@ -2,8 +2,11 @@
 #include "fs/workspace/ops.h"
 #include "fs/workspace/replay.h"
 
-/* What the answers to one call may take: enough for a directory of a million files. */
+/* What all listings may take beyond the cache: enough for a directory of a million files. */
 #define LISTING_COST_MAX (600 * MIB)
+#define LISTING_COST_FREE                                                                          \
+    (4 * MIB) /* so that a huge one does not stop those of other sandboxes                         \
+               */
 #define ENTRY_COST (sizeof(struct entry) + sizeof(struct inode))
 
 enum {
@@ -14,6 +17,21 @@ void end_listing(struct call *call)
 {
     if (call->listing)
         do_releasedir(steal(&call->listing));
+}
+
+static bool can_afford(const struct call *call)
+{
+    return call->listing_cost < LISTING_COST_FREE ||
+           (call->listing_cost < LISTING_COST_MAX &&
+            cache_stats.node_bytes < the_mount.options.cache_bytes + LISTING_COST_MAX);
+}
+
+static void spend_budget(struct call *call, struct reader *in)
+{
+    if (call->listing_budget)
+        call->listing_budget--;
+    else
+        in->bad = true;
 }
 
 static struct inode *folder_below(struct inode *dir, struct span path)
@@ -32,12 +50,12 @@ static void on_folder(struct workspace *workspace, struct call *call, struct rea
     const char *path = get_string(in);
     struct attr attr;
     get_attr(in, &attr);
-    in->bad |=
-        !S_ISDIR(attr.mode) || (call->kind->type != FILE_LIST && call->kind->type != FILE_LOOKUP);
+    spend_budget(call, in);
+    in->bad |= !S_ISDIR(attr.mode);
     in->bad |= !*path && call->listing_at; /* the target's own comes first */
     end_listing(call);
     call->listing_at = stamp();
-    bool is_wanted = !in->bad && call->listing_cost < LISTING_COST_MAX;
+    bool is_wanted = !in->bad && can_afford(call);
     struct inode *dir = is_wanted ? folder_below(call->inode, span_of(path)) : NULL;
     if (!dir || is_too_deep(dir) || (*path && dir->attr.id != attr.id))
         return;
@@ -54,8 +72,9 @@ static void on_entry(struct workspace *workspace, struct call *call, struct read
     const char *name = get_name(in);
     struct attr attr;
     get_attr(in, &attr);
+    spend_budget(call, in);
     call->listing_cost += ENTRY_COST + strlen(name) + strlen(attr.link);
-    if (call->listing && call->listing_cost >= LISTING_COST_MAX) {
+    if (call->listing && !can_afford(call)) {
         call->listing->folder->was_listed = false;
         call->listing->folder->listed_at = 0;
         end_listing(call);
@@ -158,20 +177,25 @@ static void on_event(struct workspace *workspace, struct call *call, struct read
         refresh_attr(inode);
 }
 
+static void doubt_everything(struct soon *soon)
+{
+    struct workspace *workspace = container_of(soon, struct workspace, line.overflow);
+    struct tree *tree;
+    soon_stop(soon);
+    LL_FOREACH (workspace->trees, tree)
+        if (tree->view != VIEW_CHECKPOINT)
+            doubt_tree(tree);
+}
+
 static void on_overflow(struct workspace *workspace, struct call *call, struct reader *in)
 {
-    workspace->has_overflowed = true;
+    soon_start(&workspace->line.overflow, doubt_everything);
 }
 
 void take_overflow(struct workspace *workspace)
 {
-    struct tree *tree;
-    if (!workspace->has_overflowed)
-        return;
-    workspace->has_overflowed = false;
-    LL_FOREACH (workspace->trees, tree)
-        if (tree->view != VIEW_CHECKPOINT)
-            doubt_tree(tree);
+    if (workspace->line.overflow.run)
+        doubt_everything(&workspace->line.overflow);
 }
 
 static const struct answer {

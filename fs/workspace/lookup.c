@@ -4,6 +4,7 @@
 enum {
     SUBTREE = 1024, /* entries that come with a directory that is met for the first time */
     SUBTREE_AHEAD = 64,
+    ENTRIES_MAX = 1200000,
     ENTRIES_PER_MISS = 64,
     PIN_MS = 2000, /* after an ESTALE */
 
@@ -20,8 +21,10 @@ static bool is_worth_keeping(const struct inode *dir)
 
 static void put_budget(struct call *call, uint32_t most, uint32_t spare)
 {
+    spare = is_worth_keeping(call->inode) ? spare : 0;
     put_u32(call->args, most);
-    put_u32(call->args, is_worth_keeping(call->inode) ? spare : 0);
+    put_u32(call->args, spare);
+    call->listing_budget = most ? (uint64_t)most + spare + 2 : 0; /* its own folder, and the last */
     if (most)
         call->inode->fetch = call;
 }
@@ -248,7 +251,7 @@ static void read_folder(fuse_req_t req, struct inode *dir, size_t size, uint64_t
     call->flags = is_plus;
     if (waits)
         return;
-    put_budget(call, UINT32_MAX, was_listed ? 0 : SUBTREE);
+    put_budget(call, ENTRIES_MAX, was_listed ? 0 : SUBTREE);
     call_send(call);
     prefetch_folders(dir, true);
 }

@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 
 enum {
+    REPLAYERS = 4,
     TICK_MS = 20,
     CHANGES_PER_TICK = 20,
     IN_FLIGHT_MAX = 200,
@@ -31,17 +32,19 @@ struct change {
     char name[];
 };
 
-static struct {
+/* A step waits for any call in its directory, so each replayer acts for one sandbox at a time. */
+static struct replayer {
     pid_t pid;
     int socket;
     struct watch watch;
-    struct change *ready;
     struct change *current;
     enum replay_step step;
     mode_t mode;
     /* The kernel has asked about the name, or the old name, so its entry is the one given here. */
     bool has_looked, has_source;
-} replay = { .socket = -1 };
+} replayers[REPLAYERS];
+
+static struct change *ready;
 
 static void change_free(struct change *change)
 {
@@ -98,24 +101,25 @@ static mode_t mode_for(const struct change *change, enum replay_step step)
     return inode ? inode->attr.mode : change->events & EVENT_OF_FOLDER ? S_IFDIR : S_IFREG;
 }
 
-static bool send_step(struct change *change)
+static bool send_step(struct replayer *replayer)
 {
+    struct change *change = replayer->current;
     const struct workspace *workspace = workspace_of(change->dir);
     cleanup_buf struct buf path = { 0 };
     cleanup_buf struct buf packet = { 0 };
     buf_printf(&path, "%s/%s/workspace/", the_mount.path, workspace->sandbox->path);
     if (!change->steps || !inode_path(change->dir, &path) || path.len >= PATH_MAX)
         return false;
-    replay.step = (enum replay_step)__builtin_ctz(change->steps);
-    replay.mode = mode_for(change, replay.step);
-    replay.has_looked = replay.has_source = false;
+    replayer->step = (enum replay_step)__builtin_ctz(change->steps);
+    replayer->mode = mode_for(change, replayer->step);
+    replayer->has_looked = replayer->has_source = false;
     change->steps &= change->steps - 1;
-    put_u8(&packet, replay.step);
-    put_u32(&packet, replay.mode);
+    put_u8(&packet, replayer->step);
+    put_u32(&packet, replayer->mode);
     put_string(&packet, buf_string(&path));
     put_string(&packet, change->name);
     put_string(&packet, change->old_name);
-    return send(replay.socket, packet.data, packet.len, MSG_NOSIGNAL | MSG_DONTWAIT) > 0;
+    return send(replayer->socket, packet.data, packet.len, MSG_NOSIGNAL | MSG_DONTWAIT) > 0;
 }
 
 static bool is_sick(const struct workspace *workspace)
@@ -123,45 +127,79 @@ static bool is_sick(const struct workspace *workspace)
     return workspace->line.calls && monotonic_ms() - workspace->line.calls->began_at > SICK_MS;
 }
 
-static void advance(void)
+static struct change *take_ready(void)
 {
-    while (!replay.current || !send_step(replay.current)) {
-        if (replay.current)
-            land(steal(&replay.current));
-        struct change *change;
-        DL_FOREACH (replay.ready, change)
-            if (!is_sick(workspace_of(change->dir)))
-                break;
-        if (!change)
-            return;
-        DL_DELETE(replay.ready, change);
-        replay.current = change;
+    struct change *change;
+    DL_FOREACH (ready, change) {
+        const struct workspace *workspace = workspace_of(change->dir);
+        if (workspace->is_replaying || is_sick(workspace))
+            continue;
+        DL_DELETE(ready, change);
+        workspace_of(change->dir)->is_replaying = true;
         change->steps = plan(change);
         cache_stats.replayed += change->steps != 0;
+        break;
     }
+    return change;
+}
+
+static void end_change(struct replayer *replayer)
+{
+    if (!replayer->current)
+        return;
+    workspace_of(replayer->current->dir)->is_replaying = false;
+    land(steal(&replayer->current));
+}
+
+/* False if there is nothing to do. */
+static bool advance(struct replayer *replayer)
+{
+    while (!replayer->current || !send_step(replayer)) {
+        end_change(replayer);
+        if (!(replayer->current = take_ready()))
+            return false;
+    }
+    return true;
+}
+
+static void employ_idle(void)
+{
+    for_each_row (replayer, replayers)
+        if (replayer->socket >= 0 && !replayer->current && !advance(replayer))
+            return;
 }
 
 static void on_step_taken(struct watch *watch, int events)
 {
+    struct replayer *replayer = container_of(watch, struct replayer, watch);
     char byte;
-    ssize_t got = recv(replay.socket, &byte, 1, MSG_DONTWAIT);
-    if (got < 0 && errno == EAGAIN)
-        return;
-    if (got <= 0) {
+    ssize_t got = recv(replayer->socket, &byte, 1, MSG_DONTWAIT);
+    if (got > 0) {
+        advance(replayer);
+    } else if (got == 0 || errno != EAGAIN) {
         watch_stop(watch);
-        close_at(&replay.socket);
+        close_at(&replayer->socket);
+        end_change(replayer);
     }
-    advance();
 }
 
 static void on_invalidated(void *context, const struct error *err, struct span result)
 {
     struct change *change = context;
-    DL_APPEND(replay.ready, change);
-    if (replay.socket >= 0 && !replay.watch.handle)
-        watch_start(&replay.watch, replay.socket, UV_READABLE, on_step_taken);
-    if (!replay.current)
-        advance();
+    DL_APPEND(ready, change);
+    for_each_row (replayer, replayers)
+        if (replayer->socket >= 0 && !replayer->watch.handle)
+            watch_start(&replayer->watch, replayer->socket, UV_READABLE, on_step_taken);
+    if (!workspace_of(change->dir)->is_replaying)
+        employ_idle();
+}
+
+static bool has_replayer(void)
+{
+    for_each_row (replayer, replayers)
+        if (replayer->pid && replayer->socket >= 0)
+            return true;
+    return false;
 }
 
 static void on_known(struct call *call, struct reader *result)
@@ -198,8 +236,7 @@ static void on_tick(struct timer *timer)
     }
     if (workspace->changes || workspace->changes_in_flight)
         timer_start(timer, TICK_MS, on_tick);
-    if (!replay.current)
-        advance();
+    employ_idle();
 }
 
 static struct change *find_change(const struct inode *dir, const char *name)
@@ -230,7 +267,7 @@ void replay_note(struct inode *dir, const char *name, unsigned events, const cha
     struct workspace *workspace = workspace_of(dir);
     struct change *change = find_change(dir, name), *source = find_change(dir, old_name);
     /* Nobody can be watching a directory that the kernel does not have. */
-    if (!dir->lookups || replay.socket < 0 || !workspace->line.channel ||
+    if (!dir->lookups || !has_replayer() || !workspace->line.channel ||
         (!change && workspace->change_count >= WAITING_MAX))
         return;
     if (!change)
@@ -251,9 +288,17 @@ void replay_drop(struct workspace *workspace)
         change_free(dequeue(workspace));
 }
 
+static struct replayer *replayer_of(fuse_req_t req)
+{
+    for_each_row (replayer, replayers)
+        if (replayer->pid && replayer->pid == fuse_req_ctx(req)->pid)
+            return replayer;
+    return NULL;
+}
+
 bool is_replay(fuse_req_t req)
 {
-    return replay.pid && fuse_req_ctx(req)->pid == replay.pid;
+    return replayer_of(req) != NULL;
 }
 
 /* With no timeout, the kernel asks again before it lets anyone else use what it is told here. */
@@ -267,29 +312,31 @@ static void reply_for_now(fuse_req_t req, struct inode *inode)
     inode_release(inode);
 }
 
-static struct inode *stand_in(const struct change *change)
+static struct inode *stand_in(const struct replayer *replayer)
 {
-    return inode_new(change->dir->tree, &(struct attr){ .id = UINT64_MAX, .mode = replay.mode });
+    return inode_new(replayer->current->dir->tree,
+                     &(struct attr){ .id = UINT64_MAX, .mode = replayer->mode });
 }
 
 void replay_lookup(fuse_req_t req, struct inode *dir, const char *name)
 {
-    const struct change *change = replay.current;
-    bool is_acting = change && change->dir == dir && replay.step <= STEP_MAKE;
+    struct replayer *replayer = replayer_of(req);
+    const struct change *change = replayer->current;
+    bool is_acting = change && change->dir == dir && replayer->step <= STEP_MAKE;
     struct entry *entry = entry_find(dir, name);
     if (is_acting && streq(name, change->name)) {
         /* Those who watch the old file itself hear of its end, unless it lives on elsewhere. */
         struct inode *old = change->old && !change->old->names ? change->old : NULL;
-        replay.has_looked = true;
-        if (replay.step == STEP_REMOVE)
-            reply_for_now(req, old ? old : stand_in(change));
-        else if (replay.step == STEP_MOVE && old && !old->folder && !S_ISDIR(replay.mode))
+        replayer->has_looked = true;
+        if (replayer->step == STEP_REMOVE)
+            reply_for_now(req, old ? old : stand_in(replayer));
+        else if (replayer->step == STEP_MOVE && old && !old->folder && !S_ISDIR(replayer->mode))
             reply_for_now(req, old);
         else
             fuse_reply_err(req, ENOENT);
-    } else if (is_acting && replay.step == STEP_MOVE && streq(name, change->old_name)) {
-        replay.has_source = true;
-        reply_for_now(req, stand_in(change));
+    } else if (is_acting && replayer->step == STEP_MOVE && streq(name, change->old_name)) {
+        replayer->has_source = true;
+        reply_for_now(req, stand_in(replayer));
     } else if (entry && entry->inode) {
         reply_entry(req, entry);
     } else {
@@ -300,7 +347,7 @@ void replay_lookup(fuse_req_t req, struct inode *dir, const char *name)
 void replay_make(fuse_req_t req, struct inode *dir, const char *name)
 {
     struct inode *inode = inode_named(dir, name);
-    if (inode && (inode->attr.mode & S_IFMT) == (replay.mode & S_IFMT))
+    if (inode && (inode->attr.mode & S_IFMT) == (replayer_of(req)->mode & S_IFMT))
         reply_for_now(req, inode);
     else
         fuse_reply_err(req, ENOENT);
@@ -308,24 +355,34 @@ void replay_make(fuse_req_t req, struct inode *dir, const char *name)
 
 void replay_remove(fuse_req_t req)
 {
-    bool is_staged = replay.step == STEP_MOVE ? replay.has_source : replay.has_looked;
+    const struct replayer *replayer = replayer_of(req);
+    bool is_staged = replayer->step == STEP_MOVE ? replayer->has_source : replayer->has_looked;
     fuse_reply_err(req, is_staged ? 0 : EBUSY);
 }
 
 int replay_prepare(struct error *err)
 {
-    pid_t pid = replayer_start(&replay.socket, err);
-    replay.pid = MAX(pid, 0);
-    return pid < 0 ? -1 : 0;
+    for_each_row (replayer, replayers) {
+        pid_t pid = replayer_start(&replayer->socket, err);
+        if (pid < 0) {
+            replay_finish();
+            return -1;
+        }
+        replayer->pid = pid;
+    }
+    return 0;
 }
 
 void replay_finish(void)
 {
-    watch_stop(&replay.watch);
-    close_at(&replay.socket);
-    if (replay.pid) {
-        kill(replay.pid, SIGKILL);
-        waitpid(replay.pid, NULL, 0);
+    for_each_row (replayer, replayers) {
+        watch_stop(&replayer->watch);
+        if (replayer->pid) {
+            close_at(&replayer->socket);
+            kill(replayer->pid, SIGKILL);
+            waitpid(replayer->pid, NULL, 0);
+        }
+        replayer->pid = 0;
+        replayer->socket = -1;
     }
-    replay.pid = 0;
 }

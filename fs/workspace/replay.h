@@ -23,7 +23,7 @@ enum replay_step {
 #define REPLAY_PASSWORD UINT64_C(0x79616c7065726273)
 
 /*
- * replayer.c: forks it. Each packet on the socket is u8 step, u32 mode, string directory, string
+ * replayer.c: forks one. Each packet on the socket is u8 step, u32 mode, string directory, string
  * name, string old name, and is answered with one byte. It ends when the socket does.
  */
 pid_t replayer_start(int *socket, struct error *err);

@@ -42,7 +42,8 @@ static void take_names(struct sandbox *sandbox, struct span list)
     for (const char *name; names.count < CHECKPOINTS_MAX && (name = list_next(&list));) {
         if (check_name("checkpoint", name, &unfit) < 0)
             continue;
-        is_news = is_news || !checkpoint_exists(sandbox, name);
+        is_news = is_news || names.count >= sandbox->checkpoints.count ||
+                  !streq(sandbox->checkpoints.word[names.count], name);
         words_add(&names, name);
     }
     is_news |= names.count != sandbox->checkpoints.count;

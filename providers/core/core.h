@@ -81,13 +81,18 @@ void link_wake(struct sandbox *sandbox);
 /* Closes the stream and every channel, and does not reconnect until it is needed. */
 void link_close(struct sandbox *sandbox, const struct error *why);
 void link_free(struct sandbox *sandbox);
-/* A link with calls in flight is not idle, and is watched for silence. */
-void link_count_call(struct sandbox *sandbox, int change);
+/* A link with calls in flight is not idle, and is watched for silence. Gives their number. */
+int link_count_call(struct sandbox *sandbox, int change);
 /* If the link has not been up since a mark, nothing asked of it since then has been sent. */
 uint64_t link_mark(const struct sandbox *sandbox);
 bool link_was_up_since(const struct sandbox *sandbox, uint64_t mark);
 /* Why the last attempt to reach the guest failed, or NULL. */
 const struct error *link_trouble(const struct sandbox *sandbox);
+
+/* call.c */
+
+/* Beyond -o timeout: how long the guest may take over what it can do at once. */
+#define ANSWER_GRACE_MS 15000
 
 /* setup.c */
 

@@ -8,12 +8,16 @@ enum {
     FIRST_ATTEMPT_MS = 120000,
     NOISE_MAX = 1 << 20,
     NOISE_KEPT = 400,
+    COSTLY_MS = 20, /* of the daemon's time, for which every other sandbox waits */
 };
+
+/* Twice what a guest sends before it waits for an acknowledgement. */
+#define BACKLOG_MAX (2 * (MUX_FLIGHT_MAX + MUX_ARGS_MAX))
 
 static void flush(struct soon *soon)
 {
     struct link *link = container_of(soon, struct link, flush);
-    if (link->phase != UP || link->is_stream_full)
+    if (link->phase != UP || link->is_stream_full || link->is_stream_over)
         return;
     struct mux *mux = link->session->mux;
     struct span bytes = mux_output(mux);
@@ -35,14 +39,16 @@ void link_hang_up(struct link *link)
 {
     link_stats.links -= link->phase == UP;
     link->phase = IDLE;
-    link->is_stream_full = false;
+    link->is_stream_full = link->is_stream_over = false;
     link->noise = 0;
     job_cancel(&link->dialing);
     if (link->stream)
         link->stream->close(link->stream);
     link->stream = NULL;
     buf_free(&link->heard);
+    buf_free(&link->backlog);
     soon_stop(&link->flush);
+    timer_stop(&link->rest);
     timer_stop(&link->attempt);
     timer_stop(&link->retry);
     timer_stop(&link->pulse);
@@ -109,19 +115,68 @@ static struct span hear_welcome(struct link *link, struct span bytes)
     return bytes;
 }
 
+static uint64_t cpu_ms(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return (uint64_t)used.tv_sec * 1000 + (uint64_t)used.tv_nsec / 1000000;
+}
+
+static void on_rested(struct timer *timer);
+
+/* A link rests for half as long as it has held the loop, so that a flood leaves time for others. */
+static void feed(struct link *link, struct span bytes, uint64_t began_ms)
+{
+    struct error err;
+    link->quiet_pulses = 0;
+    if (mux_feed(link->session->mux, bytes, &err) < 0)
+        link_distrust(link->sandbox, &err);
+    uint64_t took_ms = cpu_ms() - began_ms;
+    if (link->phase != UP || took_ms < COSTLY_MS)
+        return;
+    uv_update_time(uv_default_loop()); /* or the rest would count from before the work */
+    timer_start(&link->rest, took_ms / 2, on_rested);
+}
+
+static void on_rested(struct timer *timer)
+{
+    struct link *link = container_of(timer, struct link, rest);
+    struct sandbox *sandbox = sandbox_ref(link->sandbox);
+    for (uint64_t began_ms = cpu_ms(); link->backlog.len && !link->rest.handle;) {
+        cleanup_buf struct buf slice = { 0 }; /* a hang-up frees the backlog */
+        buf_add(&slice, link->backlog.data, MIN(link->backlog.len, MUX_CHUNK));
+        buf_drop(&link->backlog, slice.len);
+        feed(link, buf_span(&slice), began_ms);
+    }
+    if (!link->backlog.len)
+        buf_free(&link->backlog);
+    if (!link->backlog.len && link->is_stream_over)
+        link_broke(link, link_timeout_ms);
+    sandbox_unref(sandbox);
+}
+
+static void hear_session(struct link *link, struct span bytes)
+{
+    if (!link->rest.handle)
+        feed(link, bytes, cpu_ms());
+    else if (link->backlog.len <= BACKLOG_MAX)
+        buf_add_span(&link->backlog, bytes);
+    else
+        link_distrust(link->sandbox, ERROR(EPROTO, "it floods the link"));
+}
+
 static void on_data(struct stream *stream, struct span bytes)
 {
     struct link *link = stream->user;
     struct sandbox *sandbox = sandbox_ref(link->sandbox);
-    struct error err;
     link_stats.bytes_in += bytes.len;
     link->quiet_pulses = 0;
     if (link->phase == AWAITING_GREETING)
         hear_greeting(link, bytes);
     else if (link->phase == AWAITING_WELCOME)
         bytes = hear_welcome(link, bytes);
-    if (link->phase == UP && mux_feed(link->session->mux, bytes, &err) < 0)
-        link_distrust(sandbox, &err);
+    if (link->phase == UP)
+        hear_session(link, bytes);
     sandbox_unref(sandbox);
 }
 
@@ -145,7 +200,9 @@ static void on_end(struct stream *stream, const struct error *why)
 {
     struct link *link = stream->user;
     log_action("%s: link down: %s", link->sandbox->path, why->text);
-    if (link->phase == UP)
+    if (link->backlog.len)
+        link->is_stream_over = true;
+    else if (link->phase == UP)
         link_broke(link, link_timeout_ms);
     else
         fail_with_noise(link, why);

@@ -177,12 +177,17 @@ void link_broke(struct link *link, uint64_t patience_ms)
 void link_distrust(struct sandbox *sandbox, const struct error *why)
 {
     struct link *link = link_of(sandbox);
+    if (link->phase == IDLE) /* what it said with the same breath has ended the link already */
+        return;
     error_format(&link->trouble, EREMOTEIO, "the helper in %s broke the protocol: %s",
                  sandbox->path, why->text);
     give_up(link, &link->trouble);
     link_hang_up(link);
+    bool is_habit = link->lied_at && monotonic_ms() - link->lied_at < DOWN_LONG_MS;
+    link->lied_at = monotonic_ms();
+    link->penalty_ms = is_habit ? MIN(2 * link->penalty_ms, BACKOFF_FAR_MS) : BACKOFF_NEAR_MS;
     link->backoff_ms = BACKOFF_NEAR_MS;
-    timer_start(&link->retry, BACKOFF_NEAR_MS, on_retry);
+    timer_start(&link->retry, link->penalty_ms, on_retry);
     sandbox_announce(sandbox);
 }
 
@@ -255,9 +260,9 @@ struct channel *link_open(struct sandbox *sandbox, const char *service, struct s
     return channel;
 }
 
-void link_count_call(struct sandbox *sandbox, int change)
+int link_count_call(struct sandbox *sandbox, int change)
 {
-    sandbox->link->calls += change;
+    return sandbox->link->calls += change;
 }
 
 void link_close(struct sandbox *sandbox, const struct error *why)

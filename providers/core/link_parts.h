@@ -30,10 +30,14 @@ struct link {
     size_t noise;
     bool is_stream_full;
     struct soon flush;
+    struct timer rest; /* after input that was costly; meanwhile more of it goes to the backlog */
+    struct buf backlog;
+    bool is_stream_over; /* but for the backlog */
 
     struct error trouble; /* of the last attempt; cleared when one succeeds */
     bool is_down;         /* patience has run out, and calls fail at once */
     uint64_t broke_at, attempted_at, backoff_ms;
+    uint64_t lied_at, penalty_ms;
     uint64_t times_up;
     struct timer attempt, retry, patience;
 

@@ -128,6 +128,23 @@ static void prune_runs(struct pass *pass, struct sandbox *sandbox)
     }
 }
 
+/* The journals of runs whose names others have taken. */
+static void prune_archives(struct pass *pass, struct sandbox *sandbox)
+{
+    cleanup_words struct words names = { 0 };
+    if (!roster_of(sandbox)->archives)
+        return;
+    roster_find_archives(sandbox, &names);
+    for (size_t i = 0; i < names.count; i++) {
+        cleanup_free char *journal = xasprintf("journal/%s/runs/%s", sandbox->path, names.word[i]);
+        struct op *op = condemn(pass, journal, last_written(journal));
+        struct error err;
+        if (op)
+            op_finish(op, journal_discard(journal, &err) < 0 ? &err : NULL);
+    }
+    roster_weigh_archives(sandbox);
+}
+
 static void prune_sandbox(struct pass *pass, struct sandbox *sandbox)
 {
     cleanup_free char *journal = xasprintf("journal/%s", sandbox->path);
@@ -143,6 +160,7 @@ static void prune_sandbox(struct pass *pass, struct sandbox *sandbox)
     } else if (sandbox->is_recorded) {
         keep(pass, sandbox->path, sandbox_status(sandbox));
         prune_runs(pass, sandbox);
+        prune_archives(pass, sandbox);
     }
 }
 

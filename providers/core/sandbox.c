@@ -222,8 +222,13 @@ void sandbox_announce(struct sandbox *sandbox)
 {
     const char *status = sandbox_status(sandbox);
     bool is_news = sandbox->announced && !streq(status, sandbox->announced);
+    bool is_due = is_news && sandbox->is_listed && sandbox->journal && sandbox->provider->is_open;
+    /* A guest can make its link come and go for ever. */
+    bool is_of_link = streq(status, "unreachable") || sandbox->state == SB_RUNNING;
+    if (is_due && is_of_link && !journal_room(sandbox, &(struct error){ 0 }))
+        return;
     sandbox->announced = status;
-    if (is_news && sandbox->is_listed && sandbox->journal && sandbox->provider->is_open)
+    if (is_due)
         sandbox_event(sandbox, "sandbox.status",
                       json_pack("{s:s, s:s*}", "status", status, "reason", reason_of(sandbox)));
 }
@@ -342,6 +347,8 @@ json_t *sandbox_info(const struct sandbox *sandbox)
         sandbox->isolation, "created_at", json_time(sandbox->created_at), "observed_at",
         json_time(link_is_up(sandbox) ? realtime_ns() : sandbox->observed_at), "expires_at",
         json_time(expires_at), "ttl_enforced_by", enforcer, "provider");
+    json_object_set_new(info, "journal_bytes", json_integer((json_int_t)journal_bytes(sandbox)));
+    json_object_set_new(info, "journal_limit", json_integer((json_int_t)journal_limit(sandbox)));
     json_object_update(info, sandbox->facts);
     json_t *labels = wishes_json(&sandbox->options, "label.");
     json_object_update_missing(labels, json_object_get(info, "labels"));

@@ -3,8 +3,6 @@
 
 #include <inttypes.h>
 
-#define OUTPUT_LIMIT (4 * GIB)
-
 enum {
     SHELL_TIMEOUT_MS = 30 * 60 * 1000
 };
@@ -263,7 +261,9 @@ void draft_adopt(struct run *run, const struct run_spec *spec)
             MIN(spec->command.len, COMMAND_MAX));
     set_env_names(run, (struct span){ spec->env.data, MIN(spec->env.len, COMMAND_MAX) });
     run->token = spec->token;
-    run->output_limit = spec->output_limit;
+    /* The guest may lower a limit that is on record here, but neither raise nor lift it. */
+    uint64_t claimed = spec->output_limit ? spec->output_limit : OUTPUT_LIMIT;
+    run->output_limit = run->output_limit ? MIN(run->output_limit, claimed) : claimed;
 
     struct buf *options = &run->draft[DRAFT_OPTIONS];
     add_text_option(options, "cwd", strlen(spec->cwd) < PATH_MAX ? spec->cwd : "");
@@ -275,6 +275,6 @@ void draft_adopt(struct run *run, const struct run_spec *spec)
         buf_printf(options, "timeout=%" PRIu64 "ms\n", spec->timeout_ms);
     if (spec->rows)
         buf_printf(options, "tty=%ux%u\n", spec->rows, spec->columns);
-    if (spec->output_limit != OUTPUT_LIMIT)
-        buf_printf(options, "output-limit=%" PRIu64 "\n", spec->output_limit);
+    if (run->output_limit != OUTPUT_LIMIT)
+        buf_printf(options, "output-limit=%" PRIu64 "\n", run->output_limit);
 }

@@ -2,8 +2,10 @@
 #include "providers/runs/follow.h"
 
 enum {
-    HOLD_MS = 50
-}; /* of an unfinished line */
+    HOLD_MS = 50,                /* of an unfinished line */
+    GROWTH_MAX = NAME_LIMIT + 5, /* of a byte on disk: a newline, and its line in `output` */
+    SLICE_MIN = 4096,
+};
 
 bool run_is_followed(const struct run *run)
 {
@@ -14,6 +16,7 @@ void follower_stop(struct follower *follower)
 {
     if (follower->channel)
         channel_close(steal(&follower->channel), ERROR(ECANCELED, "not followed"), NO_BYTES);
+    forget_record(follower);
     job_cancel(&follower->log);
     timer_stop(&follower->log_timer);
 }
@@ -27,7 +30,6 @@ void run_unfollow(struct run *run)
     soon_stop(&follower->review);
     timer_stop(&follower->hold);
     capture_close(follower->capture);
-    buf_free(&follower->partial);
     free(follower);
 }
 
@@ -42,8 +44,22 @@ static void on_hold_over(struct timer *timer)
 int follower_store(struct follower *follower, int stream, uint64_t offset, struct span bytes,
                    const uint64_t *hash, struct error *err)
 {
-    if (capture_add(follower->capture, stream, offset, bytes, hash, err) < 0)
-        return -1;
+    struct run *run = follower->run;
+    do {
+        uint64_t room = journal_room(run->sandbox, err);
+        if (!room)
+            return -1;
+        struct span slice = { bytes.data, MIN(bytes.len, MAX(room / GROWTH_MAX, SLICE_MIN)) };
+        bytes = span_after(bytes, slice.len);
+        int added =
+            capture_add(follower->capture, stream, offset, slice, bytes.len ? NULL : hash, err);
+        run->output_size =
+            capture_size(follower->capture, STDOUT) + capture_size(follower->capture, STDERR);
+        run_weigh(run);
+        if (added < 0)
+            return -1;
+        offset += slice.len;
+    } while (bytes.len);
     if (!capture_holds_line(follower->capture))
         timer_stop(&follower->hold);
     else if (!follower->hold.handle)

@@ -11,7 +11,13 @@ struct follower {
     struct timer hold;
 
     struct channel *channel;
-    struct buf partial;
+    struct buf partial; /* of a record; of output, only what comes before its bytes */
+    size_t gathering;   /* its share of the roster's */
+    struct {
+        uint8_t stream;
+        uint64_t offset, hash;
+        size_t left;
+    } output;
     bool is_failing, owes_kill;
 
     struct job *log; /* runs/main */
@@ -28,6 +34,7 @@ int follower_store(struct follower *follower, int stream, uint64_t offset, struc
 
 /* spool.c and log.c */
 void listen_to_spool(struct follower *follower);
+void forget_record(struct follower *follower);
 void listen_to_log(struct follower *follower);
 
 /* ending.c. An end is taken, then the workspace is settled, and only then is it published. */

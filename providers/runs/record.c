@@ -51,6 +51,14 @@ static json_t *to_record(const struct run *run)
     return record;
 }
 
+static void weigh_record(struct run *run, const char *path)
+{
+    struct stat st = { 0 };
+    fstatat(state_dir(), path, &st, 0);
+    run->record_size = (uint64_t)st.st_size;
+    run_weigh(run);
+}
+
 static void on_resave(struct timer *timer)
 {
     struct error err;
@@ -64,6 +72,7 @@ int run_commit(struct run *run, struct error *err)
     if (run->is_listed)
         record_write(path, to_record(run));
     int result = journal_commit(run->sandbox->journal, err);
+    weigh_record(run, path);
     if (result < 0 && run->is_listed)
         timer_start(&run->resave, RESAVE_MS, on_resave);
     else if (run->is_listed && run->is_done)
@@ -137,6 +146,7 @@ static int load(struct sandbox *sandbox, const char *id, const char *path, struc
             json_to_bytes(json_object_get(record, draft_keys[i]), &run->draft[i]);
     if (outcome > 0)
         load_end(run, end, outcome);
+    weigh_record(run, path);
     /* Only the guest knows whether one that was admitted reached it. */
     run_enter(run, phase == RUN_ADMITTED ? RUN_SUBMITTED : phase);
     return 0;
@@ -151,6 +161,7 @@ void roster_load(struct sandbox *sandbox)
 {
     cleanup_free char *dir = xasprintf("records/%s/runs", sandbox->path);
     cleanup_dir DIR *entries = open_dir(state_dir(), dir);
+    roster_weigh_archives(sandbox);
     for (struct dirent *entry; entries && (entry = next_entry(entries));) {
         cleanup_free char *path = xasprintf("%s/%s", dir, entry->d_name);
         char *suffix = strrchr(entry->d_name, '.');

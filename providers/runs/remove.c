@@ -10,6 +10,7 @@
 #include <stdio.h>
 
 struct removal {
+    struct sandbox *sandbox;
     char *marker;
     uint64_t token;
     struct op *op;
@@ -34,15 +35,19 @@ static void on_removed(void *context, const struct error *err, struct span resul
     if (!err && marked_token(removal->marker) == removal->token)
         unlinkat(state_dir(), removal->marker, 0);
     free(removal->marker);
+    roster_of(removal->sandbox)->removals--;
     op_finish(removal->op, err);
+    sandbox_unref(removal->sandbox);
 }
 
 static void tell_guest(struct sandbox *sandbox, const char *id, uint64_t token, struct op *op)
 {
     struct removal *removal = NEW(struct removal);
-    *removal = (struct removal){ marker_path(sandbox, id), token, op };
+    *removal = (struct removal){ sandbox_ref(sandbox), marker_path(sandbox, id), token, op };
+    roster_of(sandbox)->removals++;
     cleanup_buf struct buf args = { 0 };
     put_string(&args, id);
+    put_u64(&args, token);
     link_call(sandbox, SERVICE_REMOVE, buf_span(&args), op_then(on_removed, removal));
 }
 
@@ -69,6 +74,10 @@ static int remove_here(struct run *run, struct error *err)
     if (run->phase != RUN_NEW && renameat(state_dir(), record, state_dir(), marker) < 0 &&
         errno != ENOENT)
         return error_errno(err, "cannot remove %s/%s", state_path(), record);
+    if (run->phase != RUN_NEW && run->record_size > 4 * KIB) { /* the guest may never confirm */
+        record_write(marker, json_pack("{s:I}", "token", (json_int_t)run->token));
+        step_commit(&(struct error){ 0 });
+    }
     run_drop_record(run);
     run_unlist(run);
     int result = journal_discard(journal, err);

@@ -2,7 +2,9 @@
 #include "providers/runs/run.h"
 
 enum {
-    SHELLS_MAX = 1024
+    SHELLS_MAX = 1024,
+    FOLLOWED_MAX = 2 * LIVE_RUNS_MAX,
+    SECOND_LOOK_MS = 250,
 };
 
 #define INDEX_ENTRY_MAX (2 * MIB)
@@ -46,10 +48,58 @@ static void supersede(struct run *run)
     run_abandon(run, OUTCOME_LOST, "it was started again before its end was seen");
     if (run->is_listed) {
         run_drop_record(run);
+        roster_weigh_archive(run->sandbox, run->id);
         journal_archive_run(run->sandbox->journal, run->id);
         run_unlist(run);
     }
     run_unref(run);
+}
+
+static int open_index(struct sandbox *sandbox, struct error *err);
+
+static void forget_index(struct roster *roster)
+{
+    roster->index = NULL;
+    roster->is_current = roster->is_behind = false;
+    roster->owed = 0;
+    buf_free(&roster->partial);
+    soon_stop(&roster->repay);
+    timer_stop(&roster->second_look);
+}
+
+/* The index is read again from its start, for the runs that were passed over. */
+static void look_again(struct timer *timer)
+{
+    struct roster *roster = container_of(timer, struct roster, second_look);
+    struct sandbox *sandbox = roster->index->owner;
+    struct error err;
+    if (roster->unfinished + roster->removals > LIVE_RUNS_MAX ||
+        (!roster->is_behind && roster_check_room(sandbox, &err) < 0)) {
+        timer_start(timer, SECOND_LOOK_MS, look_again);
+        return;
+    }
+    channel_close(roster->index, ERROR(ECANCELED, "it is asked for again"), NO_BYTES);
+    forget_index(roster);
+    if (open_index(sandbox, &err) < 0)
+        op_finish_all(&roster->awaiting_index, &err);
+}
+
+/* After one run, all that follow it are passed over too, so that they keep their order. */
+static bool passes_over(struct sandbox *sandbox)
+{
+    struct roster *roster = roster_of(sandbox);
+    struct error err;
+    if (roster->second_look.handle)
+        return true;
+    roster->is_behind = roster->unfinished + roster->removals >= FOLLOWED_MAX;
+    if (roster->is_behind)
+        error_format(&err, EDQUOT, "%d others have not finished", FOLLOWED_MAX);
+    else if (roster_check_room(sandbox, &err) == 0)
+        return false;
+    sandbox_blame(sandbox,
+                  ERROR(EDQUOT, "the sandbox has runs that are not listed yet: %s", err.text));
+    timer_start(&roster->second_look, SECOND_LOOK_MS, look_again);
+    return true;
 }
 
 static int on_run(struct sandbox *sandbox, struct reader *in, struct error *err)
@@ -59,18 +109,22 @@ static int on_run(struct sandbox *sandbox, struct reader *in, struct error *err)
     if (in->bad || check_name("run", id, err) < 0)
         return error_set(err, EPROTO, "a run with a malformed name");
     struct run *run = run_find(sandbox, id);
-    if (run && run->is_done && run->token != token)
+    bool is_known = run && run->phase != RUN_NEW && (!run->is_done || run->token == token);
+    if (is_known || passes_over(sandbox))
+        return 0;
+    if (run && run->is_done)
         supersede(steal(&run));
-    if ((run && run->phase != RUN_NEW) || run_settle_removal(sandbox, id, &token))
+    if (run_settle_removal(sandbox, id, &token))
         return 0;
     if (!run && !(run = run_add(sandbox, id, err))) {
         sandbox_blame(sandbox, err);
-        return err->code == EDQUOT ? -1 : 0;
+        return 0;
     }
     /* Another mount started it; the first record of its spool says what it is. */
     for_each_row (draft, run->draft)
         buf_free(draft);
     run->token = token;
+    run->output_limit = 0;
     run_enter(run, RUN_SUBMITTED);
     run_keep(run);
     run_follow(run);
@@ -105,7 +159,7 @@ static int on_shell(struct sandbox *sandbox, struct reader *in, struct error *er
 
 static int on_current(struct sandbox *sandbox, struct reader *in, struct error *err)
 {
-    roster_of(sandbox)->is_current = true;
+    roster_of(sandbox)->is_current |= !roster_of(sandbox)->is_behind;
     return 0;
 }
 
@@ -126,11 +180,20 @@ static int take_entries(struct sandbox *sandbox, struct span bytes, struct error
     return found < 0 ? error_set(err, EPROTO, "an index entry that is too long") : 0;
 }
 
+/* Not at once, or a guest that does not wait for credit could hold the loop for long. */
+static void repay(struct soon *soon)
+{
+    struct roster *roster = container_of(soon, struct roster, repay);
+    channel_consumed(roster->index, roster->owed);
+    roster->owed = 0;
+}
+
 static void on_index(struct channel *channel, struct span bytes)
 {
     struct sandbox *sandbox = channel->owner;
     struct error err;
-    channel_consumed(channel, bytes.len);
+    sandbox->roster->owed += bytes.len;
+    soon_start(&sandbox->roster->repay, repay);
     if (take_entries(sandbox, bytes, &err) < 0)
         link_distrust(sandbox, &err);
     else if (sandbox->roster->is_current)
@@ -140,9 +203,7 @@ static void on_index(struct channel *channel, struct span bytes)
 static void on_index_closed(struct channel *channel, const struct error *err, struct span result)
 {
     struct roster *roster = roster_of(channel->owner);
-    roster->index = NULL;
-    roster->is_current = false;
-    buf_free(&roster->partial);
+    forget_index(roster);
     op_finish_all(&roster->awaiting_index,
                   err ? err : ERROR(EREMOTEIO, "the helper ended its index"));
 }

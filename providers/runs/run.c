@@ -15,10 +15,6 @@ struct run *run_add(struct sandbox *sandbox, const char *id, struct error *err)
         error_format(err, ENODEV, "%s is gone", sandbox->path);
         return NULL;
     }
-    if (HASH_COUNT(roster->runs) >= RUNS_MAX) {
-        error_format(err, EDQUOT, "%s has %d runs: prune some", sandbox->path, RUNS_MAX);
-        return NULL;
-    }
     if ((!sandbox->is_recorded && sandbox_save(sandbox, err) < 0) ||
         !sandbox_journal(sandbox, err) || capture_make_files(sandbox->journal, id, err) < 0)
         return NULL;
@@ -32,6 +28,8 @@ struct run *run_add(struct sandbox *sandbox, const char *id, struct error *err)
     run->size_at_end[STDOUT] = run->size_at_end[STDERR] = INT64_MAX;
     run->is_main = streq(id, "main");
     HASH_ADD_KEYPTR(hh, roster->runs, run->id, strlen(id), run);
+    run->output_size = stored_output(sandbox, id);
+    run_weigh(run);
     /* A longer number is just a name, or one mkdir could use the numbers up. */
     if (strlen(id) <= 15 && !id[strspn(id, "0123456789")])
         roster->last_number = MAX(roster->last_number, strtoull(id, NULL, 10));
@@ -125,6 +123,7 @@ void run_unlist(struct run *run)
     roster->unfinished -= is_unfinished(run);
     run->is_listed = false;
     HASH_DEL(roster->runs, run);
+    run_weigh(run);
     if (roster->last == run)
         find_last(roster);
     run_unfollow(run);

@@ -5,8 +5,13 @@
 #include "providers/core/core.h"
 
 #define COMMAND_MAX MIB
-#define TTY_MAX 10000   /* rows, or columns */
-#define RUNS_MAX 100000 /* in one sandbox */
+#define TTY_MAX 10000 /* rows, or columns */
+#define OUTPUT_LIMIT (4 * GIB)
+
+/* In one sandbox. */
+#define RUNS_MAX 100000
+#define LIVE_RUNS_MAX 4096 /* that this mount starts */
+#define COMMANDS_MAX (128 * MIB)
 
 enum run_phase {
     RUN_NEW,       /* made by mkdir, and being filled in */
@@ -22,6 +27,11 @@ enum draft {
     DRAFT_ENV,
     DRAFT_OPTIONS,
     DRAFTS
+};
+
+/* Of the host's, in bytes. */
+struct share {
+    uint64_t disk, memory;
 };
 
 struct run {
@@ -43,6 +53,8 @@ struct run {
     char *shell; /* the one that it runs in */
     struct starting *starting;
     uint64_t output_limit;
+    uint64_t output_size, record_size;
+    struct share share; /* as last weighed */
 
     int64_t started_at, ended_here_at;
     uint32_t pid;
@@ -77,10 +89,19 @@ struct roster {
     uint64_t last_order, last_number;
     uint64_t progress; /* grows with every record from the guest */
 
+    struct share listed;
+    uint64_t archives, archived_bytes; /* journals that were moved to ID~N */
+    size_t gathering;                  /* bytes of records that have begun to come */
+    size_t removals;                   /* that the guest has yet to confirm */
+
     struct channel *index;
     struct buf partial;
+    size_t owed; /* credit */
+    struct soon repay;
     bool is_current, is_attaching;
     struct op *awaiting_index;
+    struct timer second_look; /* runs were passed over, until there is room for them */
+    bool is_behind;           /* only since too many others are being fetched */
 };
 
 /* run.c */
@@ -117,6 +138,25 @@ int run_commit(struct run *run, struct error *err);
 void run_keep(struct run *run);
 void run_drop_record(struct run *run);
 void roster_load(struct sandbox *sandbox);
+
+/* quota.c */
+
+/* After a change to its sizes, its drafts or its being listed. */
+void run_weigh(struct run *run);
+/* The bytes in stdout and stderr of a run's journal. */
+uint64_t stored_output(const struct sandbox *sandbox, const char *run);
+void roster_find_archives(struct sandbox *sandbox, struct words *names);
+void roster_weigh_archive(struct sandbox *sandbox, const char *name);
+/* Afresh, from the disk. */
+void roster_weigh_archives(struct sandbox *sandbox);
+/* All that the state directory holds of a sandbox's runs and events, and may hold. */
+uint64_t journal_bytes(const struct sandbox *sandbox);
+uint64_t journal_limit(const struct sandbox *sandbox);
+/* What is left; 0 comes with EDQUOT, and the first time with an event. Not within a step. */
+uint64_t journal_room(struct sandbox *sandbox, struct error *err);
+/* EDQUOT unless it can keep another command, or another run. */
+int roster_check_commands(struct sandbox *sandbox, struct error *err);
+int roster_check_room(struct sandbox *sandbox, struct error *err);
 
 /* remove.c */
 

@@ -1,7 +1,9 @@
 /* Reads a run's spool from the guest. */
 #include "providers/runs/follow.h"
 
-#define LIMIT_SLACK MIB
+#include <inttypes.h>
+
+#define OUTPUT_FIELDS (1 + 2 * sizeof(uint64_t))
 
 /* The records of a spool. None may free the follower; a short one sets in->bad. */
 
@@ -15,10 +17,12 @@ static int on_begin(struct run *run, struct reader *in, struct error *err)
         return 0;
     if (run->phase >= RUN_RUNNING)
         return error_set(err, EIO, "the sandbox now has another run of this name");
-    if (spec.token != run->token || (!run->draft[DRAFT_CMD].len && !run->draft[DRAFT_ARGV].len))
-        draft_adopt(run, &spec);
-    if (!run->output_limit)
-        run->output_limit = spec.output_limit;
+    if (spec.token == run->token && (run->draft[DRAFT_CMD].len || run->draft[DRAFT_ARGV].len))
+        return 0;
+    if (roster_check_commands(run->sandbox, err) < 0 || !journal_room(run->sandbox, err))
+        return -1;
+    draft_adopt(run, &spec);
+    run_keep(run);
     return 0;
 }
 
@@ -26,23 +30,22 @@ static int on_started(struct run *run, struct reader *in, struct error *err)
 {
     int64_t time = (int64_t)get_u64(in);
     uint32_t pid = get_u32(in);
-    if (!in->bad && run->phase < RUN_RUNNING)
-        run_tell_start(run, time, pid);
+    if (in->bad || run->phase >= RUN_RUNNING)
+        return 0;
+    if (!journal_room(run->sandbox, err))
+        return -1;
+    run_tell_start(run, time, pid);
     return 0;
 }
 
 static int on_output(struct run *run, struct reader *in, struct error *err)
 {
     struct follower *follower = run->follower;
-    uint8_t stream = get_u8(in);
-    uint64_t offset = get_u64(in), hash = get_u64(in);
-    if ((in->bad |= stream >= STREAMS))
-        return 0;
-    uint64_t held =
-        capture_size(follower->capture, STDOUT) + capture_size(follower->capture, STDERR);
-    if (held > LIMIT_SLACK && held - LIMIT_SLACK > run->output_limit)
-        return error_set(err, EFBIG, "its output went past output-limit");
-    return follower_store(follower, stream, offset, in->rest, &hash, err);
+    follower->output.stream = get_u8(in);
+    follower->output.offset = get_u64(in);
+    follower->output.hash = get_u64(in);
+    in->bad |= follower->output.stream >= STREAMS;
+    return 0;
 }
 
 static int on_end(struct run *run, struct reader *in, struct error *err)
@@ -92,14 +95,73 @@ static int take_record(struct run *run, struct message *record, struct error *er
     return record->body.bad ? error_set(err, EPROTO, "its spool holds a malformed record") : 0;
 }
 
+/* Stored as it comes, since thousands of runs may each be in the middle of a record. */
+static int take_output(struct follower *follower, struct span *bytes, struct error *err)
+{
+    const struct run *run = follower->run;
+    const int stream = follower->output.stream;
+    uint64_t limit = run->output_limit ? run->output_limit : OUTPUT_LIMIT;
+    uint64_t offset = follower->output.offset;
+    uint64_t room = limit - MIN(limit, capture_size(follower->capture, !stream));
+    size_t len = MIN(bytes->len, follower->output.left);
+    struct span piece = { bytes->data, MIN(len, room - MIN(room, offset)) };
+    *bytes = span_after(*bytes, len);
+    follower->output.offset += len;
+    follower->output.left -= piece.len;
+    const uint64_t *hash = follower->output.left ? NULL : &follower->output.hash;
+    if (follower_store(follower, stream, offset, piece, hash, err) < 0)
+        return -1;
+    if (piece.len < len)
+        return error_set(err, EFBIG, "it printed more than its output-limit of %" PRIu64 " bytes",
+                         limit);
+    return 0;
+}
+
+void forget_record(struct follower *follower)
+{
+    roster_of(follower->run->sandbox)->gathering -= follower->gathering;
+    follower->gathering = follower->output.left = 0;
+    buf_free(&follower->partial);
+}
+
+static bool gather(struct follower *follower, struct span *bytes, size_t want)
+{
+    size_t len = MIN(want - MIN(want, follower->partial.len), bytes->len);
+    buf_add(&follower->partial, bytes->data, len);
+    *bytes = span_after(*bytes, len);
+    follower->gathering += len;
+    roster_of(follower->run->sandbox)->gathering += len;
+    return follower->partial.len >= want;
+}
+
+static int gather_record(struct follower *follower, struct span *bytes, struct error *err)
+{
+    if (!gather(follower, bytes, MESSAGE_HEADER))
+        return 0;
+    struct reader header = { .rest = buf_span(&follower->partial) };
+    size_t len = get_u32(&header);
+    struct message record = { get_u8(&header) };
+    size_t fields = record.type == SPOOL_OUTPUT ? MIN(len, OUTPUT_FIELDS) : len;
+    if (len > SPOOL_RECORD_MAX)
+        return error_set(err, EPROTO, "its spool holds a record that is too long");
+    if (!gather(follower, bytes, MESSAGE_HEADER + fields))
+        return roster_of(follower->run->sandbox)->gathering <= COMMANDS_MAX
+                   ? 0
+                   : error_set(err, EDQUOT, "the sandbox has left %zu MiB of records unfinished",
+                               COMMANDS_MAX / MIB);
+    record.body.rest = span_after(buf_span(&follower->partial), MESSAGE_HEADER);
+    int result = take_record(follower->run, &record, err);
+    forget_record(follower);
+    follower->output.left = len - fields;
+    return result;
+}
+
 static int take_records(struct follower *follower, struct span bytes, struct error *err)
 {
-    struct message record;
-    int found;
-    while ((found = message_collect(&follower->partial, &bytes, SPOOL_RECORD_MAX, &record)) > 0)
-        if (take_record(follower->run, &record, err) < 0)
+    while (bytes.len)
+        if ((follower->output.left ? take_output : gather_record)(follower, &bytes, err) < 0)
             return -1;
-    return found < 0 ? error_set(err, EPROTO, "its spool holds a record that is too long") : 0;
+    return 0;
 }
 
 static void on_spool(struct channel *channel, struct span bytes)
@@ -124,7 +186,7 @@ static void on_spool_closed(struct channel *channel, const struct error *err, st
     struct follower *follower = channel->owner;
     struct run *run = run_ref(follower->run);
     follower->channel = NULL;
-    buf_free(&follower->partial);
+    forget_record(follower);
     bool is_links_doing = err && (err->code == ETIMEDOUT || !link_is_up(run->sandbox));
     bool is_unknown = err && err->code == ENOENT;
     if (is_unknown && run->phase >= RUN_RUNNING)

@@ -4,7 +4,15 @@
 
 #include <inttypes.h>
 
-static int check_takes_runs(const struct sandbox *sandbox, struct error *err)
+static int check_has_room(struct sandbox *sandbox, struct error *err)
+{
+    if (roster_of(sandbox)->unfinished >= LIVE_RUNS_MAX)
+        return error_set(err, EDQUOT, "%s has %d runs that have not finished: wait, or kill some",
+                         sandbox->path, LIVE_RUNS_MAX);
+    return journal_room(sandbox, err) ? 0 : -1;
+}
+
+static int check_takes_runs(struct sandbox *sandbox, struct error *err)
 {
     if (sandbox->intent == INTENT_DESTROY)
         return error_set(err, ENODEV, "%s is being destroyed", sandbox->path);
@@ -12,13 +20,13 @@ static int check_takes_runs(const struct sandbox *sandbox, struct error *err)
         return error_set(err, EBUSY, "%s is restoring a checkpoint", sandbox->path);
     if (lifecycle_is_stopping(sandbox))
         return error_set(err, EHOSTDOWN, "%s is being stopped", sandbox->path);
-    return lifecycle_reach(sandbox, err) < 0 ? -1 : 0;
+    return lifecycle_reach(sandbox, err) < 0 ? -1 : check_has_room(sandbox, err);
 }
 
 static struct run *add_recorded(struct sandbox *sandbox, const char *id, enum run_phase phase,
                                 struct error *err)
 {
-    struct run *run = run_add(sandbox, id, err);
+    struct run *run = roster_check_room(sandbox, err) < 0 ? NULL : run_add(sandbox, id, err);
     if (!run)
         return NULL;
     run_enter(run, phase);
@@ -63,13 +71,16 @@ static void on_reserved(void *context, const struct error *failure, struct span 
 {
     struct admission *admission = context;
     struct sandbox *sandbox = admission->sandbox;
-    cleanup_free char *id = xasprintf("%" PRIu64, get_u64(&(struct reader){ .rest = result }));
+    uint64_t number = get_u64(&(struct reader){ .rest = result });
+    cleanup_free char *id = xasprintf("%" PRIu64, number);
     struct error err;
     struct run *run = NULL;
     if (failure) {
         /* A number is all that may have been taken. */
         error_format(&err, failure->code == ETIMEDOUT ? EHOSTUNREACH : failure->code, "%s",
                      failure->text);
+    } else if (!number) {
+        error_format(&err, EREMOTEIO, "the helper gave no run number");
     } else if (run_find(sandbox, id) && admission->tries++ < 3) {
         reserve(admission); /* mkdir took it meanwhile */
         return;
@@ -97,9 +108,10 @@ struct starting {
     struct run *run;
     struct op *op;
     unsigned holders; /* the flush, and the call */
-    bool is_sent, is_resent;
+    bool is_sent, is_resent, is_overdue;
     uint64_t link_mark;
     struct error outcome;
+    struct timer deadline; /* for its spool to say what the answer has */
 };
 
 static void release(struct starting *starting)
@@ -110,6 +122,17 @@ static void release(struct starting *starting)
     free(starting);
 }
 
+static void on_deadline(struct timer *timer)
+{
+    struct starting *starting = container_of(timer, struct starting, deadline);
+    if (!starting->outcome.code)
+        error_format(&starting->outcome, ETIMEDOUT,
+                     "the helper in %s has not said whether run %s started",
+                     starting->run->sandbox->path, starting->run->id);
+    starting->is_overdue = true;
+    run_changed(starting->run);
+}
+
 /* The caller hears last, so that the run's files are ready for it. */
 static void finish(void *context, const struct error *unused, struct span result)
 {
@@ -118,10 +141,13 @@ static void finish(void *context, const struct error *unused, struct span result
     const struct error *outcome = starting->outcome.code ? &starting->outcome : NULL;
     bool is_awaited = outcome ? run->phase != RUN_ENDED && run->end.outcome
                               : run->phase == RUN_SUBMITTED && !run->shell && run_is_followed(run);
-    if (is_awaited && run->is_listed) {
+    if (is_awaited && run->is_listed && !starting->is_overdue) {
+        if (!starting->deadline.handle)
+            timer_start(&starting->deadline, link_timeout_ms + ANSWER_GRACE_MS, on_deadline);
         op_wait(&run->watchers, op_then(finish, starting));
         return;
     }
+    timer_stop(&starting->deadline);
     run->starting = NULL;
     run_changed(run);
     op_finish(starting->op, outcome);
