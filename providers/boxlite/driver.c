@@ -1,6 +1,8 @@
 /* The driver's settings, and what its server offers. */
 #include "providers/boxlite/boxlite.h"
 
+#include "providers/environment.h"
+
 #define URL_VARIABLE "BOXLITE_REST_URL"
 
 enum {
@@ -71,15 +73,9 @@ void boxlite_learn_features(struct task *task)
                   "GET /config");
 }
 
-static const char *variable(const char *name)
-{
-    const char *value = getenv(name);
-    return value ? value : "";
-}
-
 static bool is_present(void)
 {
-    return *variable(URL_VARIABLE);
+    return *env_text(URL_VARIABLE, "");
 }
 
 static char *without_slashes(const char *text)
@@ -102,21 +98,22 @@ static char *root_of(const char *url)
 
 static int aim(struct server *server, const struct options *chosen, struct error *err)
 {
-    const char *url = options_text(chosen, "url", variable(URL_VARIABLE));
+    const char *url = options_text(chosen, "url", env_text(URL_VARIABLE, ""));
     if (!*url)
         return error_set(err, EINVAL, "BoxLite's address is missing: set url, or " URL_VARIABLE);
     server->root = root_of(url);
 
     /* The environment's key is for the environment's server, and goes to no other. */
-    cleanup_free char *usual = root_of(variable(URL_VARIABLE));
+    cleanup_free char *usual = root_of(env_text(URL_VARIABLE, ""));
     bool inherits = !is_present() || streq(usual, server->root);
-    const char *key = options_text(chosen, "api-key", inherits ? variable("BOXLITE_API_KEY") : "");
+    const char *key =
+        options_text(chosen, "api-key", inherits ? env_text("BOXLITE_API_KEY", "") : "");
     cleanup_free char *prefix = without_slashes(
-        options_text(chosen, "prefix", inherits ? variable("BOXLITE_REST_PATH_PREFIX") : ""));
+        options_text(chosen, "prefix", inherits ? env_text("BOXLITE_REST_PATH_PREFIX", "") : ""));
     cleanup_free char *base = xasprintf("%s/%s", server->root, prefix);
-    const char *authority = options_text(chosen, "ca-file", NULL);
+    cleanup_free char *authority = expand_home(options_text(chosen, "ca-file", ""));
     if (endpoint_set_url(&server->endpoint, base, err) < 0 ||
-        (authority && read_pem(authority, &server->endpoint.authority, err) < 0))
+        (*authority && read_pem(authority, &server->endpoint.authority, err) < 0))
         return -1;
     return *key ? endpoint_set_credential(&server->endpoint, "Authorization", "Bearer", key, err)
                 : 0;

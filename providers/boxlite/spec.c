@@ -114,10 +114,11 @@ int boxlite_check_granted(const struct options *options, const json_t *box, stru
 json_t *boxlite_limits(const struct sandbox *sandbox, const json_t *box)
 {
     const struct options *options = &sandbox->options;
+    long long mib = dig_number(box, "memory_mib", 0);
     json_t *limits = json_pack(
         "{s:o, s:o, s:s*, s:s*, s:s*}", "cpus",
         json_sprintf("%lld", (long long)dig_number(box, "cpus", 0)), "memory",
-        json_sprintf("%lldM", (long long)dig_number(box, "memory_mib", 0)), "disk",
+        mib % 1024 ? json_sprintf("%lldM", mib) : json_sprintf("%lldG", mib / 1024), "disk",
         options_text(options, "disk", NULL), "profile", options_text(options, "profile", NULL),
         "network", is_offline(options) ? "none" : options_text(options, "network", NULL));
     if (boxlite_is_strict(options))

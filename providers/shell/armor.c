@@ -43,7 +43,9 @@ static bool take_line(struct armor *armor, struct buf *bytes)
 static int refuse_line(struct armor *armor, struct error *err)
 {
     const char *line = buf_string(&armor->partial), *space = strchr(line, ' ');
-    const char *words = space && space - line < 16 ? line : strchr(line, '[');
+    const char *words = strchr(line, '[');
+    if (!words && space && space - line < 16)
+        words = line;
     return error_set(err, EHOSTUNREACH, "line %" PRIu64 " of the stream was lost or changed%s%.*s",
                      armor->received + 1, words ? ": " : "",
                      words ? (int)strcspn(words, "\r\n") : 0, words ? words : "");

@@ -4,6 +4,8 @@ mux = ['common/mux/backlog.c', 'common/mux/channel.c', 'common/mux/mux.c', 'comm
 # what a target does not reach, and the target itself stands in for whatever else is missing.
 fuzz_targets = {
   'gate': ['providers/guest/gate/websocket.c', 'providers/http/base64.c', 'providers/http/sha1.c'],
+  'armor': ['providers/shell/armor.c', 'providers/http/base64.c'],
+  'websocket': ['providers/http/websocket.c', 'providers/http/websocket_stream.c'],
   'messages': ['common/protocol.c', 'common/files/attr.c'],
   'mux': mux,
   'session': mux,

@@ -16,13 +16,13 @@ test_conformance_on_hosted() { # timeout: 300
 
 test_the_official_sdk_accepts_serve() {
     start_boxlite serve
-    assert_eq "$(node "$STANDINS/boxlite/sdk.js" "$URL" $KEY)" 'done'
+    assert_eq "$(node "$STANDINS/boxlite/sdk.js" "$URL" "$KEY")" 'done'
     assert_eq "$(boxes)" ''
 }
 
 test_the_official_sdk_accepts_hosted() {
     start_boxlite hosted
-    assert_eq "$(node "$STANDINS/boxlite/sdk.js" "$URL/api" $KEY org/team)" 'done'
+    assert_eq "$(node "$STANDINS/boxlite/sdk.js" "$URL/api" "$KEY" org/team)" 'done'
     assert_eq "$(boxes)" ''
 }
 
@@ -129,7 +129,7 @@ test_reuse_by_name() {
     assert_file "$MNT/box/theirs/status" stopped
     cat "$MNT/box/theirs/info" "$MNT/box/theirs/capabilities" >/dev/null
     assert_eq "$(calls start) $(calls exec)" '0 0'
-    ctl "$MNT/ctl/ensure" box/theirs image=debian:12
+    ctl "$MNT/ctl/ensure" box/theirs image=debian:12 memory=1G
     assert_eq "$(id_of theirs) $(boxes)" "$id theirs:running"
     assert_errno EEXIST ctl "$MNT/ctl/ensure" box/theirs image=alpine
     ctl "$MNT/ctl/ensure" box/theirs image=alpine replace
@@ -421,7 +421,7 @@ test_every_call_meets_every_failure() { # timeout: 240
     each_failure add_lane
     mount_sbxfs -o log=actions
     all_failures meet_failure
-    assert_not_leaked $KEY
+    assert_not_leaked "$KEY"
 }
 
 test_every_change_meets_every_lost_answer() { # timeout: 240
@@ -430,7 +430,25 @@ test_every_change_meets_every_lost_answer() { # timeout: 240
     each_failure add_lane
     mount_sbxfs -o log=actions
     all_failures meet_late_failure
-    assert_not_leaked $KEY
+    assert_not_leaked "$KEY"
+}
+
+test_a_crash_in_a_create_leaves_no_orphan_and_takes_no_namesake() {
+    start_boxlite serve
+    mount_sbxfs
+    fault create silence after
+    mkdir "$MNT/box/ours"
+    wait_until has_boxes ours:configured
+    fault get silence
+    mkdir "$MNT/box/theirs"
+    wait_until has_struck
+    kill_daemon
+    fault
+    api POST /boxes '{"name": "theirs"}' >/dev/null
+    mount_sbxfs
+    wait_until has_boxes theirs:configured
+    wait_until has_status theirs stopped
+    refute test -e "$MNT/box/ours"
 }
 
 test_hosted_errors_in_each_shape() {
@@ -452,5 +470,5 @@ attach 504 EHOSTUNREACH a web page
 END
     fault create 429 once
     create box/a
-    assert_not_leaked $KEY
+    assert_not_leaked "$KEY"
 }
