@@ -75,6 +75,8 @@ static void read_refusal(struct http_call *call, bool is_closed)
     if (is_chunked) {
         buf_clear(body);
         buf_add_span(body, buf_span(&joined));
+    } else if (is_whole) {
+        body->len = strtoul(length, NULL, 10);
     }
     attempt_over(call, NULL);
 }

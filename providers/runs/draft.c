@@ -99,7 +99,14 @@ static void set_env_names(struct run *run, struct span list)
 /* The last line may be finished by a later write, so it is judged only at the start. */
 static struct span whole_lines(struct span text)
 {
-    char end = memchr(text.data, '\0', text.len) && !is_utf16(text) ? '\0' : '\n';
+    if (is_utf16(text)) {
+        const char *newline = text.data[0] == '\xff' ? "\n\0" : "\0\n";
+        text.len -= text.len % 2;
+        while (text.len && memcmp(text.data + text.len - 2, newline, 2) != 0)
+            text.len -= 2;
+        return text;
+    }
+    char end = memchr(text.data, '\0', text.len) ? '\0' : '\n';
     while (text.len && text.data[text.len - 1] != end)
         text.len--;
     return text;

@@ -125,8 +125,11 @@ static int load(struct sandbox *sandbox, const char *id, const char *path, struc
     int phase = word_index(json_text(record, "phase", ""), phase_names, ARRAY_LEN(phase_names));
     int outcome =
         word_index(json_text(end, "outcome", ""), outcome_names, ARRAY_LEN(outcome_names));
+    bool has_status =
+        json_is_integer(json_object_get(end, "exit")) &&
+        (uint64_t)(json_number(end, "exit") | json_number(end, "signal")) <= UINT8_MAX;
     if (phase < 0 || outcome < 0 || (phase == RUN_ENDED) != (outcome > 0) ||
-        (outcome > 0 && !json_is_integer(json_object_get(end, "exit"))))
+        (outcome > 0 && !has_status))
         return error_set(err, EINVAL, "it is damaged: its phase and its end do not agree");
     struct run *run = run_add(sandbox, id, err);
     if (!run) { /* the record is sound, and stays */

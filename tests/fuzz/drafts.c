@@ -36,6 +36,16 @@ static void pack_whole(struct span text, struct buf *outcome)
     free(whole.held);
 }
 
+/* A write may refuse only what the start would refuse. */
+static void check_not_refused_early(struct span text, struct span packed)
+{
+    __attribute__((cleanup(free_run))) struct run run = { .id = "1", .is_numbered = true };
+    cleanup_buf struct buf unchecked = { 0 };
+    buf_add_span(&run.draft[which], text);
+    draft_pack(&run, &unchecked, &(struct error){ 0 });
+    check_same(packed, buf_span(&unchecked));
+}
+
 /* Another mount writes the options of a run from its spec, and they must mean the same. */
 static void check_adopted(struct span packed)
 {
@@ -56,6 +66,7 @@ void fuzz(struct span input)
     struct span text = span_after(input, 1);
     cleanup_buf struct buf plain = { 0 };
     pack_whole(text, &plain);
+    check_not_refused_early(text, buf_span(&plain));
     if (which == DRAFT_OPTIONS && plain.len)
         check_adopted(buf_span(&plain));
     for (enum saving how = 0; how < SAVINGS && is_plain_text(text); how++) {
@@ -73,5 +84,8 @@ void sow(void)
     SEED("0stdin=PIPE\nshell=work\noutput_limit=2 MiB");
     SEED("1export A='b c'\nB=\"x\\\"y\" # z\nC= d=e\n");
     SEED("1A=b\nc\0D=\0");
+    /* In UTF-16, other characters have a byte 10 too. */
+    SEED("1\xff\xfe"
+         "A\0=\0\"\0\x0a\x4e\x3d\xd8\x0a\xde\"\0");
     SEED("0cwd=\"it's # a\\\\b\" #don't\n");
 }

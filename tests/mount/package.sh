@@ -77,11 +77,19 @@ print(listener.recv(64).decode(), os.path.exists("mounts/first/mnt/providers"))'
     wait_for told 'READY=1 True'
 }
 
+holds() {
+    python3 -c 'import sys; whole, part = (open(f, "rb").read() for f in sys.argv[1:]); sys.exit(part not in whole)' "$@"
+}
+
 # dpkg installs it over a private copy of /usr, with a database of its own.
 test_the_debian_package_does_the_main_job() { # timeout: 120
     need_root
     package=$("$SOURCE/tools/packaging/deb" 2>logs/deb)
     assert_contains "$(dpkg-deb -f "$package" Depends)" libfuse3
+    dpkg-deb -x "$package" unpacked
+    for helper in "$BUILD"/providers/guest/sbxfs-guest "$BUILD"/providers/guest/sbxfs-guest-*64; do
+        [ ! -f "$helper" ] || assert holds unpacked/usr/bin/sbxfs "$helper"
+    done
     mkdir upper work database
     cp /var/lib/dpkg/status database
     cat >job <<'END'
@@ -106,4 +114,34 @@ END
 42
 /usr/share/man/man7/sbxfs.7.gz
 ExecStart=\"/usr/bin/sbxfs\" mount -f %h/sbx"
+}
+
+as_user() {
+    setpriv --reuid 4321 --regid 4321 --clear-groups env -i "HOME=$HOME" PATH=/usr/bin:/bin "$@"
+}
+
+# What is committed, built without the cross compiler. Root mounts it, since /dev/fuse may be root's.
+test_a_user_installs_it_from_a_clone() { # timeout: 600
+    need_root
+    git clone -q --bare --no-local "$SOURCE" "$HOME/origin.git"
+    printf '%s\n' '[binaries]' "aarch64-linux-gnu-gcc = 'false'" "x86_64-linux-gnu-gcc = 'false'" >native
+    chown -R 4321:4321 "$HOME"
+    as_user sh -ec 'git clone -q file://$HOME/origin.git ~/src && cd ~/src
+        meson setup --prefix ~/.local --buildtype plain --native-file "$0" build
+        meson install -C build
+        rm -rf ~/src ~/origin.git' "$SCRATCH/native" >logs/install 2>&1
+
+    installed=$HOME/.local
+    assert_eq "$(as_user "MANPATH=$installed/share/man" man -w 1 sbxfs)" "$installed/share/man/man1/sbxfs.1"
+    assert grep -qF "ExecStart=\"$installed/bin/sbxfs\"" "$installed/share/systemd/user/sbxfs.service"
+    assert test -x "$installed/share/sbxfs/examples/sbxfs-provider-dir"
+    PATH=$installed/bin:$PATH
+    create local/demo
+    assert_eq "$(readlink "/proc/$(daemon_pid)/exe")" "$installed/bin/sbxfs"
+    echo 'int main(void) { return 42; }' >"$SB/workspace/a.c"
+    assert_status 42 run 'cc a.c && ./a.out'
+    start_run 'echo ready; sleep 600'
+    wait_for "$RUN/journal/stdout" ready
+    ctl "$SB/ctl/kill" kill
+    assert_file "$RUN/exit" 137
 }
