@@ -35,13 +35,13 @@ void render_stats(const struct place *place, struct buf *out)
         }
     }
     add_json(out,
-             json_pack("{s:s, s:i, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o}", "version",
-                       SBXFS_VERSION, "pid", getpid(), "memory", (json_int_t)resident, "requests",
-                       (json_int_t)the_mount.requests, "sandboxes", (json_int_t)sandboxes,
-                       "live_runs", (json_int_t)live_runs, "links", (json_int_t)link_stats.links,
-                       "connects", (json_int_t)link_stats.connects, "bytes_in",
-                       (json_int_t)link_stats.bytes_in, "bytes_out",
-                       (json_int_t)link_stats.bytes_out, "cache", workspace_stats()));
+             json_pack("{s:s, s:i, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o}", "version",
+                       SBXFS_VERSION, "pid", getpid(), "memory", (json_int_t)resident, "heap",
+                       (json_int_t)daemon_heap(), "requests", (json_int_t)the_mount.requests,
+                       "sandboxes", (json_int_t)sandboxes, "live_runs", (json_int_t)live_runs,
+                       "links", (json_int_t)link_stats.links, "connects",
+                       (json_int_t)link_stats.connects, "bytes_in", (json_int_t)link_stats.bytes_in,
+                       "bytes_out", (json_int_t)link_stats.bytes_out, "cache", workspace_stats()));
 }
 
 void render_error(const struct place *place, struct buf *out)

@@ -1,6 +1,12 @@
 #include "providers/loop.h"
 
+#include <fcntl.h>
+#include <sys/resource.h>
 #include <utlist.h>
+
+enum {
+    SPARE_DESCRIPTORS = 160 /* for the journals that are kept open, and what is open in passing */
+};
 
 static void free_handle(uv_handle_t *handle)
 {
@@ -104,6 +110,24 @@ void watch_stop(struct watch *watch)
 {
     if (watch->handle)
         uv_close((uv_handle_t *)steal(&watch->handle), free_handle);
+}
+
+int check_spare_descriptors(struct error *err)
+{
+    int taken[SPARE_DESCRIPTORS], count = 0;
+    while (count < SPARE_DESCRIPTORS &&
+           (taken[count] = fcntl(uv_backend_fd(uv_default_loop()), F_DUPFD_CLOEXEC, 0)) >= 0)
+        count++;
+    for (int i = 0; i < count; i++)
+        close(taken[i]);
+    struct rlimit files;
+    if (count == SPARE_DESCRIPTORS || getrlimit(RLIMIT_NOFILE, &files) < 0)
+        return 0;
+    return error_set(
+        err, EDQUOT,
+        "the daemon has too few of its %ju descriptors left for another sandbox: destroy "
+        "some, or mount with a higher ulimit -Hn (systemd's LimitNOFILE)",
+        (uintmax_t)files.rlim_cur);
 }
 
 void op_wait(struct op **waiters, struct op *op)

@@ -36,6 +36,10 @@ void watch_start(struct watch *watch, int fd, int events, void (*ready)(struct w
 void watch_set(struct watch *watch, int events);
 void watch_stop(struct watch *watch);
 
+/* Before one more sandbox takes its own: EDQUOT unless enough stay free for those that there are.
+ */
+int check_spare_descriptors(struct error *err);
+
 /*
  * Someone waiting for an outcome. The caller embeds it and keeps it alive; `done` is called
  * exactly once, with NULL for success, and perhaps before the call that took it returns.

@@ -79,6 +79,12 @@ static void note_change(struct job *job)
 /* Compiles the filter here, so that it is done once and not in every worker. */
 static void start_launcher(struct job *job, work_fn *work)
 {
+    struct error err;
+    if (check_spare_descriptors(&err) < 0) {
+        job->made_nothing = true;
+        job_done(job, &err);
+        return;
+    }
     unsigned parts = filter_parts(&job->sandbox->options);
     if (parts)
         filter_program(parts, &(struct span){ 0 }, &(struct error){ 0 });

@@ -233,14 +233,24 @@ int jail_explain(struct error *err)
         "kernel.unprivileged_userns_clone=1, or allow them to bwrap in AppArmor or the container";
     static const struct {
         const char *symptom, *cure;
+        int code;
     } known[] = {
-        { "new namespace", allow },
-        { "uid map", allow },
-        { "RTM_NEWADDR", allow },
-        { "option --overlay", "image= needs bubblewrap 0.11 or later: install it" },
+        { "temporarily unavailable", NO_MORE_PROCESSES, EDQUOT },
+        { "namespaces exceeded",
+          "no more namespaces are allowed: destroy some sandboxes, or raise the sysctl "
+          "user.max_user_namespaces and its like for mnt, pid, net, ipc and uts",
+          EDQUOT },
+        { "new namespace", allow, EOPNOTSUPP },
+        { "uid map", allow, EOPNOTSUPP },
+        { "RTM_NEWADDR", allow, EOPNOTSUPP },
+        { "option --overlay", "image= needs bubblewrap 0.11 or later: install it", EOPNOTSUPP },
     };
+    cleanup_buf struct buf most = { 0 };
+    read_file(AT_FDCWD, "/proc/sys/user/max_user_namespaces", KIB, &most);
+    if (streq(buf_string(&most), "0\n"))
+        return error_set(err, EOPNOTSUPP, "%s (%s)", allow, err->text);
     for_each_row (row, known)
         if (strstr(err->text, row->symptom))
-            return error_set(err, EOPNOTSUPP, "%s (%s)", row->cure, err->text);
+            return error_set(err, row->code, "%s (%s)", row->cure, err->text);
     return -1;
 }

@@ -178,6 +178,14 @@ static int log_output(const struct box *box, struct error *err)
     return 0;
 }
 
+int explain_fork(struct error *err)
+{
+    return error_set(err, errno, "cannot start a process: %s",
+                     errno == ENOSYS   ? "local sandboxes need Linux 5.3 or later"
+                     : errno == EAGAIN ? NO_MORE_PROCESSES
+                                       : strerror(errno));
+}
+
 pid_t spawn(const struct box *box, become_fn *become, void *context, struct error *err)
 {
     int ends[2];
@@ -188,7 +196,7 @@ pid_t spawn(const struct box *box, become_fn *become, void *context, struct erro
     /* Not fork: libuv's handler would close two descriptors whose numbers are ours by now. */
     pid_t pid = _Fork();
     if (pid < 0)
-        return error_errno(err, "cannot start a process");
+        return explain_fork(err);
     if (pid == 0) {
         if (log_output(box, err) == 0)
             become(box, context, err);

@@ -37,6 +37,13 @@ int process_load(const struct box *box, const char *file, struct process *proces
 /* Ends the processes that were started for the box but never saved. */
 int end_strays(const struct box *box, struct error *err);
 
+#define NO_MORE_PROCESSES                                                                          \
+    "no more processes are allowed: end some, or raise ulimit -u, the cgroup's pids.max "          \
+    "(systemd's TasksMax) or the sysctl kernel.pid_max"
+
+/* Says why, from errno, a process could not be started. Gives -1. */
+int explain_fork(struct error *err);
+
 /* In a new child whose output goes to the box's log: replaces the process, or fails. */
 typedef int become_fn(const struct box *box, void *context, struct error *err);
 /* Gives the child's pid once it has become the program. */

@@ -43,11 +43,12 @@ static void leave_daemon(void)
 /* A system call's errno means something else to the core: EACCES, there, is about credentials. */
 static int code_for_core(int code)
 {
-    static const int understood[] = { EINVAL, EOPNOTSUPP, ENODEV, ETIMEDOUT, EEXIST, EHOSTDOWN };
+    static const int understood[] = { EINVAL, EOPNOTSUPP, ENODEV, ETIMEDOUT,
+                                      EEXIST, EHOSTDOWN,  EDQUOT };
     for_each_row (row, understood)
         if (*row == code)
             return code;
-    return EREMOTEIO;
+    return code == EAGAIN || code == EMFILE || code == ENFILE ? EDQUOT : EREMOTEIO;
 }
 
 static _Noreturn void work_and_report(struct job *job, work_fn *work, struct report *report)
@@ -122,8 +123,9 @@ static struct worker *worker_new(struct job *job, work_fn *work, struct error *e
         watch_start(&worker->ended, worker->pidfd, UV_READABLE, on_ended);
         return worker;
     }
-    error_format(err, EREMOTEIO, "cannot start a process: %s",
-                 errno == ENOSYS ? "local sandboxes need Linux 5.3 or later" : strerror(errno));
+    job->made_nothing = worker->pid < 0;
+    explain_fork(err);
+    err->code = code_for_core(err->code);
     if (worker->pid > 0) {
         kill_group(worker->pid);
         waitpid(worker->pid, NULL, 0);
