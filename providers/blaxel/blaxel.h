@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "providers/environment.h"
 #include "providers/http/task.h"
 #include "providers/sandbox.h"
 
@@ -61,8 +62,6 @@ job_fn blaxel_volume_verb, blaxel_drive_verb, blaxel_snapshot_verb, blaxel_mount
     blaxel_preview_verb;
 
 /* credentials.c */
-/* The environment's value, unless it is unset or empty. */
-const char *blaxel_variable(const char *name, const char *otherwise);
 bool blaxel_is_present(void);
 int blaxel_log_in(struct account *account, const struct options *settings, struct error *err);
 void blaxel_log_out(struct account *account);

@@ -194,13 +194,13 @@ static void dress_copy(struct task *task)
 JOB(blaxel_fork, begin, find_source, check_name_is_free, ask_to_fork, await_deployment, dress_copy,
     verify, blaxel_locate, blaxel_await_boot)
 
-static JOB(create_anew, begin, ask_to_create, await_deployment, verify, blaxel_locate,
-           blaxel_await_boot)
-
-    void blaxel_create(struct job *job)
+void blaxel_create(struct job *job)
 {
+    static step_fn *const anew[] = { begin,  ask_to_create, await_deployment,
+                                     verify, blaxel_locate, blaxel_await_boot,
+                                     NULL };
     if (options_find(&job->sandbox->options, "from"))
         blaxel_fork(job);
     else
-        create_anew(job);
+        task_start(job, endpoint_of(job->provider), anew);
 }

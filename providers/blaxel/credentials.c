@@ -5,6 +5,7 @@
 #include "providers/http/yaml.h"
 
 #define API_VERSION "2026-04-28"
+#define LOGIN_FILE "~/.blaxel/config.yaml"
 
 enum {
     RENEWAL_MS = 10000,
@@ -21,22 +22,11 @@ static const struct source {
     { "client-credentials", "BL_CLIENT_CREDENTIALS", "client_credentials" },
 };
 
-const char *blaxel_variable(const char *name, const char *otherwise)
-{
-    const char *value = getenv(name);
-    return value && *value ? value : otherwise;
-}
-
-static char *usual_login_file(void)
-{
-    return xasprintf("%s/.blaxel/config.yaml", blaxel_variable("HOME", ""));
-}
-
 bool blaxel_is_present(void)
 {
-    cleanup_free char *path = usual_login_file();
+    cleanup_free char *path = expand_home(LOGIN_FILE);
     for_each_row (source, sources)
-        if (blaxel_variable(source->variable, NULL))
+        if (env_text(source->variable, NULL))
             return true;
     /* The SDK writes that file too, with no login in it. */
     json_auto_t *file = yaml_read_file(path, &(struct error){ 0 });
@@ -211,29 +201,28 @@ static json_t *find_given(const struct options *settings)
             return json_pack("{s:{s:o}}", "credentials", source->key,
                              json_string_nocheck(options_text(settings, source->setting, "")));
     for_each_row (source, sources)
-        if (blaxel_variable(source->variable, NULL) && !options_find(settings, "login-file"))
+        if (env_text(source->variable, NULL) && !options_find(settings, "login-file"))
             return json_pack("{s:{s:o}}", "credentials", source->key,
-                             json_string_nocheck(blaxel_variable(source->variable, "")));
+                             json_string_nocheck(env_text(source->variable, "")));
     return NULL;
 }
 
 static const char *choose_url(const struct options *settings, const json_t *login)
 {
-    const char *stage = blaxel_variable("BL_ENV", dig_text(login, "env"));
+    const char *stage = env_text("BL_ENV", dig_text(login, "env"));
     const char *usual =
         !*stage || streq(stage, "prod") ? "https://api.blaxel.ai/v0" : "https://api.blaxel.dev/v0";
-    return options_text(settings, "url", blaxel_variable("BL_API_URL", usual));
+    return options_text(settings, "url", env_text("BL_API_URL", usual));
 }
 
 int blaxel_log_in(struct account *account, const struct options *settings, struct error *err)
 {
     struct endpoint *endpoint = &account->endpoint;
     set_string(&account->workspace,
-               options_text(settings, "blaxel-workspace", blaxel_variable("BL_WORKSPACE", NULL)));
+               options_text(settings, "blaxel-workspace", env_text("BL_WORKSPACE", NULL)));
     json_auto_t *login = find_given(settings);
     if (!login) {
-        cleanup_free char *usual = usual_login_file();
-        account->login_file = xstrdup(options_text(settings, "login-file", usual));
+        account->login_file = expand_home(options_text(settings, "login-file", LOGIN_FILE));
         login = read_login(account, err);
     }
     if (!login)
@@ -246,8 +235,8 @@ int blaxel_log_in(struct account *account, const struct options *settings, struc
     if (endpoint_set_url(endpoint, choose_url(settings, login), err) < 0 ||
         endpoint_set_header(endpoint, "X-Blaxel-Workspace", account->workspace, err) < 0)
         return -1;
-    return endpoint_set_header(endpoint, "Blaxel-Version",
-                               blaxel_variable("BL_API_VERSION", API_VERSION), err);
+    return endpoint_set_header(endpoint, "Blaxel-Version", env_text("BL_API_VERSION", API_VERSION),
+                               err);
 }
 
 void blaxel_log_out(struct account *account)

@@ -55,12 +55,12 @@ void blaxel_locate(struct task *task)
     cleanup_buf struct buf url = { 0 };
     for (char *at = variable; *at; at++)
         *at = (char)(*at == '-' ? '_' : toupper((unsigned char)*at));
-    buf_puts(&url, blaxel_variable(variable, *own ? own : blaxel_variable("BL_RUN_URL", "")));
+    buf_puts(&url, env_text(variable, *own ? own : env_text("BL_RUN_URL", "")));
     while (url.len && url.data[url.len - 1] == '/')
         url.len--;
     if (!url.len)
         task_fail(task, EHOSTUNREACH, "Blaxel has given the sandbox no URL");
-    if (!*own && !blaxel_variable(variable, NULL))
+    if (!*own && !env_text(variable, NULL))
         url_format(&url, "/%s/sandboxes/%s", account_of(task->provider)->workspace, name);
     task_note(task, "data_plane", buf_string(&url));
 }

@@ -8,7 +8,7 @@ enum {
 
 const char *blaxel_region(const struct options *options)
 {
-    return options_text(options, "region", blaxel_variable("BL_REGION", NULL));
+    return options_text(options, "region", env_text("BL_REGION", NULL));
 }
 
 static json_t *new_record(const char *name, const struct options *options)

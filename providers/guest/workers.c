@@ -75,7 +75,8 @@ static int make_pair(int ends[2])
 
 void serve_in_worker(struct channel *channel, struct reader *args, worker_fn *work)
 {
-    static const struct channel_ops channel_ops = BRIDGE_CHANNEL(MAX(WORKER_WINDOW, MUX_FLIGHT_MAX));
+    static const struct channel_ops channel_ops =
+        BRIDGE_CHANNEL(MAX(WORKER_WINDOW, MUX_FLIGHT_MAX));
     static const struct bridge_ops ops = { on_socket_ended, worker_free };
     int data[2] = { -1, -1 }, verdict[2] = { -1, -1 }, run_ends[2] = { -1, -1 };
     struct error err;

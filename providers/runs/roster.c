@@ -159,7 +159,8 @@ static int on_shell(struct sandbox *sandbox, struct reader *in, struct error *er
 
 static int on_current(struct sandbox *sandbox, struct reader *in, struct error *err)
 {
-    roster_of(sandbox)->is_current |= !roster_of(sandbox)->is_behind;
+    struct roster *roster = roster_of(sandbox);
+    roster->is_current |= !roster->is_behind;
     return 0;
 }
 

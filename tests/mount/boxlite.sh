@@ -322,47 +322,6 @@ test_a_loss_at_the_very_end_is_noticed() {
 
 # Failures.
 
-# usage: is_struck COMMAND... Leaves in $said what it said, which is nothing if it succeeded.
-is_struck() {
-    said=$("$@" 2>&1) && said=
-    has_struck
-}
-
-# usage: refused 'ROUTE [after]' DIR FILE TEXT... In a hurried lane, a busy machine may time out a
-# call before the one that is meant, so it tries until the fault has struck.
-refused() {
-    route=$1 dir=$2 file=$3
-    shift 3
-    # shellcheck disable=SC2086
-    fault "${route% *}" "$KIND" ${route#"${route% *}"}
-    wait_until is_struck sbxfs ctl "$dir/ctl/$file" "$@"
-    fault
-    case $KIND:$said in
-    *:) fail "$KIND at $route: $file succeeded" ;;
-    *"$KEY"*) fail "$KIND at $route: $said" ;;
-    "$KIND":*"answered $KIND"* | empty:*'answered 200'* | cut:*'answered 200'*) ;;
-    *:*'nothing came in 1 s'*) ;;
-    *) fail "$KIND at $route: $said" ;;
-    esac
-}
-
-# An answer that was lost is made up for by asking, so these succeed, and must be true.
-recovered() {
-    if [ "$KIND" = 500 ]; then
-        refused "$@"
-        return 1
-    fi
-    fault "${1% *}" "$KIND" after
-    is_struck sbxfs ctl "$2/ctl/$3" "$4" || :
-    fault
-    [ -z "$said" ] || assert_contains "$said" 'nothing came in 1 s'
-    [ -z "$said" ]
-}
-
-is_done() {
-    ctl "$@" 2>/dev/null
-}
-
 meet_failure() {
     a=$MNT/$LANE/a
     refused config "$MNT" destroy "$LANE/none"
@@ -394,9 +353,9 @@ meet_failure() {
 meet_late_failure() {
     case $KIND in 4*) return ;; esac
     a=$MNT/$LANE/a
-    ! recovered 'create after' "$MNT" create "$LANE/a" || assert_eq "$(boxes)" a:running
+    ! recovered create "$MNT" create "$LANE/a" || assert_eq "$(boxes)" a:running
     wait_until is_done "$MNT/ctl/ensure" "$LANE/a"
-    ! recovered 'clone after' "$a" fork b || assert_eq "$(boxes)" 'a:running b:running'
+    ! recovered clone "$a" fork b || assert_eq "$(boxes)" 'a:running b:running'
     wait_until is_done "$MNT/ctl/destroy" "$LANE/b"
     assert_eq "$(boxes)" a:running
     refused 'stop after' "$a" stop

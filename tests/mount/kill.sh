@@ -80,6 +80,18 @@ test_is_not_held_up_by_a_flood() {
     assert_end killed 137
 }
 
+test_a_flood_waits_for_no_reader_that_has_stalled() {
+    create_checked a
+    start_ready 'echo ready; until [ -e go ]; do sleep 0.05; done; head -c 60M /dev/zero >&2; : >over; sleep 60'
+    stall_link
+    : >"$REMOTE/go"
+    wait_until test -e "$REMOTE/over"
+    mend_link
+    ctl "$RUN/ctl/kill" kill
+    assert_end killed 137
+    assert_eq "$(stat -c %s "$RUN/journal/stderr")" $((60 << 20))
+}
+
 test_term_gives_time_to_clean_up() {
     create_checked a
     start_ready 'trap "sleep 0.1 && echo cleaned; exit 7" TERM; echo ready; sleep 60 & wait'

@@ -12,7 +12,7 @@ become_own_user() {
 }
 
 as_user() {
-    setpriv --reuid $USER_ID --regid $USER_ID --clear-groups "$@"
+    setpriv --reuid "$USER_ID" --regid "$USER_ID" --clear-groups "$@"
 }
 
 # usage: write_limited KIND MOST; then `./limited COMMAND...` has that limit on namespaces or inotify
@@ -82,7 +82,7 @@ test_a_workspace_stays_true_without_inotify() {
     assert_eq "$(ls "$SB/workspace")" file
     run 'echo newer >file; touch more'
     assert_file "$SB/workspace/file" newer
-    assert_eq "$(ls "$SB/workspace" | xargs)" 'file more'
+    assert_eq "$(cd "$SB/workspace" && echo *)" 'file more'
     rm work/more
     wait_until not test -e "$SB/workspace/more"
 }

@@ -51,7 +51,7 @@ test_a_login_stays_with_its_repository_and_registry() { # timeout: 120
     unset REGISTRY_AUTH_FILE
     mkdir -p runtime/containers settings/containers
     echo "{\"auths\": {\"$PRIVATE\": {}}}" >runtime/containers/auth.json
-    logins $PRIVATE guessing $PRIVATE/team open-sesame $PRIVATE/team/closed guessing \
+    logins "$PRIVATE" guessing "$PRIVATE"/team open-sesame "$PRIVATE"/team/closed guessing \
         docker.io/library/short hub-secret >settings/containers/auth.json
     create front/allowed "image=$PRIVATE/team/app:1" network=none
     for image in team/closed:1 teammate/app; do

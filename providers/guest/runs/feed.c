@@ -3,8 +3,11 @@
 
 #include <utlist.h>
 
+#define LAG_MAX (8 * MIB)
+
 enum {
-    RECORDS_A_TURN = 1024
+    RECORDS_A_TURN = 1024,
+    STALLED_MS = 250,
 };
 
 struct feed {
@@ -13,6 +16,8 @@ struct feed {
     uint64_t at;
     uint64_t wanted_to;     /* what lies between `at` and here is all to be sent */
     uint64_t held[STREAMS]; /* by the reader; 0 once the feed has passed it */
+    uint64_t moved_at;
+    bool has_caught_up;
     struct feed *prev, *next;
 };
 
@@ -70,12 +75,14 @@ static int send_some(struct feed *feed, struct error *err)
                          strerror(errno));
     channel_commit(feed->channel, (size_t)got);
     feed->at += (size_t)got;
+    feed->moved_at = monotonic_ms();
     return 0;
 }
 
 /* May free the feed. */
 static void carry_on(struct feed *feed)
 {
+    feed->has_caught_up |= spool_size(feed->spool) - feed->at <= LAG_MAX;
     if (feed->at < spool_size(feed->spool))
         channel_want_room(feed->channel);
     else if (feed->spool->is_done)
@@ -111,9 +118,20 @@ void feeds_offer(struct spool *spool, struct span record)
             channel_room(feed->channel)) {
             channel_write(feed->channel, record);
             feed->at = feed->wanted_to = spool_size(spool);
+            feed->moved_at = monotonic_ms();
         }
         carry_on(feed);
     }
+}
+
+bool feeds_lag(const struct spool *spool)
+{
+    const struct feed *feed;
+    DL_FOREACH (spool->feeds, feed)
+        if (feed->has_caught_up && spool_size(spool) - feed->at > LAG_MAX &&
+            monotonic_ms() - feed->moved_at < STALLED_MS)
+            return true;
+    return false;
 }
 
 void feed_start(struct spool *spool, struct channel *channel, const uint64_t held[STREAMS])

@@ -33,6 +33,7 @@ struct runner {
 struct output {
     struct watch pipe;
     struct run *run;
+    struct timer pause;
     bool is_widened;
 };
 

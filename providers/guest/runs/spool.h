@@ -75,3 +75,5 @@ void spool_rest(struct spool *spool);
 void feed_start(struct spool *spool, struct channel *channel, const uint64_t held[STREAMS]);
 /* The spool has grown by `record`. */
 void feeds_offer(struct spool *spool, struct span record);
+/* Whether a reader that had caught up, and is still reading, has fallen far behind. */
+bool feeds_lag(const struct spool *spool);

@@ -11,6 +11,10 @@
 #define READ_MAX (MUX_CHUNK - OUTPUT_HEADER)
 #define BUSY_READ (32 * KIB)
 
+enum {
+    PAUSE_MS = 3
+};
+
 /* The number of bytes read, or 0 if there are none for now. */
 static size_t collect(struct output *output)
 {
@@ -34,6 +38,16 @@ static size_t collect(struct output *output)
     return (size_t)got;
 }
 
+/* A run's end comes behind its output, so a flood that outran its reader would delay a kill. */
+static void keep_pace(struct timer *timer)
+{
+    struct output *output = container_of(timer, struct output, pause);
+    bool must_wait = feeds_lag(output->run->entry->spool);
+    watch_set(&output->pipe, must_wait ? 0 : EPOLLIN);
+    if (must_wait)
+        timer_start(timer, PAUSE_MS, keep_pace);
+}
+
 static void on_output(struct watch *watch, uint32_t events)
 {
     struct output *output = container_of(watch, struct output, pipe);
@@ -42,7 +56,9 @@ static void on_output(struct watch *watch, uint32_t events)
         fcntl(watch->fd, F_SETPIPE_SZ, MIB);
         output->is_widened = true;
     }
-    if (!watch->events && output->run->shell)
+    if (watch->events)
+        keep_pace(&output->pause);
+    else if (output->run->shell)
         shell_review(output->run->shell);
 }
 
@@ -136,6 +152,8 @@ void streams_close(struct run *run)
 {
     for_each_row (end, run->stdio)
         close_at(end);
-    for_each_row (output, run->output)
+    for_each_row (output, run->output) {
+        timer_stop(&output->pause);
         watch_close(&output->pipe);
+    }
 }

@@ -93,6 +93,48 @@ all_failures() {
     [ -z "$_has_failed" ] || fail "a lane of $1 failed"
 }
 
+# usage: is_struck COMMAND... Leaves in $said what it said, which is nothing if it succeeded.
+is_struck() {
+    said=$("$@" 2>&1) && said=
+    has_struck
+}
+
+# usage: refused 'ROUTE [after]' DIR FILE TEXT... In a hurried lane, a busy machine may time out a
+# call before the one that is meant, so it tries until the fault has struck.
+refused() {
+    route=$1 dir=$2 file=$3
+    shift 3
+    # shellcheck disable=SC2086
+    fault "${route% *}" "$KIND" ${route#"${route% *}"}
+    wait_until is_struck sbxfs ctl "$dir/ctl/$file" "$@"
+    fault
+    case $KIND:$said in
+    *:) fail "$KIND at $route: $file succeeded" ;;
+    *"$KEY"*) fail "$KIND at $route: $said" ;;
+    "$KIND":*"answered $KIND"* | empty:*'answered 200'* | cut:*'answered 200'*) ;;
+    *:*'nothing came in '?' s'*) ;;
+    *) fail "$KIND at $route: $said" ;;
+    esac
+}
+
+# usage: recovered ROUTE DIR FILE TEXT. The call takes effect. A driver that has lost the answer makes
+# up for it by asking, so this succeeds, unless the answer was a plain 500 or the machine is busy.
+recovered() {
+    if [ "$KIND" = 500 ]; then
+        refused "$1 after" "$2" "$3" "$4"
+        return 1
+    fi
+    fault "$1" "$KIND" after
+    is_struck sbxfs ctl "$2/ctl/$3" "$4" || :
+    fault
+    [ -z "$said" ] || assert_contains "$said" 'nothing came in 1 s'
+    [ -z "$said" ]
+}
+
+is_done() {
+    ctl "$@" 2>/dev/null
+}
+
 # usage: assert_not_leaked SECRET. It is in no log, state file, error or other small file of $MNT.
 assert_not_leaked() {
     refute grep -rlF -D skip -e "$1" "$LOG" "$STATE"
