@@ -1,5 +1,6 @@
 #include "common/base.h"
 
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/random.h>
@@ -75,4 +76,13 @@ uint64_t random_id(void)
         id = (uint64_t)realtime_ns() * 0x9e3779b97f4a7c15 + (uint64_t)getpid();
     /* 63 bits, so that it fits a JSON integer. */
     return id >> 1 | 1;
+}
+
+void reset_signals(void)
+{
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
 }

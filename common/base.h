@@ -66,6 +66,8 @@ void set_string(char **slot, const char *text);
 uint64_t monotonic_ms(void);
 int64_t realtime_ns(void);
 uint64_t random_id(void); /* never 0 */
+/* For a new child: a handler would act for its parent, and what is ignored outlasts an exec. */
+void reset_signals(void);
 
 static inline void free_at(void *slot)
 {

@@ -1,5 +1,7 @@
 common_sources += files(
+  'armor.c',
   'base.c',
+  'base64.c',
   'buf.c',
   'conduit.c',
   'error.c',
@@ -8,6 +10,7 @@ common_sources += files(
   'options.c',
   'pack.c',
   'protocol.c',
+  'sha1.c',
   'text.c',
   'utf8.c',
 )

@@ -1,7 +1,7 @@
 /* Who we are to Blaxel, from the section, the SDK's variables or `bl login`; and staying so. */
 #include "providers/blaxel/blaxel.h"
 
-#include "providers/http/base64.h"
+#include "common/base64.h"
 #include "providers/http/yaml.h"
 
 #define API_VERSION "2026-04-28"

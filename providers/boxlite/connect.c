@@ -3,7 +3,7 @@
 
 #include "providers/boxlite/settle-sh.h"
 #include "providers/http/websocket.h"
-#include "providers/shell/armor.h"
+#include "providers/shell/armor-stream.h"
 #include "providers/shell/bootstrap.h"
 
 #define END_OF_INPUT "{\"type\":\"stdin_eof\"}"

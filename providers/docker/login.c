@@ -1,8 +1,8 @@
 /* A registry's login, from where `docker login` and `podman login` keep it. */
 #include "providers/docker/docker.h"
 
+#include "common/base64.h"
 #include "providers/environment.h"
-#include "providers/http/base64.h"
 #include "providers/http/yaml.h"
 #include "providers/shell/child.h"
 

@@ -1,7 +1,7 @@
 #include "providers/guest/lines.h"
 
+#include "common/armor.h"
 #include "common/file.h"
-#include "providers/shell/armor.h"
 
 #include <poll.h>
 

@@ -1,4 +1,4 @@
-/* `relay DIR lines`: the helper's end of providers/shell/armor.h. */
+/* `relay DIR lines`: the helper's end of common/armor.h. */
 #pragma once
 
 #include "common/error.h"

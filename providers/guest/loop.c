@@ -91,11 +91,7 @@ pid_t fork_clean(const int *keep, size_t count)
     if (pid != 0)
         return pid;
     close_others(keep, count);
-    for (int number = 1; number < NSIG; number++)
-        signal(number, SIG_DFL);
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    reset_signals();
     return 0;
 }
 

@@ -1,5 +1,4 @@
 guest_sources += files(
-  '../shell/armor.c',
   'bridge.c',
   'dial.c',
   'lines.c',

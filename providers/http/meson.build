@@ -1,6 +1,5 @@
 daemon_sources += files(
   'attempt.c',
-  'base64.c',
   'call.c',
   'dig.c',
   'endpoint.c',
@@ -9,7 +8,6 @@ daemon_sources += files(
   'pump.c',
   'reply.c',
   'request.c',
-  'sha1.c',
   'tar.c',
   'task.c',
   'tunnel.c',

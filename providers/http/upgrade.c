@@ -1,7 +1,7 @@
 /* libcurl only connects for an upgrade, so this one exchange of HTTP is done here. */
-#include "providers/http/base64.h"
+#include "common/base64.h"
+#include "common/sha1.h"
 #include "providers/http/call.h"
-#include "providers/http/sha1.h"
 
 #include <strings.h>
 

@@ -1,8 +1,8 @@
 /* Trusting the server, and proving who calls: by token, certificate or exec plug-in. */
 #include "providers/kubernetes/kubernetes.h"
 
+#include "common/base64.h"
 #include "common/file.h"
-#include "providers/http/base64.h"
 #include "providers/shell/child.h"
 
 #include <strings.h>

@@ -24,15 +24,10 @@ struct worker {
     struct report *report;
 };
 
-/* The daemon's handlers write to its descriptors, and ignored signals would outlast an exec. */
 static void leave_daemon(void)
 {
     setsid();
-    for (int number = 1; number < NSIG; number++)
-        signal(number, SIG_DFL);
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    reset_signals();
     close_others(NULL, 0);
     cleanup_close int null = open("/dev/null", O_RDWR);
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)

@@ -1,7 +1,7 @@
-/* The daemon's end of armor.h. The way in has back-pressure of its own, and so no window. */
+/* The way in has back-pressure of its own, and so no window. */
+#include "providers/shell/armor-stream.h"
+
 #include "providers/loop.h"
-#include "providers/shell/armor.h"
-#include "providers/stream.h"
 
 /* More would only wait behind the window, and a kill's answer behind it. */
 #define FLIGHT (512 * KIB)

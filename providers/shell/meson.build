@@ -1,6 +1,5 @@
 daemon_sources += files(
   'armor-stream.c',
-  'armor.c',
   'bootstrap.c',
   'child-stream.c',
   'child.c',

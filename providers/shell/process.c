@@ -87,16 +87,12 @@ static void on_errors(struct watch *watch, int events)
 
 static _Noreturn void become(const struct child_spec *spec, const int stdio[3], int verdict)
 {
-    sigset_t none;
-    sigemptyset(&none);
     setsid();
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     for (int fd = 0; fd < 3; fd++)
         dup2(stdio[fd], fd);
     close_others(&verdict, 1);
-    for (int number = 1; number < NSIG; number++)
-        signal(number, SIG_DFL);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    reset_signals();
     for (char *const *entry = spec->env; entry && *entry; entry++)
         putenv(*entry);
     if (!spec->dir || chdir(spec->dir) == 0)

@@ -1,5 +1,5 @@
 /* Lines of base64 from a server that loses and changes them. */
-#include "providers/shell/armor.h"
+#include "common/armor.h"
 #include "tests/fuzz/fuzz.h"
 
 void sow(void)

@@ -3,8 +3,8 @@ mux = ['common/mux/backlog.c', 'common/mux/channel.c', 'common/mux/mux.c', 'comm
 # A target is NAME.c and a row here: the sources that it needs besides `basics`. The linker drops
 # what a target does not reach, and the target itself stands in for whatever else is missing.
 fuzz_targets = {
-  'gate': ['providers/guest/gate/websocket.c', 'providers/http/base64.c', 'providers/http/sha1.c'],
-  'armor': ['providers/shell/armor.c', 'providers/http/base64.c'],
+  'gate': ['providers/guest/gate/websocket.c', 'common/base64.c', 'common/sha1.c'],
+  'armor': ['common/armor.c', 'common/base64.c'],
   'websocket': ['providers/http/websocket.c', 'providers/http/websocket_stream.c'],
   'messages': ['common/protocol.c', 'common/files/attr.c'],
   'mux': mux,
@@ -29,10 +29,10 @@ fuzz_targets = {
   'docker_frames': ['providers/docker/frames.c'],
   'greeting': ['providers/http/greeting.c'],
   'upgrade': [
-    'providers/http/base64.c',
+    'common/base64.c',
     'providers/http/dig.c',
     'providers/http/reply.c',
-    'providers/http/sha1.c',
+    'common/sha1.c',
     'providers/http/upgrade.c',
   ],
   'plugin': [

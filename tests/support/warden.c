@@ -203,11 +203,7 @@ static void start_test(char **command)
     if (test > 0)
         return;
     /* The same start whatever ran the suite: a shell ignores some signals for its background. */
-    for (int number = 1; number < NSIG; number++)
-        signal(number, SIG_DFL);
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    reset_signals();
     close_others(NULL, 0);
     setsid();
     execvp(command[0], command);

@@ -1,4 +1,4 @@
-#include "providers/shell/armor.h"
+#include "common/armor.h"
 
 #include <criterion/criterion.h>
 

@@ -1,6 +1,6 @@
-#include "providers/http/base64.h"
+#include "common/base64.h"
+#include "common/sha1.h"
 #include "providers/http/dig.h"
-#include "providers/http/sha1.h"
 #include "providers/http/tar.h"
 #include "providers/http/yaml.h"
 #include "providers/shell/child.h"

@@ -1,6 +1,6 @@
 #include "tests/unit/http_server.h"
 
-#include "providers/http/sha1.h"
+#include "common/sha1.h"
 
 #include <criterion/criterion.h>
 #include <signal.h>

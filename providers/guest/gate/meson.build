@@ -1,1 +1,1 @@
-guest_sources += files('../../http/base64.c', '../../http/sha1.c', 'gate.c', 'websocket.c')
+guest_sources += files('gate.c', 'websocket.c')

@@ -1,8 +1,8 @@
 #include "providers/guest/gate/websocket.h"
 
 #include "common/protocol.h"
+#include "common/sha1.h"
 #include "common/text.h"
-#include "providers/http/sha1.h"
 
 #include <strings.h>
 

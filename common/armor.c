@@ -1,8 +1,8 @@
-#include "providers/shell/armor.h"
+#include "common/armor.h"
 
+#include "common/base64.h"
 #include "common/hash.h"
 #include "common/pack.h"
-#include "providers/http/base64.h"
 
 #include <inttypes.h>
 

@@ -1,4 +1,4 @@
-#include "providers/http/base64.h"
+#include "common/base64.h"
 
 #include <ctype.h>
 

@@ -39,6 +39,3 @@ size_t armor_room(const struct armor *armor);
 /* Whether the peer's window is closing for want of a line from this end. */
 bool armor_owes_line(const struct armor *armor);
 void armor_free(struct armor *armor);
-
-/* The daemon's end. It takes `text`, which begins with ARMOR_GREETING. */
-struct stream *armor_stream(struct stream *text);

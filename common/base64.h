@@ -1,4 +1,3 @@
-/* Base64. It needs only common/, so the helper can be built with it too. */
 #pragma once
 
 #include "common/buf.h"

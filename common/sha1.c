@@ -1,6 +1,6 @@
-#include "providers/http/sha1.h"
+#include "common/sha1.h"
 
-#include "providers/http/base64.h"
+#include "common/base64.h"
 
 #include <endian.h>
 
