@@ -11,7 +11,7 @@ LANE=main
 need_modules() {
     need node npm
     HOME=$(getent passwd "$(id -u)" | cut -d : -f 6) \
-        "$SOURCE/tests/support/install-modules" "$STANDINS" || fail 'npm ci failed'
+        "$SOURCE/tests/support/install-modules" "$STANDINS" || fail 'npm could not install the modules'
 }
 
 # usage: need_spec FILE, before start_standin. Requests are then held to that description.
