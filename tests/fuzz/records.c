@@ -72,6 +72,8 @@ void forwards_load(struct sandbox *sandbox, const json_t *saved) {}
 void run_enter(struct run *run, enum run_phase phase) { run->phase = phase; }
 void timer_start(struct timer *timer, uint64_t ms, void (*fire)(struct timer *)) {}
 void step_forget(void) {}
+void run_weigh(struct run *run) {}
+void roster_weigh_archives(struct sandbox *sandbox) {}
 void log_line(const char *format, ...) {}
 /* clang-format on */
 

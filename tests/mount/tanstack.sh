@@ -1,10 +1,10 @@
 # The TanStack provider, with the published @tanstack/ai-sandbox. Its cases are in tools/tanstack/test.
 
 test_provider() { # timeout: 240
-    need node npm git python3
+    need git python3
     package=$SOURCE/tools/tanstack
     refute grep -q '"resolved"' "$package/package-lock.json"
-    [ -d "$package/node_modules" ] || (cd "$package" && HOME=$(getent passwd "$(id -u)" | cut -d : -f 6) npm ci --silent)
+    need_modules "$package"
     "$package/node_modules/.bin/tsc" -p "$package" --noCheck --outDir dist
     ln -s "$package/node_modules" .
     echo '{ "type": "module" }' >package.json

@@ -83,6 +83,13 @@ need_root() {
     [ "$(id -u)" = 0 ] || skip 'it needs root'
 }
 
+# usage: need_modules PACKAGE. Cases run side by side, and any of them may be the first.
+need_modules() {
+    need node npm
+    HOME=$(getent passwd "$(id -u)" | cut -d : -f 6) \
+        "$SOURCE/tests/support/install-modules" "$1" || fail 'npm could not install the modules'
+}
+
 need_shared() {
     [ ! -e "$SHARED/$1" ] || return 0
     echo "skipped: ../shared/$1 is absent" >&2

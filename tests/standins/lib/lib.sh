@@ -7,13 +7,6 @@ export STANDIN="$SCRATCH/standin"
 mkdir "$STANDIN"
 LANE=main
 
-# Cases run side by side, and any of them may be the first.
-need_modules() {
-    need node npm
-    HOME=$(getent passwd "$(id -u)" | cut -d : -f 6) \
-        "$SOURCE/tests/support/install-modules" "$STANDINS" || fail 'npm could not install the modules'
-}
-
 # usage: need_spec FILE, before start_standin. Requests are then held to that description.
 need_spec() {
     need_shared "providers/specs/$1"
@@ -33,7 +26,7 @@ _judge_standin() {
 # usage: start_standin NAME [ARGUMENT...]. Runs NAME/main.js until the case ends, and sets URL.
 start_standin() {
     need bwrap nsenter
-    need_modules
+    need_modules "$STANDINS"
     _main=$STANDINS/$1/main.js
     shift
     : >"$STANDIN/calls"
