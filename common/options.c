@@ -111,7 +111,7 @@ static struct span without_comment(struct span value, const char *comments)
     char quote = 0;
     for (size_t i = 0; i < value.len; i++) {
         char c = value.data[i];
-        if (c == '\\' && quote != '\'')
+        if (c == '\\' && quote != '\'' && i + 1 < value.len && strchr("\\\"'", value.data[i + 1]))
             i++;
         else if (c == quote || (!quote && opens_quote(value, i)))
             quote = (char)(quote ? 0 : c);

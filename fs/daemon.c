@@ -242,7 +242,7 @@ static void serve(void)
     watch_start(&self.requests, fuse_session_fd(the_mount.session), UV_READABLE, on_requests);
     timer_start(&self.first_look, FIRST_LOOK_MS, on_first_look);
     providers_start(op_then(on_providers_started, NULL));
-    empty_trash_soon();
+    empty_trash_soon(); /* also starts the thread pool, while there are processes to be had */
     if (the_mount.options.retention_ms)
         timer_start(&self.pruning, MIN(the_mount.options.retention_ms, 60000), prune_old);
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);

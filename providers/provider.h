@@ -50,8 +50,11 @@ const char *provider_state(const struct provider *provider);
 /*
  * For drivers, from `list` or an event stream: the provider has this sandbox. Gives it, made if it
  * is new, for sandbox_observe and its facts; or NULL if there is nothing to tell the core, because
- * a verb is under way on it or the report is older than what the core knows.
+ * a verb or a clean-up is under way on it or the report is older than what the core knows.
  */
 struct sandbox *provider_saw(struct provider *provider, const char *native_name, const char *id);
+/* For a driver's `check`: refuses an `image` that `from` would override, unless it is a default. */
+int check_image_beside_from(const struct provider *provider, const struct options *options,
+                            struct error *err);
 /* For drivers: something has changed there, so list again now. */
 void provider_changed(struct provider *provider);

@@ -45,6 +45,7 @@ struct sandbox {
     /* Set by a driver whose default differs from the directory that the helper starts in. */
     const char *default_workspace;
     bool provider_enforces_ttl;
+    bool is_in_transit; /* `stopped`, but on its way up or down: a stop must still be confirmed */
     bool starts_only_helper; /* as in struct driver, where only some of its sandboxes do */
     /* Not 0 if it has a process of its own; it differs each time that process is started. */
     uint64_t main_token;

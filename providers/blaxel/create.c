@@ -70,17 +70,15 @@ static bool is_refused(struct task *task, const struct http_reply *reply)
     return true;
 }
 
+/* Its record is taken from a look afterwards, so that its id is the one that later looks give. */
 static void on_created(struct task *task, struct http_reply *reply)
 {
-    if (is_refused(task, reply)) {
-        if (reply->error.code == EEXIST)
-            blaxel_ask(task, task->sandbox, on_holder);
-        else
-            task_end(task, &reply->error);
-    } else if (blaxel_identify(task->sandbox, reply, &(struct error){ 0 }) == 0) {
-        blaxel_learn(task, reply->json);
-        is_saved(task);
-    }
+    if (!is_refused(task, reply))
+        return;
+    if (reply->error.code == EEXIST)
+        blaxel_ask(task, task->sandbox, on_holder);
+    else
+        task_end(task, &reply->error);
 }
 
 static void ask_to_create(struct task *task)
@@ -119,8 +117,7 @@ static void on_progress(struct task *task, struct http_reply *reply)
 
 static void await_deployment(struct task *task)
 {
-    if (!blaxel_status_is(blaxel_record(task), "DEPLOYED"))
-        blaxel_ask(task, task->sandbox, on_progress);
+    blaxel_ask(task, task->sandbox, on_progress);
 }
 
 static void verify(struct task *task)

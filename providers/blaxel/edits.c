@@ -90,11 +90,10 @@ static void edit_cpus(json_t *record, const struct option_value *option)
         json_integer((json_int_t)option->number / 1000 * MEGABYTES_PER_CPU));
 }
 
-static void edit_ttl(json_t *record, const struct option_value *option)
+static void edit_region(json_t *record, const struct option_value *option)
 {
-    if (!lasts(dig_text(record, "spec.runtime.ttl"), option->number))
-        put(record, "spec.runtime", "ttl",
-            option->number ? blaxel_duration(option->number) : json_null());
+    if (!streq(option->text, "auto"))
+        put(record, "spec", "region", json_string(option->text));
 }
 
 static const char *policy_value(const json_t *record, const char *type)
@@ -113,6 +112,17 @@ static void put_policy(json_t *record, const char *type, json_t *value)
                                                   "action", "delete"));
 }
 
+/* Blaxel has two spellings of this and of `expires`, and obeys both. */
+static void edit_ttl(json_t *record, const struct option_value *option)
+{
+    if (!lasts(dig_text(record, "spec.runtime.ttl"), option->number))
+        put(record, "spec.runtime", "ttl",
+            option->number ? blaxel_duration(option->number) : json_null());
+    const char *twin = policy_value(record, "ttl-max-age");
+    if (*twin && !lasts(twin, option->number))
+        put_policy(record, "ttl-max-age", NULL);
+}
+
 static void edit_ttl_idle(json_t *record, const struct option_value *option)
 {
     if (!lasts(policy_value(record, "ttl-idle"), option->number))
@@ -124,6 +134,9 @@ static void edit_expires(json_t *record, const struct option_value *option)
     int64_t when = blaxel_parse_time(option->text);
     if (blaxel_parse_time(policy_value(record, "date")) != when)
         put_policy(record, "date", when ? json_time(when * 1000000000) : NULL);
+    const char *twin = dig_text(record, "spec.runtime.expires");
+    if (*twin && blaxel_parse_time(twin) != when)
+        json_object_del(dig(record, "spec.runtime"), "expires");
 }
 
 json_t *blaxel_parse_volume(const char *text)
@@ -153,12 +166,8 @@ bool blaxel_has_proxy(const json_t *record)
     return json_is_object(dig(record, "spec.network.proxy"));
 }
 
-/* Without the firewall, the proxy's lists bind only programs that choose to use it. */
-static void force_proxy(json_t *record)
+static void add_proxy(json_t *record)
 {
-    json_t *rulesets = reach(record, "spec.network.firewall.rulesets", json_array);
-    if (!blaxel_list_has(rulesets, "proxy"))
-        json_array_append_new(rulesets, json_string("proxy"));
     if (!blaxel_has_proxy(record))
         put(record, "spec.network.proxy", "routing", json_array());
 }
@@ -166,7 +175,7 @@ static void force_proxy(json_t *record)
 static void edit_proxy(json_t *record, const struct option_value *option)
 {
     if (option->number)
-        force_proxy(record);
+        add_proxy(record);
 }
 
 static json_t *denied(const json_t *record)
@@ -174,10 +183,34 @@ static json_t *denied(const json_t *record)
     return dig(record, "spec.network.proxy.forbiddenDomains");
 }
 
+static size_t count_allowed(const json_t *record)
+{
+    return json_array_size(dig(record, "spec.network.proxy.allowedDomains")) +
+           json_array_size(dig(record, "spec.network.allowedDomains"));
+}
+
+/* Without the firewall, the proxy's lists bind only programs that choose to use it. */
+static void force_proxy(json_t *record)
+{
+    json_t *rulesets = reach(record, "spec.network.firewall.rulesets", json_array);
+    if (!blaxel_list_has(rulesets, "proxy"))
+        json_array_append_new(rulesets, json_string("proxy"));
+    add_proxy(record);
+}
+
+/* With no list left to enforce, the firewall would only cut off what does not speak HTTP. */
+static void relax_proxy(json_t *record)
+{
+    json_t *rulesets = dig(record, "spec.network.firewall.rulesets");
+    if (!count_allowed(record) && !json_array_size(denied(record)))
+        json_array_remove(rulesets, find(rulesets, "", "proxy"));
+}
+
 static void edit_network(json_t *record, const struct option_value *option)
 {
     if (!streq(option->text, "none")) {
         json_array_remove(denied(record), find(denied(record), "", EVERY_DOMAIN));
+        relax_proxy(record);
         return;
     }
     force_proxy(record);
@@ -204,6 +237,7 @@ static void put_domains(json_t *record, const char *key, json_t *domains)
         put(record, "spec.network.proxy", key, json_incref(domains));
     } else if (json_array_size(dig(proxy, key))) {
         json_object_set(proxy, key, domains);
+        relax_proxy(record);
     }
 }
 
@@ -231,7 +265,7 @@ static const struct edit {
     { "ttl-idle", edit_ttl_idle },   { "expires", edit_expires },
     { "volume", edit_volume },       { "proxy", edit_proxy },
     { "network", edit_network },     { "allow-domains", edit_allowed },
-    { "deny-domains", edit_denied },
+    { "deny-domains", edit_denied }, { "region", edit_region },
 };
 
 edit_fn *blaxel_edit_for(const struct option_value *option)
@@ -253,9 +287,7 @@ bool blaxel_cares_for(const struct options *options)
 /* Blaxel's guide says that the denied list wins, and its API reference says the other. */
 int blaxel_check_domains(const json_t *record, struct error *err)
 {
-    size_t allowed = json_array_size(dig(record, "spec.network.proxy.allowedDomains")) +
-                     json_array_size(dig(record, "spec.network.allowedDomains"));
-    if (allowed && json_array_size(denied(record)))
+    if (count_allowed(record) && json_array_size(denied(record)))
         return error_set(err, EINVAL,
                          "allow-domains cannot be enforced beside deny-domains or network=none: "
                          "leave one of them empty");

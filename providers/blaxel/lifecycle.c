@@ -109,6 +109,8 @@ static void on_birth(struct task *task, struct http_reply *reply)
 {
     if (reply->error.code == ENODEV || blaxel_status_is(reply->json, "TERMINATED"))
         task_repeat(task);
+    else if (reply->error.code)
+        task_end(task, &reply->error);
 }
 
 /* "Not found" means nothing while a create that was cut short may still succeed. */

@@ -125,13 +125,15 @@ static json_t *without_secrets(const json_t *record)
     return copy;
 }
 
-/* The earlier of its ttl and what Blaxel counts down to, which it does only for policies. */
+/* The earliest of its ttl, its date and what Blaxel counts down to, which it does only for
+ * policies. */
 static int64_t expiry_of(const json_t *record, int64_t created)
 {
     int64_t left = dig_number(record, "expiresIn", -1), expiry = INT64_MAX;
     uint64_t ms = 0;
     if (parse_duration(dig_text(record, "spec.runtime.ttl"), &ms, &(struct error){ 0 }) == 0 && ms)
         expiry = created + (int64_t)ms / 1000;
+    expiry = MIN(expiry, blaxel_parse_time(dig_text(record, "spec.runtime.expires")) ?: INT64_MAX);
     if (left >= 0 && left < INT32_MAX)
         expiry = MIN(expiry, unix_seconds() + left);
     return expiry < INT64_MAX / 1000000000 ? expiry : 0;
@@ -183,6 +185,7 @@ static void observe(struct sandbox *sandbox, const json_t *record)
         state = sandbox->state;
     if (state == SB_RUNNING && streq(dig_text(record, "state"), "STANDBY") && !link_is_up(sandbox))
         state = SB_STANDBY;
+    sandbox->is_in_transit = blaxel_status_is(record, "UNARCHIVING");
     sandbox_observe(sandbox, state, state == SB_RUNNING ? NULL : reason.text);
 }
 

@@ -76,7 +76,8 @@ int blaxel_check(struct provider *provider, const char *name, const struct optio
                  struct error *err)
 {
     uint64_t cpus = options_number(options, "cpus", 0), implied = cpus / 1000 * MEGABYTES_PER_CPU;
-    if (blaxel_check_name(name, err) < 0 || check_options(options, err) < 0)
+    if (blaxel_check_name(name, err) < 0 || check_options(options, err) < 0 ||
+        check_image_beside_from(provider, options, err) < 0)
         return -1;
     if (cpus && (cpus % 1000 || options_number(options, "memory", implied * MIB) / MIB != implied))
         return error_set(err, EOPNOTSUPP,

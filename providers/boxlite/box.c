@@ -70,17 +70,20 @@ static void observe(struct sandbox *sandbox, const json_t *box)
                                    "created_at", dig_text(box, "created_at"), "limits",
                                    boxlite_limits(sandbox, box), "provider", json_deep_copy(box));
     json_object_update(sandbox->facts, facts);
+    sandbox->is_in_transit = streq(name, "stopping") || streq(name, "configured");
     bool is_disproved = found.state == SB_FAILED && link_is_up(sandbox);
     if (!is_disproved && (!found.is_passing || !sandbox->observed_at))
         sandbox_observe(sandbox, found.state, found.reason);
 }
 
 /* A gateway's 404, or one for a path that the server lacks, says nothing of any box. */
-bool boxlite_is_missing(const struct http_reply *reply)
+bool boxlite_says_missing(const struct http_reply *reply, const char *thing)
 {
-    return reply->status == 404 &&
-           (strcasestr(dig_text(reply->json, "error.message"), "not found") ||
-            strcasestr(dig_text(reply->json, "message"), "not found"));
+    const char *words = dig_text(reply->json, "error.message");
+    if (!*words)
+        words = dig_text(reply->json, "message");
+    return reply->status == 404 && strcasestr(words, "not found") && strcasestr(words, thing) &&
+           !strstr(words, "/boxes");
 }
 
 void boxlite_ask_for(struct task *task, const char *key, reply_fn *then)
@@ -98,7 +101,7 @@ void boxlite_ask_for(struct task *task, const char *key, reply_fn *then)
 bool boxlite_found(struct task *task, struct http_reply *reply)
 {
     const char *key = task_noted(task, "key");
-    if (boxlite_is_missing(reply))
+    if (boxlite_says_missing(reply, "box"))
         reply->error.code = ENODEV;
     if (reply->error.code)
         return false;

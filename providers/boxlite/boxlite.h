@@ -42,7 +42,7 @@ void boxlite_note_home(struct sandbox *sandbox);
 void boxlite_ask_for(struct task *task, const char *key, reply_fn *then);
 /* Notes the box and gives true. Otherwise reply->error says why: ENODEV if there is none. */
 bool boxlite_found(struct task *task, struct http_reply *reply);
-bool boxlite_is_missing(const struct http_reply *reply);
+bool boxlite_says_missing(const struct http_reply *reply, const char *thing);
 /* Notes the sandbox's own box, or ends the task. */
 step_fn boxlite_fetch;
 /* These are of the box noted last. */

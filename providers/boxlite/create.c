@@ -39,6 +39,8 @@ static void on_made(struct task *task, struct http_reply *reply)
     task_note(task, "key", task_noted(task, "name"));
     if (!reply->error.code && boxlite_found(task, reply))
         return;
+    if (reply->status != 502 && !(is_refused && strstr(words, "inbound")))
+        json_object_del(task->sandbox->memo, "is_unanswered");
     if (is_refused && strstr(words, "already exists")) {
         task_fail(task, EEXIST, "%s", reply->error.text);
     } else if (is_refused && strstr(words, "inbound") &&
@@ -82,6 +84,7 @@ static void save(struct task *task)
 static void claim_name(struct task *task)
 {
     json_object_set_new(task->sandbox->memo, "name_was_free", json_true());
+    json_object_set_new(task->sandbox->memo, "is_unanswered", json_true());
     boxlite_note_home(task->sandbox);
     task->job->made_nothing = false;
     save(task);

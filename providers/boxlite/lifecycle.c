@@ -9,7 +9,7 @@ static void on_changed(struct task *task, struct http_reply *reply)
     else if (reply->status == 408)
         task_note(task, "is_slow", "yes");
     else if (reply->error.code &&
-             !boxlite_is_missing(reply)) /* the look will say that it is gone */
+             !boxlite_says_missing(reply, "box")) /* the look will say that it is gone */
         task_end(task, &reply->error);
 }
 
@@ -77,7 +77,7 @@ JOB(boxlite_start, boxlite_fetch, boxlite_boot)
 
 static void check_stopped(struct task *task, struct http_reply *reply)
 {
-    if (!is_seen(task, reply, "stop") || boxlite_is(task, "stopped"))
+    if (!is_seen(task, reply, "stop") || boxlite_is(task, "stopped|configured"))
         return;
     if (boxlite_is(task, "running|stopping|paused"))
         task_repeat(task);
@@ -111,7 +111,7 @@ static void ask_to_delete(struct task *task)
 
 static void check_deleted(struct task *task, struct http_reply *reply)
 {
-    if (!boxlite_is_missing(reply) && is_seen(task, reply, "deletion"))
+    if (!boxlite_says_missing(reply, "box") && is_seen(task, reply, "deletion"))
         task_repeat(task);
 }
 
@@ -126,4 +126,28 @@ void boxlite_delete(struct task *task)
     task_enter(task, plan);
 }
 
-JOB(boxlite_destroy, boxlite_fetch, boxlite_delete)
+static void on_birth(struct task *task, struct http_reply *reply)
+{
+    int64_t until = dig_number(task->sandbox->memo, "may_appear_until", 0);
+    if (boxlite_found(task, reply))
+        return;
+    if (reply->error.code == ENODEV && realtime_ns() < until)
+        task_repeat(task);
+    else
+        task_end(task, &reply->error);
+}
+
+/* The server may still be at work on a create that it never answered. */
+static void await_birth(struct task *task)
+{
+    json_t *memo = task->sandbox->memo;
+    if (task->sandbox->id || !dig_flag(memo, "is_unanswered"))
+        return;
+    if (!dig(memo, "may_appear_until"))
+        json_object_set_new(
+            memo, "may_appear_until",
+            json_integer(realtime_ns() + (int64_t)task->endpoint->timeout_ms * 1000000));
+    boxlite_ask_for(task, task->sandbox->native_name, on_birth);
+}
+
+JOB(boxlite_destroy, await_birth, boxlite_fetch, boxlite_delete)

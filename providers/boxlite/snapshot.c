@@ -120,7 +120,7 @@ static void check_restore(struct task *task)
 
 static void on_restored(struct task *task, struct http_reply *reply)
 {
-    if (boxlite_is_missing(reply))
+    if (boxlite_says_missing(reply, "snapshot"))
         reply->error.code = EINVAL;
     task_end(task, reply->error.code ? &reply->error : NULL);
 }

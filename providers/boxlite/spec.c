@@ -76,6 +76,8 @@ int boxlite_check(struct provider *provider, const char *name, const struct opti
                          "its server's choice");
     if (options_find(options, "from") && check_inheritance(options, err) < 0)
         return -1;
+    if (check_image_beside_from(provider, options, err) < 0)
+        return -1;
     return check_amounts(options, err);
 }
 

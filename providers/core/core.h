@@ -50,6 +50,8 @@ struct sandbox *sandbox_add(struct provider *provider, const char *name, const c
                             enum sandbox_state state);
 /* Drops it from the listing and from the records. Its journal stays. */
 void sandbox_retire(struct sandbox *sandbox);
+/* Its create failed, and whatever that left is gone. */
+bool sandbox_was_never_made(const struct sandbox *sandbox);
 /* Lets go of it in memory alone, as the daemon ends. */
 void sandbox_unload(struct sandbox *sandbox);
 void sandbox_enter(struct sandbox *sandbox, enum sandbox_state state, const char *reason);

@@ -11,6 +11,11 @@ static void forget_secrets(struct options *options)
     }
 }
 
+bool sandbox_was_never_made(const struct sandbox *sandbox)
+{
+    return json_is_true(json_object_get(sandbox->memo, "never_made"));
+}
+
 static void on_unmade(void *context, struct job *job, const struct error *err)
 {
     struct mission *mission = context;

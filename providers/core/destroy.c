@@ -185,7 +185,7 @@ void move_clear(struct mission *mission)
 /* What a failed create left is gone already, and its name may be someone else's by now. */
 void move_delete_failed(struct mission *mission)
 {
-    if (json_is_true(json_object_get(mission->sandbox->memo, "never_made")))
+    if (sandbox_was_never_made(mission->sandbox))
         on_cleared(mission, NULL, NULL);
     else
         move_delete(mission);

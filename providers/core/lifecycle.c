@@ -45,10 +45,11 @@ static int refuse(const struct sandbox *sandbox, int code, struct error *err)
         [SB_FAILED] = "; ctl/destroy clears it",
     };
     const struct error *why = &sandbox->reason;
+    bool is_curable = sandbox->state != SB_PAUSED || sandbox->provider->driver->resume;
     return error_set(err, code, "%s is %s%s%s%s%s", sandbox->path,
                      sandbox_state_names[sandbox->state], why->code ? " (" : "",
                      why->code ? why->text : "", why->code ? ")" : "",
-                     cures[sandbox->state] ? cures[sandbox->state] : "");
+                     is_curable && cures[sandbox->state] ? cures[sandbox->state] : "");
 }
 
 int lifecycle_reach(const struct sandbox *sandbox, struct error *err)

@@ -114,8 +114,8 @@ static void snapshot(struct mission *mission)
 
 static void own_verb(struct mission *mission)
 {
-    mission_call(mission, mission->order.own->run, mission->order.own->name, 2 * QUICK_MS,
-                 on_called);
+    mission_call(mission, mission->order.own->run, mission->order.own->name,
+                 MAX(2 * QUICK_MS, mission_long_deadline(mission)), on_called);
 }
 
 static void set(struct mission *mission)
@@ -148,6 +148,30 @@ static void copy(struct mission *mission)
     struct op *made = mission_op(mission, mission_next);
     if (!lifecycle_create(source->provider, mission->order.name, &options, source, made, &err))
         op_finish(made, &err);
+}
+
+static void stop_without_draining(struct mission *mission)
+{
+    static move_fn *const plan[] = { stop, now_stopped, NULL };
+    mission->plan = plan;
+    mission_next(mission, NULL);
+}
+
+/* A provider that cannot resume has paused it on the way to a stop. */
+static void thaw_to_stop(struct mission *mission)
+{
+    if (driver_of(mission)->resume || sandbox_has_live_runs(mission->sandbox))
+        thaw(mission);
+    else
+        stop_without_draining(mission);
+}
+
+static void finish_transit(struct mission *mission)
+{
+    if (mission->sandbox->is_in_transit)
+        stop_without_draining(mission);
+    else
+        mission_next(mission, NULL);
 }
 
 /* Stopped with runs undecided: start it just long enough to fetch what they left. */
@@ -188,7 +212,7 @@ const struct cell lifecycle_table[SB_STATES][VERBS] = {
     [SB_STANDBY] = { AWAKE },
     [SB_PAUSED] = {
         [VERB_START]    = DO(thaw, now_running),
-        [VERB_STOP]     = DO(thaw, now_running, move_drain, cut_link, stop, now_stopped),
+        [VERB_STOP]     = DO(thaw_to_stop, now_running, move_drain, cut_link, stop, now_stopped),
         [VERB_PAUSE]    = SO_ALREADY,
         [VERB_RESUME]   = DO(thaw, now_running),
         [VERB_SET]      = DO(set, note_changes),
@@ -200,7 +224,7 @@ const struct cell lifecycle_table[SB_STATES][VERBS] = {
     },
     [SB_STOPPED] = {
         [VERB_START]    = DO(start, now_running, greet),
-        [VERB_STOP]     = DO(recover),
+        [VERB_STOP]     = DO(finish_transit, recover),
         [VERB_PAUSE]    = DOWN,
         [VERB_RESUME]   = DOWN,
         [VERB_SET]      = DO(set, note_changes),

@@ -113,7 +113,12 @@ struct sandbox *provider_saw(struct provider *provider, const char *native_name,
         sandbox->seen_in = provider->listing_number;
     if (is_overtaken(provider, sandbox, name))
         return NULL;
-    bool takes_over = sandbox && sandbox->id && id && !streq(sandbox->id, id);
+    /* Of a create that was cut short, only the driver's destroy can tell its own from a namesake.
+     */
+    if (sandbox && id && !sandbox->id && sandbox->intent != INTENT_NONE)
+        return NULL;
+    bool takes_over =
+        sandbox && id && (sandbox->id ? !streq(sandbox->id, id) : sandbox_was_never_made(sandbox));
     if (takes_over) {
         sandbox_ref(sandbox);
         sandbox_enter(sandbox, SB_GONE, "another sandbox has taken its name");

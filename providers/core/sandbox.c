@@ -281,6 +281,7 @@ void sandbox_enter(struct sandbox *sandbox, enum sandbox_state state, const char
 {
     sandbox_ref(sandbox);
     sandbox->changed_at = monotonic_ms();
+    sandbox->is_in_transit = false;
     stop_inspecting(sandbox); /* its answer would be older than this */
     take_state(sandbox, state, reason);
     sandbox_unref(sandbox);

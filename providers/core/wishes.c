@@ -74,6 +74,16 @@ static int check_network(const struct options *profile_from, const struct option
     return 0;
 }
 
+int check_image_beside_from(const struct provider *provider, const struct options *options,
+                            struct error *err)
+{
+    const char *image = options_text(options, "image", "");
+    if (*image && options_find(options, "from") &&
+        !streq(image, options_text(&provider->defaults, "image", "")))
+        return error_set(err, EINVAL, "a snapshot brings its own image: leave image out");
+    return 0;
+}
+
 int wishes_check(struct provider *provider, const char *name, const struct options *options,
                  struct error *err)
 {

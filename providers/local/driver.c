@@ -36,10 +36,8 @@ static int local_check(struct provider *provider, const char *name, const struct
         return error_set(err, EINVAL, "memory: the least is 4M, and a bare number counts bytes");
     if (options_number(options, "cpus", LEAST_CPUS) < LEAST_CPUS)
         return error_set(err, EINVAL, "cpus: the least is 0.01");
-    const char *image = options_text(options, "image", "");
-    if (*image && options_find(options, "from") &&
-        !streq(image, options_text(&provider->defaults, "image", "")))
-        return error_set(err, EINVAL, "a snapshot brings its own image: leave image out");
+    if (check_image_beside_from(provider, options, err) < 0)
+        return -1;
     if (check_place(view_workspace(options), options, err) < 0)
         return error_prefix(err, "workspace");
     for_each_option (option, options) {

@@ -57,8 +57,12 @@ static void on_appeared(struct errand *errand, const struct error *err, json_t *
 static void on_created(struct errand *errand, const struct error *err, struct span output)
 {
     errand->began = monotonic_ms();
+    /* Once it has begun, what "already exists" is not its name, and there is something to delete.
+     */
+    bool misleads =
+        err && (err->code == ENODEV || (err->code == EEXIST && !errand->job->made_nothing));
     if (err)
-        errand_end(errand, ERROR(err->code == ENODEV ? EREMOTEIO : err->code, "%s", err->text));
+        errand_end(errand, ERROR(misleads ? EREMOTEIO : err->code, "%s", err->text));
     else
         errand_get(errand, on_appeared);
 }

@@ -38,26 +38,6 @@ void errand_end(struct errand *errand, const struct error *err)
     errand_free(errand);
 }
 
-static const char *pinned(const struct sandbox *sandbox, const char *key, const char *otherwise)
-{
-    const char *text = sandbox ? json_string_value(json_object_get(sandbox->memo, key)) : NULL;
-    return text ? text : otherwise;
-}
-
-void gateway_pin(struct sandbox *sandbox)
-{
-    const struct gateway *gateway = sandbox->provider->data;
-    json_object_set_new(sandbox->memo, "gateway", json_string(gateway->name));
-    json_object_set_new(sandbox->memo, "gateway_workspace", json_string(gateway->workspace));
-}
-
-bool gateway_differs(const struct sandbox *sandbox)
-{
-    const struct gateway *gateway = sandbox->provider->data;
-    return !streq(pinned(sandbox, "gateway", gateway->name), gateway->name) ||
-           !streq(pinned(sandbox, "gateway_workspace", gateway->workspace), gateway->workspace);
-}
-
 static void after_a_pause(struct errand *errand, void (*then)(struct timer *timer))
 {
     timer_start(&errand->pause, errand->pause_ms, then);
@@ -119,17 +99,14 @@ static void run(struct errand *errand, const char *const *args, uint64_t timeout
                 answer_fn *then)
 {
     const struct provider *provider = errand->job->provider;
-    const struct gateway *gateway = provider->data;
-    const char *name = pinned(errand->sandbox, "gateway", gateway->name);
     struct words *argv = &errand->argv;
+    struct error err;
     words_free(argv);
     words_add(argv, options_text(&provider->settings, "program", "openshell"));
-    if (*name) {
-        words_add(argv, "--gateway");
-        words_add(argv, name);
+    if (gateway_add_flags(provider->data, errand->sandbox, argv, &err) < 0) {
+        then(errand, &err, NO_BYTES);
+        return;
     }
-    words_add(argv, "--workspace");
-    words_add(argv, pinned(errand->sandbox, "gateway_workspace", gateway->workspace));
     for (; *args; args++)
         words_add(argv, *args);
     errand->timeout_ms = timeout_ms;

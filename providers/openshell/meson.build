@@ -4,6 +4,7 @@ daemon_sources += files(
   'create.c',
   'errand.c',
   'failure.c',
+  'gateway.c',
   'openshell.c',
   'report.c',
 )

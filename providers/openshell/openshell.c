@@ -1,7 +1,6 @@
 /* The driver: its settings, and the verbs that are an order and then a wait for its effect. */
 #include "providers/openshell/openshell.h"
 
-#include "common/file.h"
 #include "providers/environment.h"
 
 enum {
@@ -10,31 +9,18 @@ enum {
     ERROR_GRACE_MS = 5000,      /* a stop can pass through Error on its way */
 };
 
-/* The one that `openshell gateway select` chose, or "". */
-static char *active_gateway(void)
-{
-    cleanup_free char *config = expand_home(env_text("XDG_CONFIG_HOME", "~/.config"));
-    cleanup_free char *path = xasprintf("%s/openshell/active_gateway", config);
-    cleanup_buf struct buf text = { 0 };
-    if (!env_text("OPENSHELL_GATEWAY_ENDPOINT", NULL))
-        read_file(AT_FDCWD, path, KIB, &text);
-    struct span name = text_trim(buf_span(&text));
-    return xstrndup(name.data, name.len);
-}
-
 static bool openshell_detect(void)
 {
-    cleanup_free char *active = active_gateway();
-    return *env_text("OPENSHELL_GATEWAY", env_text("OPENSHELL_GATEWAY_ENDPOINT", active));
+    cleanup_free char *chosen = gateway_chosen();
+    return *chosen || *gateway_endpoint();
 }
 
 static int openshell_open(struct provider *provider, struct error *err)
 {
     const struct options *settings = &provider->settings;
-    cleanup_free char *active = active_gateway();
+    cleanup_free char *chosen = gateway_chosen();
     struct gateway *gateway = provider->data = NEW(struct gateway);
-    gateway->name =
-        xstrdup(options_text(settings, "gateway", env_text("OPENSHELL_GATEWAY", active)));
+    gateway->name = xstrdup(options_text(settings, "gateway", chosen));
     gateway->workspace = xstrdup(
         options_text(settings, "gateway-workspace", env_text("OPENSHELL_WORKSPACE", "default")));
     gateway->call_timeout_ms = options_number(settings, "call-timeout", CALL_TIMEOUT_MS);

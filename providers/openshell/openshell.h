@@ -7,7 +7,7 @@
 
 /* provider->data */
 struct gateway {
-    char *name; /* "" leaves the choice to the command */
+    char *name; /* "" until one is selected, and with an endpoint */
     char *workspace;
     uint64_t call_timeout_ms, change_timeout_ms;
 };
@@ -53,9 +53,18 @@ void errand_get(struct errand *errand, report_fn *then);
 void errand_get_again(struct errand *errand, report_fn *then);
 /* A new sandbox can be "not found" for about a second after `began`. */
 bool errand_asked_too_soon(const struct errand *errand);
+
+/* gateway.c */
+/* The name that the command would use by itself, or "". The caller frees it. */
+char *gateway_chosen(void);
+/* A URL that overrides any name, or "". */
+const char *gateway_endpoint(void);
 /* Notes which gateway has the sandbox: on any other it would seem to be gone. */
 void gateway_pin(struct sandbox *sandbox);
 bool gateway_differs(const struct sandbox *sandbox);
+/* The flags that lead to the sandbox's gateway or, given NULL, to the provider's. */
+int gateway_add_flags(struct gateway *gateway, const struct sandbox *sandbox, struct words *argv,
+                      struct error *err);
 
 /* failure.c */
 /* Gives whether the failure came before the gateway could have acted. EAGAIN is a rate limit. */

@@ -75,6 +75,7 @@ static void observe(struct sandbox *sandbox, json_t *report)
         if (report_has_phase(report, phase->name))
             found = *phase;
     report_keep_facts(sandbox, report);
+    sandbox->is_in_transit = found.is_passing;
     if (!found.is_passing || !sandbox->observed_at)
         sandbox_observe(sandbox, found.state, found.reason);
 }
@@ -83,9 +84,7 @@ static void on_inspected(struct errand *errand, const struct error *err, json_t 
 {
     if (!err)
         observe(errand->sandbox, report);
-    else if (err->code == ENODEV)
-        sandbox_observe(errand->sandbox, SB_GONE, err->text);
-    errand_end(errand, err && err->code != ENODEV ? err : NULL);
+    errand_end(errand, err);
 }
 
 void openshell_inspect(struct job *job)

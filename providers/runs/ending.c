@@ -16,7 +16,7 @@ void run_tell_start(struct run *run, int64_t time, uint32_t pid)
     run->started_at = time;
     run->pid = pid;
     run_enter(run, RUN_RUNNING);
-    if (!run->is_main)
+    if (!run->is_main && journal_room(run->sandbox, &(struct error){ 0 }))
         journal_say(journal, run->id, '$', buf_span(&command));
     journal_event(journal, run->id, &run->events, "run.started", NULL);
     run_keep(run);

@@ -46,7 +46,8 @@ int follower_store(struct follower *follower, int stream, uint64_t offset, struc
 {
     struct run *run = follower->run;
     do {
-        uint64_t room = journal_room(run->sandbox, err);
+        bool is_replay = offset + bytes.len <= capture_size(follower->capture, stream);
+        uint64_t room = is_replay ? UINT64_MAX : journal_room(run->sandbox, err);
         if (!room)
             return -1;
         struct span slice = { bytes.data, MIN(bytes.len, MAX(room / GROWTH_MAX, SLICE_MIN)) };

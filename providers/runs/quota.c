@@ -75,7 +75,8 @@ uint64_t journal_bytes(const struct sandbox *sandbox)
 
 uint64_t journal_limit(const struct sandbox *sandbox)
 {
-    return options_number(&sandbox->options, "journal-limit", JOURNAL_LIMIT);
+    uint64_t usual = options_number(&sandbox->provider->defaults, "journal-limit", JOURNAL_LIMIT);
+    return options_number(&sandbox->options, "journal-limit", usual);
 }
 
 uint64_t journal_room(struct sandbox *sandbox, struct error *err)
@@ -89,7 +90,7 @@ uint64_t journal_room(struct sandbox *sandbox, struct error *err)
         sandbox_event(sandbox, "journal.full", json_pack("{s:I}", "limit", (json_int_t)limit));
     error_format(err, EDQUOT,
                  "the journals of %s have reached its journal-limit of %" PRIu64
-                 " bytes: prune runs, or raise it with ctl/set",
+                 " bytes: empty journal/output, prune runs, or raise it with ctl/set",
                  sandbox->path, limit);
     return 0;
 }

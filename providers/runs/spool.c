@@ -19,7 +19,7 @@ static int on_begin(struct run *run, struct reader *in, struct error *err)
         return error_set(err, EIO, "the sandbox now has another run of this name");
     if (spec.token == run->token && (run->draft[DRAFT_CMD].len || run->draft[DRAFT_ARGV].len))
         return 0;
-    if (roster_check_commands(run->sandbox, err) < 0 || !journal_room(run->sandbox, err))
+    if (roster_check_commands(run->sandbox, err) < 0)
         return -1;
     draft_adopt(run, &spec);
     run_keep(run);
@@ -30,11 +30,8 @@ static int on_started(struct run *run, struct reader *in, struct error *err)
 {
     int64_t time = (int64_t)get_u64(in);
     uint32_t pid = get_u32(in);
-    if (in->bad || run->phase >= RUN_RUNNING)
-        return 0;
-    if (!journal_room(run->sandbox, err))
-        return -1;
-    run_tell_start(run, time, pid);
+    if (!in->bad && run->phase < RUN_RUNNING)
+        run_tell_start(run, time, pid);
     return 0;
 }
 

@@ -60,7 +60,9 @@ static void parse(struct pieces *pieces, struct buf *outcome)
     stream->on_end = on_end;
     for (struct span piece; next_piece(pieces, &piece);)
         wire.on_data(&wire, piece);
-    buf_printf(outcome, " %d", has_ended);
+    /* How soon a broken frame is noticed may depend on the cut. */
+    wire.on_end(&wire, ERROR(EHOSTUNREACH, "the wire ended"));
+    check(has_ended);
     stream->close(stream);
 }
 

@@ -269,6 +269,7 @@ test_refusals() {
     assert_refused EINVAL expires box expires=2001-01-01
     assert_refused EINVAL allow-domains box network=none allow-domains=example.com
     assert_refused EINVAL UTF-8 box "label.bad=$(printf '\377')"
+    assert_refused EINVAL 'its own image' box from=first image=other
     assert_eq "$(calls create)" 0
 
     assert_refused EINVAL '400: there is no such image (INVALID_IMAGE)' box image=absent
@@ -319,6 +320,16 @@ test_creates_in_doubt() { # timeout: 120
     assert_eq "$(calls delete)" 1
     refute exists later
 
+    # Nor is it given up for one look that fails.
+    habits late-creates
+    fault get 500
+    assert_errno EREMOTEIO ctl "$MNT/ctl/create" bl/latest
+    assert_file "$MNT/bl/latest/status" unconfirmed
+    fault
+    habits
+    wait_until not is_listed bl/latest
+    assert_eq "$(calls delete)" 2
+
     # A name is taken until its deletion is over.
     make_elsewhere old
     habits slow-deletes
@@ -365,10 +376,32 @@ test_listing_and_namesakes() {
     refute exists box-1
 }
 
+test_both_spellings_of_a_lifetime_are_changed() {
+    start
+    api POST /v0/sandboxes --fail --output /dev/null --data '{"metadata": {"name": "theirs"}, "spec": {
+        "runtime": {"image": "other", "memory": 2048, "expires": "2098-01-01T00:00:00Z"}, "lifecycle":
+        {"expirationPolicies": [{"type": "ttl-max-age", "value": "1d", "action": "delete"}]}}}'
+    wait_until grep -q DEPLOYED "$STANDIN/main/theirs.json"
+    mount_sbxfs
+    assert_contains "$(json_field "$MNT/bl/theirs/info" expires_at)" 2098-01-01
+    ctl "$MNT/bl/theirs/ctl/set" expires= ttl=0
+    assert_eq "$(record theirs '.spec | .runtime.expires, .lifecycle.expirationPolicies' | xargs)" 'null []'
+}
+
+test_the_helpers_directory_is_deleted() {
+    start
+    create bl/box
+    unmount_sbxfs
+    rm -r "$STANDIN/main/box/var/tmp/.sbxfs"
+    mount_sbxfs
+    assert_eq "$(run 'echo reached')" reached
+}
+
 use_settings() {
     create bl/box cpus=1 ttl=90m ttl-idle=1d proxy label.a=1
     assert_eq "$(record box '.spec.runtime | .memory, .ttl' | xargs)" '2048 90m'
     assert_eq "$(json_field "$SB/info" ttl_enforced_by)" provider
+    assert_eq "$(record box .spec.network.firewall)" null
     ctl "$SB/ctl/set" label.b=2 ttl=2h ttl-idle=1w expires=2099-01-01T12:00:00+02:00 network=none
     assert_eq "$(record box '.metadata.labels | .a + .b') $(record box .spec.runtime.ttl)" '12 2h'
     assert_eq "$(record box '.spec.lifecycle.expirationPolicies[] | .type, .value[:19]' | xargs)" \
@@ -380,9 +413,12 @@ use_settings() {
     ctl "$SB/ctl/set" network=outbound 'allow-domains=example.com,*.example.org' ttl-idle=0 expires=
     assert_eq "$(record box '.spec | .network.proxy.allowedDomains, .lifecycle[]' | xargs)" \
         '[example.com,*.example.org] []'
+    ctl "$SB/ctl/set" allow-domains=
+    assert_eq "$(record box .spec.network.firewall.rulesets)" '[]'
     ctl "$SB/ctl/stop" stop
     ctl "$SB/ctl/start" start
     ctl "$SB/ctl/snapshot" first
+    assert_refused EOPNOTSUPP region astray from=first region=eu-fra-1
     ctl "$SB/ctl/fork" copy
     create bl/clone from=first label.a=3
     assert_eq "$(record clone .metadata.labels.a)" 3
@@ -466,7 +502,7 @@ test_requests_are_as_described() { # timeout: 180
     use_settings
     use_storage
     use_previews
-    assert_eq "$(grep -o '[A-Za-z]*Data\[' "$STANDIN/bodies.ts" | sort -u | wc -l)" 9
+    assert_eq "$(sed 's/.* satisfies //' "$STANDIN/bodies.ts" | sort -u | wc -l)" 9
     ln -s "$STANDINS/node_modules" "$STANDIN/node_modules"
     (cd "$STANDIN" && node_modules/.bin/tsc --noEmit --strict --skipLibCheck --module nodenext \
         --types node bodies.ts)

@@ -225,6 +225,7 @@ test_clones_and_snapshots() {
     assert_errno EINVAL ctl "$MNT/ctl/create" box/c from=other
     assert_errno EOPNOTSUPP ctl "$MNT/ctl/create" box/c from=s network=none
     assert_errno EOPNOTSUPP ctl "$MNT/ctl/create" box/c from=s cpus=4
+    assert_errno EINVAL ctl "$MNT/ctl/create" box/c from=s image=python:3.12
     create box/c from=s
     assert_file "$SB/workspace/file" first
     assert_eq "$(sbxfs ctl "$MNT/ctl/box.snapshot" list)" s
@@ -408,6 +409,32 @@ test_a_crash_in_a_create_leaves_no_orphan_and_takes_no_namesake() {
     wait_until has_boxes theirs:configured
     wait_until has_status theirs stopped
     refute test -e "$MNT/box/ours"
+}
+
+test_a_box_that_appears_after_its_create_gave_up_is_deleted() {
+    start_boxlite serve
+    mount_sbxfs -o destroy-timeout=1s
+    fault create silence
+    assert_errno ETIMEDOUT ctl "$MNT/ctl/create" box/late create-timeout=1s
+    assert_file "$MNT/box/late/status" unconfirmed
+    fault
+    api POST /boxes '{"name": "late"}' >/dev/null
+    wait_until not test -e "$MNT/box/late"
+    assert_eq "$(boxes)" ''
+}
+
+test_a_stop_is_not_confirmed_while_the_box_is_stopping() {
+    start_boxlite serve
+    api POST /boxes '{"name": "a"}' >/dev/null
+    told=$STANDIN/$(id_of a).status
+    echo stopping >"$told"
+    mount_sbxfs
+    before=$(calls get)
+    ctl "$MNT/box/a/ctl/stop" stop &
+    wait_until eval '[ "$(calls get)" -ge $((before + 3)) ]'
+    assert is_alive $!
+    echo stopped >"$told"
+    wait $!
 }
 
 test_hosted_errors_in_each_shape() {

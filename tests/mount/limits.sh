@@ -26,6 +26,26 @@ test_a_full_journal_fails_the_run_and_refuses_the_next() {
     assert_eq "$(run 'echo room')" room
 }
 
+test_a_queued_run_that_prints_nothing_outlives_a_full_journal() {
+    create local/demo journal-limit=1M
+    start_run 'until [ -e go ]; do sleep 0.02; done' shell=work
+    start_run 'touch ran; (exit 3)' shell=work
+    queued=$RUN
+    start_run yes
+    assert_file "$RUN/wait" failed
+    touch "$SB/workspace/go"
+    assert_file "$queued/wait" 3
+}
+
+test_a_sections_journal_limit_binds_older_sandboxes() {
+    create local/demo
+    configure '[local]' 'journal-limit = 256K'
+    remount_sbxfs
+    start_run yes
+    assert_file "$RUN/wait" failed
+    assert_error "$SB" 'journal-limit of 262144 bytes'
+}
+
 test_the_journal_limit_can_be_raised_and_output_emptied() {
     configure '[local]' 'Journal-Limit = 256K'
     create local/demo

@@ -187,16 +187,72 @@ test_a_namesake_is_never_touched() {
     assert_eq "$(ls -A "$BOXES/a/root/tmp")" ''
 }
 
+test_the_clean_up_of_a_create_spares_a_namesake_that_is_listed() {
+    start_openshell 0.1
+    make_elsewhere a
+    fault all outage
+    mount_sbxfs
+    assert_errno ETIMEDOUT ctl "$MNT/ctl/create" os/a
+    assert_file "$MNT/os/a/status" unconfirmed
+    fault get 500
+    wait_until sh -c 'ls "$0/os" >/dev/null; grep -q "^os.*ready" "$0/providers"' "$MNT"
+    fault
+    wait_until sh -c 'ls "$0" >/dev/null; grep -qsx running "$0/a/status"' "$MNT/os"
+    refute grep ' delete ' openshell/calls
+}
+
+test_a_failed_mkdir_does_not_adopt_a_namesake() {
+    start_openshell 0.1 auto-remove=yes
+    mount_sbxfs
+    fault create quota
+    mkdir "$MNT/os/a"
+    wait_for "$MNT/os/a/status" failed
+    fault
+    make_elsewhere a
+    wait_until sh -c 'ls "$0" >/dev/null; grep -qsx running "$0/a/status"' "$MNT/os"
+    unmount_sbxfs
+    assert_file "$BOXES/a/phase" Ready
+}
+
+test_one_made_elsewhere_vanishes_under_a_verb() {
+    start_openshell 0.1
+    make_elsewhere a
+    mount_sbxfs
+    assert_file "$MNT/os/a/status" running
+    fault list 500
+    gateway wipe
+    assert_errno ENODEV ctl "$MNT/os/a/ctl/stop" stop
+    wait_until not test -e "$MNT/os/a"
+}
+
+test_a_change_of_endpoint_loses_nothing() {
+    start_openshell 0.1
+    mkdir openshell/other
+    export OPENSHELL_GATEWAY_ENDPOINT=https://gw
+    create os/a
+    OPENSHELL_GATEWAY_ENDPOINT=https://other
+    remount_sbxfs
+    assert_errno EHOSTUNREACH ctl "$SB/ctl/destroy" destroy
+    assert_error "$SB" 'set that back'
+    OPENSHELL_GATEWAY_ENDPOINT=https://gw
+    remount_sbxfs
+    ctl "$SB/ctl/destroy" destroy
+    refute test -e "$BOXES/a"
+}
+
 test_a_create_that_fails_late_leaves_no_orphan() {
     start_openshell 0.1
     mount_sbxfs
     fault create bad-image
     assert_errno EREMOTEIO ctl "$MNT/ctl/create" os/a
     assert_error "$MNT" ImagePullBackOff
+    fault create clash
+    assert_errno EREMOTEIO ctl "$MNT/ctl/create" os/c
     fault create never-ready
     assert_errno ETIMEDOUT ctl "$MNT/ctl/create" os/b create-timeout=1s
     wait_until not test -e "$BOXES/a"
     wait_until not test -e "$BOXES/b"
+    wait_until not test -e "$BOXES/c"
 }
 
 test_a_stale_destroy_is_bounded_and_keeps_its_record() {

@@ -100,6 +100,7 @@ int main(int argc, char **argv)
     link_timeout_ms = destroy_timeout_ms = 30000;
     if (state_open(argv[1], &err) < 0 || config_load(NULL, false, &err) < 0)
         die(&err);
+    empty_trash_soon(); /* as the daemon does, which starts the thread pool */
     providers_start(expect());
     await();
     if (act(provider_find("local"), argv[2], argv + 3, &err) < 0)

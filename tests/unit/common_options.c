@@ -107,12 +107,13 @@ Test(options, an_apostrophe_neither_hides_a_comment_nor_breaks_one)
                                "env.C=a 5\" disk # why\n"
                                "env.D='it'\\''s # so' # why\n"
                                "env.E=\"a \\\" # b\" # why\n"
-                               "EXPORT\tenv.F=x\xc2\xa0# why\n";
+                               "EXPORT\tenv.F=x\xc2\xa0# why\n"
+                               "env.G=C:\\ # why\n";
     cleanup_options struct options options = { 0 };
     struct error err;
     cr_assert_eq(read_assignments(span_of(file), assign, &options, &err), 0, "%s", err.text);
     expect_options(&options, "[env.A=Zoe's box][env.B=x][env.C=a 5\" disk][env.D=it's # so]"
-                             "[env.E=a \" # b][env.F=x]");
+                             "[env.E=a \" # b][env.F=x][env.G=C:\\]");
 }
 
 Test(options, a_bad_line_is_numbered_and_its_value_not_shown)

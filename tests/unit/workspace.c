@@ -49,6 +49,7 @@ Test(workspace, what_no_file_can_be_is_refused)
     };
     struct inode *root = open_root();
     struct call *call = call_begin(&list_call, NULL, root);
+    call->listing_budget = 100;
     cr_assert(is_attr_taken(call, ANSWER_FOLDER, "", (struct attr){ 1, .mode = S_IFDIR }));
     for_each_row (name, bad_names)
         cr_assert_not(is_attr_taken(call, ANSWER_ENTRY, *name, good), "%s", *name);
@@ -98,6 +99,7 @@ Test(workspace, contradictions_leave_a_tree)
     uint64_t most = 0;
     for (int round = 0; round < 2000; round++) {
         struct call *call = call_begin(roll(&dice, 8) ? &list_call : &fetch_call, NULL, root);
+        call->listing_budget = roll(&dice, 60);
         for (int count = 0; count < 60; count++) {
             enum file_answer type =
                 ANSWER_FOLDER + roll(&dice, ANSWER_OVERFLOW - ANSWER_FOLDER + 1);

@@ -24,6 +24,7 @@ enum {
     PIECE = 64 * KIB,
     SECRET_BYTES = 32,
     ACCEPT_PAUSE_US = 100000,
+    LEAVING_MS = 5000,
 };
 
 struct passage {
@@ -113,16 +114,22 @@ static void interrupt(int signal)
 static _Noreturn void keep_gate(int listener)
 {
     sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = interrupt }, NULL);
+    setsockopt(listener, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ .tv_sec = 1 },
+               sizeof(struct timeval));
     for (int clients = 0;;) {
         while (waitpid(-1, NULL, clients < CLIENTS_MAX ? WNOHANG : 0) > 0)
             clients--;
         cleanup_close int client = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
+        struct stat dir;
+        /* Its key has gone with its directory, so it makes way for whoever has made a new one. */
+        if (fstat(guest.dir, &dir) == 0 && dir.st_nlink == 0)
+            _exit(0);
         pid_t child = client < 0 ? -1 : fork();
         if (child == 0)
             serve_client(client);
         if (child > 0)
             clients++;
-        else if (errno != EINTR)
+        else if (errno != EINTR && errno != EAGAIN)
             usleep(ACCEPT_PAUSE_US);
     }
 }
@@ -145,6 +152,16 @@ static int listen_on(uint16_t port)
     const struct sockaddr_in old = { .sin_family = AF_INET, .sin_port = htons(port) };
     int fd = listen_at(&both, sizeof both);
     return fd >= 0 || errno == EADDRINUSE ? fd : listen_at(&old, sizeof old);
+}
+
+/* A gate whose directory was deleted leaves as soon as its wait for a client is over. */
+static int take_port(uint16_t port)
+{
+    uint64_t deadline = monotonic_ms() + LEAVING_MS;
+    int fd;
+    while ((fd = listen_on(port)) < 0 && errno == EADDRINUSE && monotonic_ms() < deadline)
+        usleep(ACCEPT_PAUSE_US);
+    return fd;
 }
 
 /* A key begins with its sandbox's id, so that a copy of a sandbox gets another. */
@@ -172,7 +189,7 @@ static int open_gate(uint16_t port, struct error *err)
     if (lock < 0 || flock(lock, LOCK_EX | LOCK_NB) < 0)
         return errno == EWOULDBLOCK ? 0
                                     : error_errno(err, "cannot lock %s/" GUEST_GATE, guest.path);
-    cleanup_close int listener = listen_on(port);
+    cleanup_close int listener = take_port(port);
     if (listener < 0)
         return error_errno(err, "cannot listen on port %u", port);
     pid_t pid = fork();

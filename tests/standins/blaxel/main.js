@@ -27,7 +27,6 @@ const spec = Spec.load("blaxel-sandbox-api.yaml", ({ paths }) => {
 /** The control plane has no published description, but the SDK has types. @type {Record<string, string>} */
 const bodyTypes = {
   create: "CreateSandboxData",
-  update: "UpdateSandboxData",
   fork: "ForkSandboxData",
   "snapshot-create": "CreateSnapshotData",
   "snapshot-fork": "ForkSnapshotData",
@@ -40,10 +39,12 @@ const bodyTypes = {
 /** Leaves the control plane's bodies in bodies.ts, for tsc. @param {Call} call @param {string} route */
 function validate(call, route) {
   if (route === "unknown") return ["there is no such route"];
-  if (setting("validates") && route in bodyTypes)
+  // As the SDK's own updates do, one sends back the whole record, with its read-only fields.
+  const body = route === "update" ? "Sandbox" : `${bodyTypes[route]}["body"]`;
+  if (setting("validates") && (route in bodyTypes || route === "update"))
     appendFileSync(
       join(home, "bodies.ts"),
-      `(${call.body}) satisfies import("@blaxel/core").${bodyTypes[route]}["body"];\n`,
+      `(${call.body}) satisfies import("@blaxel/core").${body};\n`,
     );
   const path = /^\/run\/[^/]+(\/.*)/.exec(call.path)?.[1];
   return path && route !== "port" ? (spec?.check(call, path) ?? []) : [];
