@@ -42,7 +42,8 @@ start_standin() {
 # effect first.
 fault() {
     _file=$STANDIN/fault.$LANE
-    rm -f "$_file" "$_file.struck"
+    grep -qsxF "$*" "$_file" || rm -f "$_file" # one that stays must have no gap
+    rm -f "$_file.struck"
     echo "$*" >"$_file.new"
     mv "$_file.new" "$_file"
 }
