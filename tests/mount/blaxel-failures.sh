@@ -22,7 +22,7 @@ in_every_lane() {
     mount_sbxfs -o log=actions
     all_failures "$1"
     assert_not_leaked $KEY
-    assert_not_leaked "$(printf client:$KEY | base64)"
+    assert_not_leaked "$(printf %s "client:$KEY" | base64)"
     assert_not_leaked visitor-
 }
 
@@ -103,9 +103,9 @@ test_each_call_of_a_copy() { # timeout: 240
 fail_to_store() {
     for kind in volume drive; do
         [ $kind = volume ] && size=size=1G || size=''
-        refused ${kind}s-create "$MNT" "$LANE.$kind" create d $size
+        refused ${kind}s-create "$MNT" "$LANE.$kind" create d ${size:+"$size"}
         refused ${kind}s-list "$MNT" "$LANE.$kind" list
-        wait_until is_done "$MNT/ctl/$LANE.$kind" create d $size
+        wait_until is_done "$MNT/ctl/$LANE.$kind" create d ${size:+"$size"}
         refused ${kind}s-delete "$MNT" "$LANE.$kind" delete d
         [ "$KIND" = 404 ] || refused ${kind}s-get "$MNT" "$LANE.$kind" delete d
     done

@@ -116,16 +116,19 @@ END
 ExecStart=\"/usr/bin/sbxfs\" mount -f %h/sbx"
 }
 
+AS_USER='setpriv --reuid 65534 --regid 65534 --clear-groups'
+
 as_user() {
-    setpriv --reuid 4321 --regid 4321 --clear-groups env -i "HOME=$HOME" PATH=/usr/bin:/bin "$@"
+    $AS_USER env -i "HOME=$HOME" PATH=/usr/bin:/bin "$@"
 }
 
-# What is committed, built without the cross compiler. Root mounts it, since /dev/fuse may be root's.
+# What is committed, built without the cross compiler. The machine's /dev/fuse may be root's alone, so
+# the user gets one in a namespace of its own, with the mode that distributions give it.
 test_a_user_installs_it_from_a_clone() { # timeout: 600
     need_root
     git clone -q --bare --no-local "$SOURCE" "$HOME/origin.git"
     printf '%s\n' '[binaries]' "aarch64-linux-gnu-gcc = 'false'" "x86_64-linux-gnu-gcc = 'false'" >native
-    chown -R 4321:4321 "$HOME"
+    chown -R 65534:65534 "$HOME"
     as_user sh -ec 'git clone -q file://$HOME/origin.git ~/src && cd ~/src
         meson setup --prefix ~/.local --buildtype plain --native-file "$0" build
         meson install -C build
@@ -135,13 +138,21 @@ test_a_user_installs_it_from_a_clone() { # timeout: 600
     assert_eq "$(as_user "MANPATH=$installed/share/man" man -w 1 sbxfs)" "$installed/share/man/man1/sbxfs.1"
     assert grep -qF "ExecStart=\"$installed/bin/sbxfs\"" "$installed/share/systemd/user/sbxfs.service"
     assert test -x "$installed/share/sbxfs/examples/sbxfs-provider-dir"
-    PATH=$installed/bin:$PATH
-    create local/demo
-    assert_eq "$(readlink "/proc/$(daemon_pid)/exe")" "$installed/bin/sbxfs"
-    echo 'int main(void) { return 42; }' >"$SB/workspace/a.c"
-    assert_status 42 run 'cc a.c && ./a.out'
-    start_run 'echo ready; sleep 600'
-    wait_for "$RUN/journal/stdout" ready
-    ctl "$SB/ctl/kill" kill
-    assert_file "$RUN/exit" 137
+    cat >job <<'END'
+mkdir ~/sbx && sbxfs mount --config "$1" ~/sbx
+trap 'cd; sbxfs unmount ~/sbx' EXIT
+echo local/demo >~/sbx/ctl/create && cd ~/sbx/local/demo
+echo 'int main(void) { return 42; }' >workspace/a.c
+echo 'cc a.c && ./a.out' >ctl/run && cat wait
+echo 'echo ready; sleep 600' >ctl/run && head -n 1 runs/last/follow
+echo kill >ctl/kill && cat exit
+stat -c %u workspace/a.out
+cd && echo destroy >~/sbx/local/demo/ctl/destroy
+END
+    mkdir devices
+    # shellcheck disable=SC2086
+    unshare -m sh -ec 'mount -t tmpfs devices devices && mknod -m 666 devices/fuse c 10 229
+        mount --bind devices/fuse /dev/fuse && exec "$@"' - \
+        $AS_USER env -i "HOME=$HOME" "PATH=$installed/bin:/usr/bin:/bin" sh -e job "$CONFIG" >said
+    assert_eq "$(xargs <said)" '42 ready 137 65534'
 }
