@@ -98,9 +98,11 @@ static int gather_process(const struct process_status *member, const char *group
     return !status.is_exiting; /* that one does not move, though its other threads do */
 }
 
-/* Until a whole pass finds nothing to do, since a process may fork before it is held. */
+/* Until two passes in a row find the same crowd held: one may fork between the list and the look.
+ */
 static int hold_all(struct process supervisor, const char *group, struct error *err)
 {
+    size_t held_before = 0;
     for (uint64_t end = monotonic_ms() + FREEZE_MS; monotonic_ms() < end; usleep(SETTLE_US)) {
         cleanup_crowd struct crowd members = { 0 };
         if (list_members(supervisor, &members, err) < 0)
@@ -113,8 +115,10 @@ static int hold_all(struct process supervisor, const char *group, struct error *
                 return error_errno(err, "cannot move a process into %s", group);
             is_settled &= !was_loose;
         }
-        if (is_settled)
+        /* In a group, the kernel's freezer has the last word. */
+        if (is_settled && (group || members.count == held_before))
             return 0;
+        held_before = is_settled ? members.count : 0;
     }
     return error_set(err, EREMOTEIO, "its processes did not all stop in %d s", FREEZE_MS / 1000);
 }
