@@ -32,7 +32,10 @@ static uint64_t draft_size(const struct tree_node *node)
 static int truncate_draft(const struct tree_node *node, uint64_t size, struct error *err)
 {
     struct run *run = node->place.run;
-    return draft_truncate(run, node->key.entry->which, size, err) < 0 ? -1 : run_commit(run, err);
+    bool was_empty = !draft_size(node);
+    if (draft_truncate(run, node->key.entry->which, size, err) < 0)
+        return -1;
+    return was_empty && node->key.entry->which != DRAFT_ENV ? 0 : run_commit(run, err);
 }
 
 static void read_draft(const struct io *io)
