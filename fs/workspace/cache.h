@@ -73,6 +73,7 @@ struct workspace {
     struct scan folder_scan, file_scan;
     size_t unwritten, read_window;
     uint64_t fastest_read_ms;
+    bool is_near; /* a round trip costs less than a large guess */
 
     struct change *changes; /* to be replayed */
     size_t change_count, changes_in_flight;

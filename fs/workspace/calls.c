@@ -3,6 +3,7 @@
 #include "providers/link.h"
 
 enum {
+    NEAR_MS = 8, /* a first answer includes the worker's start */
     LINGER_MS = 2,
     LONG_LINGER_MS = 20,
     CHECK_MS = 100,
@@ -139,6 +140,7 @@ static bool take_result(struct workspace *workspace, struct reader *result)
     take_overflow(workspace);
     DL_DELETE(workspace->line.calls, call);
     workspace->line.answered_at = workspace->line.heard_at;
+    workspace->is_near |= workspace->line.heard_at - call->began_at < NEAR_MS;
     if (code > EHWPOISON || code == ENOSYS) /* the kernel would take it for "never ask again" */
         code = code == ENOSYS ? EOPNOTSUPP : EREMOTEIO;
     if (code == ESTALE || (code && call->kind->echoes))

@@ -46,7 +46,8 @@ struct call *ask_name(const struct call_kind *kind, fuse_req_t req, struct inode
 {
     uint32_t most = req ? worth_listing(dir) : 0;
     struct call *call = call_begin(kind, req, dir);
-    put_budget(call, most, dir->folder->was_listed ? 0 : SUBTREE);
+    uint32_t spare = workspace_of(dir)->is_near ? 0 : SUBTREE;
+    put_budget(call, most, dir->folder->was_listed ? 0 : spare);
     call_add_name(call, name);
     put_u8(call->args, req && is_recent(workspace_of(dir)->stale_at, PIN_MS));
     call_send(call);
