@@ -188,8 +188,21 @@ static void dress_copy(struct task *task)
     blaxel_update(task, &task->sandbox->options);
 }
 
+/* It stays in its original's region; a section's default is for those that are made anew. */
+static void verify_copy(struct task *task)
+{
+    cleanup_options struct options asked = { 0 };
+    struct error err;
+    options_merge(&asked, &task->sandbox->options);
+    if (streq(options_text(&asked, "region", ""),
+              options_text(&task->provider->defaults, "region", "")))
+        options_remove(&asked, "region");
+    if (blaxel_verify(blaxel_record(task), &asked, &err) < 0)
+        task_end(task, &err);
+}
+
 JOB(blaxel_fork, begin, find_source, check_name_is_free, ask_to_fork, await_deployment, dress_copy,
-    verify, blaxel_locate, blaxel_await_boot)
+    verify_copy, blaxel_locate, blaxel_await_boot)
 
 void blaxel_create(struct job *job)
 {

@@ -92,7 +92,7 @@ static void edit_cpus(json_t *record, const struct option_value *option)
 
 static void edit_region(json_t *record, const struct option_value *option)
 {
-    if (!streq(option->text, "auto"))
+    if (*option->text && !streq(option->text, "auto"))
         put(record, "spec", "region", json_string(option->text));
 }
 

@@ -185,7 +185,8 @@ static void observe(struct sandbox *sandbox, const json_t *record)
         state = sandbox->state;
     if (state == SB_RUNNING && streq(dig_text(record, "state"), "STANDBY") && !link_is_up(sandbox))
         state = SB_STANDBY;
-    sandbox->is_in_transit = blaxel_status_is(record, "UNARCHIVING");
+    sandbox->is_in_transit =
+        blaxel_status_is(record, "UNARCHIVING") || state_of(record) == SB_CREATING;
     sandbox_observe(sandbox, state, state == SB_RUNNING ? NULL : reason.text);
 }
 

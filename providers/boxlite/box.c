@@ -70,7 +70,8 @@ static void observe(struct sandbox *sandbox, const json_t *box)
                                    "created_at", dig_text(box, "created_at"), "limits",
                                    boxlite_limits(sandbox, box), "provider", json_deep_copy(box));
     json_object_update(sandbox->facts, facts);
-    sandbox->is_in_transit = streq(name, "stopping") || streq(name, "configured");
+    sandbox->is_in_transit =
+        found.is_passing || streq(name, "stopping") || streq(name, "configured");
     bool is_disproved = found.state == SB_FAILED && link_is_up(sandbox);
     if (!is_disproved && (!found.is_passing || !sandbox->observed_at))
         sandbox_observe(sandbox, found.state, found.reason);

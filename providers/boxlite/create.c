@@ -17,13 +17,16 @@ void boxlite_check_name_is_free(struct task *task)
 /* The server may still be at work on it, so it gets as long as a call does to show itself. */
 static void on_sought(struct task *task, struct http_reply *reply)
 {
-    if (boxlite_found(task, reply))
+    if (boxlite_found(task, reply)) {
         sandbox_say(task->sandbox, "%s; the box was made all the same", task_noted(task, "doubt"));
-    else if (reply->error.code == ENODEV && task_step_ms(task) < task->endpoint->timeout_ms)
+    } else if (reply->error.code == ENODEV && task_step_ms(task) < task->endpoint->timeout_ms) {
         task_repeat(task);
-    else
+    } else {
+        if (reply->error.code == ENODEV) /* the clean-up need not watch as long again */
+            json_object_del(task->sandbox->memo, "is_unanswered");
         task_fail(task, (int)dig_number(task->notes, "doubt_code", EREMOTEIO), "%s",
                   task_noted(task, "doubt"));
+    }
 }
 
 static void seek(struct task *task)
@@ -39,7 +42,9 @@ static void on_made(struct task *task, struct http_reply *reply)
     task_note(task, "key", task_noted(task, "name"));
     if (!reply->error.code && boxlite_found(task, reply))
         return;
-    if (reply->status != 502 && !(is_refused && strstr(words, "inbound")))
+    /* A 500 is the server's own last word; the other failures above 500 may be a proxy's. */
+    bool is_answer = reply->status >= 400 && reply->status <= 500 && reply->status != 408;
+    if ((is_answer || !reply->may_have_acted) && !(is_refused && strstr(words, "inbound")))
         json_object_del(task->sandbox->memo, "is_unanswered");
     if (is_refused && strstr(words, "already exists")) {
         task_fail(task, EEXIST, "%s", reply->error.text);

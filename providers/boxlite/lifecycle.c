@@ -11,6 +11,8 @@ static void on_changed(struct task *task, struct http_reply *reply)
     else if (reply->error.code &&
              !boxlite_says_missing(reply, "box")) /* the look will say that it is gone */
         task_end(task, &reply->error);
+    else
+        task_note(task, "is_accepted", "yes");
 }
 
 static void change(struct task *task, const char *verb)
@@ -77,9 +79,13 @@ JOB(boxlite_start, boxlite_fetch, boxlite_boot)
 
 static void check_stopped(struct task *task, struct http_reply *reply)
 {
-    if (!is_seen(task, reply, "stop") || boxlite_is(task, "stopped|configured"))
+    if (!is_seen(task, reply, "stop") || boxlite_is(task, "stopped"))
         return;
-    if (boxlite_is(task, "running|stopping|paused"))
+    /* Only serve accepts a stop of such a box, which there has never booted. Hosted, it is booting.
+     */
+    if (boxlite_is(task, "configured") && *task_noted(task, "is_accepted"))
+        return;
+    if (boxlite_is(task, "running|stopping|paused|configured"))
         task_repeat(task);
     else
         fail_by_status(task, "stop");

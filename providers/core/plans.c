@@ -145,6 +145,10 @@ static void copy(struct mission *mission)
     struct error err;
     options_merge(&options, &source->options);
     options_remove(&options, "label." OWNER_LABEL);
+    /* Beside `from` it was the default of its time, which may since have changed. */
+    if (options_find(&options, "from") &&
+        wishes_check(source->provider, mission->order.name, &options, &err) < 0)
+        options_remove(&options, "image");
     struct op *made = mission_op(mission, mission_next);
     if (!lifecycle_create(source->provider, mission->order.name, &options, source, made, &err))
         op_finish(made, &err);

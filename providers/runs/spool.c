@@ -21,6 +21,8 @@ static int on_begin(struct run *run, struct reader *in, struct error *err)
         return 0;
     if (roster_check_commands(run->sandbox, err) < 0)
         return -1;
+    if (!journal_room(run->sandbox, err)) /* its end matters more than its text */
+        spec.command = spec.env = NO_BYTES;
     draft_adopt(run, &spec);
     run_keep(run);
     return 0;

@@ -81,6 +81,7 @@ struct run *run_ref(struct run *run) { return run; }
 bool link_is_up(const struct sandbox *sandbox) { return true; }
 int capture_show_held(struct capture *capture, bool is_last, struct error *err) { return 0; }
 int roster_check_commands(struct sandbox *sandbox, struct error *err) { return 0; }
+uint64_t journal_room(struct sandbox *sandbox, struct error *err) { return UINT64_MAX; }
 void run_keep(struct run *run) {}
 void channel_consumed(struct channel *channel, size_t len) {}
 void run_unref(struct run *run) {}

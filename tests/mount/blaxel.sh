@@ -388,6 +388,19 @@ test_both_spellings_of_a_lifetime_are_changed() {
     assert_eq "$(record theirs '.spec | .runtime.expires, .lifecycle.expirationPolicies' | xargs)" 'null []'
 }
 
+test_a_sections_defaults_do_not_bind_a_copy() {
+    start 'region = eu-lon-1' 'image = first-default'
+    create bl/box region=us-was-1
+    ctl "$SB/ctl/snapshot" s
+    create bl/clone from=s
+    assert_eq "$(record clone .spec.region)" us-was-1
+    ctl "$MNT/ctl/ensure" bl/clone from=s
+    sed -i s/first-default/second-default/ "$CONFIG"
+    remount_sbxfs
+    ctl "$SB/ctl/fork" copy
+    assert exists copy
+}
+
 test_the_helpers_directory_is_deleted() {
     start
     create bl/box

@@ -433,6 +433,10 @@ test_a_stop_is_not_confirmed_while_the_box_is_stopping() {
     ctl "$MNT/box/a/ctl/stop" stop &
     wait_until eval '[ "$(calls get)" -ge $((before + 3)) ]'
     assert is_alive $!
+    echo configured >"$told"
+    before=$(calls get)
+    wait_until eval '[ "$(calls get)" -ge $((before + 2)) ]'
+    assert is_alive $!
     echo stopped >"$told"
     wait $!
 }

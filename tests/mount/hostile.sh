@@ -11,7 +11,7 @@ liar_options() {
     echo "command/$1 via='liar $1 sh' workspace=$SCRATCH/remote/$1 guest-dir=$SCRATCH/remote/$1.guest"
 }
 
-# usage: meet LIE [K=V...]
+# usage: meet long-commands [K=V...]
 meet() {
     _lie=$1
     shift
@@ -174,6 +174,16 @@ test_floods_stop_at_the_journal_limit() {
         [ "$lie" = endless-same-run ] || part
     done
     assert_contains "$(sbxfs ctl "$MNT/ctl/prune" '')" "deleted journal/command/$lie/runs/x~1"
+}
+
+test_long_commands_stop_at_the_journal_limit() {
+    begin
+    meet long-commands journal-limit=2M
+    ask_for_run 2>/dev/null || :
+    wait_for_text "$SB/journal/events" '"journal.full"'
+    assert_others_are_served
+    assert_disk_within 3200
+    part
 }
 
 test_a_flood_of_live_runs_is_passed_over() { # timeout: 180

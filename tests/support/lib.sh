@@ -155,6 +155,7 @@ mount_sbxfs() {
     echo $! >"$_mount/pid"
     wait_until _has_started $!
     _is_served || fail 'the daemon did not start'
+    flock "$STATE/daemon.pid" true # it holds that until it has had its first look at the providers
     cp "$CONFIG" "$_mount/config.ini"
 }
 
