@@ -8,7 +8,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { join } from "node:path";
-import { Duplex } from "node:stream";
+import { Duplex, PassThrough } from "node:stream";
 import { Jail } from "../lib/jail.js";
 import { home, setting } from "../lib/util.js";
 import { has } from "./workspace.js";
@@ -154,7 +154,10 @@ export class Sandbox {
       String(port),
     ]);
     nc.on("exit", release);
-    return Duplex.from({ readable: nc.stdout, writable: nc.stdin })
+    // Node destroys a child's stdin at its exit, which must not take the unread output with it.
+    const writable = new PassThrough();
+    writable.pipe(nc.stdin).on("error", () => {});
+    return Duplex.from({ readable: nc.stdout, writable })
       .on("error", () => {})
       .on("close", () => this.jail.signal(nc, "SIGKILL"));
   }

@@ -3,7 +3,6 @@
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import { chmodSync, mkdirSync, readFileSync } from "node:fs";
-import { Duplex } from "node:stream";
 import { promisify } from "node:util";
 
 const run = promisify(execFile);
@@ -145,12 +144,5 @@ export class Jail {
     const [program] = childrenOf(child.pid);
     if (program) signalIfAlive(program, signal);
     else setTimeout(() => this.signal(child, signal), 5);
-  }
-
-  /** A connection to a port inside; it just ends if nothing listens. @param {number} port */
-  connect(port) {
-    const nc = this.spawn(["busybox", "nc", "127.0.0.1", String(port)]);
-    const stream = Duplex.from({ readable: nc.stdout, writable: nc.stdin });
-    return stream.on("close", () => this.signal(nc, "SIGKILL"));
   }
 }
