@@ -67,8 +67,10 @@ static bool is_held(pid_t thread, const struct process_status *status)
     if (strchr("TtZX", status->state))
         return true;
     read_file(AT_FDCWD, path, KIB, &place);
+    /* By exact name: one that waits in cgroup_can_fork, say, will go on by itself. */
     return status->state == 'D' &&
-           (strstr(buf_string(&place), "clone") || strstr(buf_string(&place), "fork"));
+           parse_choice(buf_string(&place), "kernel_clone|_do_fork|wait_for_vfork_done",
+                        &(struct error){ 0 }) >= 0;
 }
 
 /* These two hold one process, and give 1 if it was not held already, or else 0; or -1. */
