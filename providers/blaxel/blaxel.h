@@ -114,8 +114,8 @@ const char *blaxel_region(const struct options *options);
 json_t *blaxel_new_record(const struct sandbox *sandbox);
 /* Edits a record for those of the options that can change. */
 int blaxel_amend(json_t *record, const struct options *options, struct error *err);
-/* Refuses, by name, an option that the record does not show in force. */
-int blaxel_verify(const json_t *record, const struct options *options, struct error *err);
+/* Fails the task, by name, for an option that the noted record does not show in force. */
+void blaxel_verify(struct task *task, const struct options *options);
 
 /* create.c: whether Blaxel may yet make a sandbox whose create had no clear answer. */
 bool blaxel_may_appear(const struct sandbox *sandbox);

@@ -122,9 +122,7 @@ static void await_deployment(struct task *task)
 
 static void verify(struct task *task)
 {
-    struct error err;
-    if (blaxel_verify(blaxel_record(task), &task->sandbox->options, &err) < 0)
-        task_end(task, &err);
+    blaxel_verify(task, &task->sandbox->options);
 }
 
 /* Copies. */
@@ -192,13 +190,11 @@ static void dress_copy(struct task *task)
 static void verify_copy(struct task *task)
 {
     cleanup_options struct options asked = { 0 };
-    struct error err;
     options_merge(&asked, &task->sandbox->options);
     if (streq(options_text(&asked, "region", ""),
               options_text(&task->provider->defaults, "region", "")))
         options_remove(&asked, "region");
-    if (blaxel_verify(blaxel_record(task), &asked, &err) < 0)
-        task_end(task, &err);
+    blaxel_verify(task, &asked);
 }
 
 JOB(blaxel_fork, begin, find_source, check_name_is_free, ask_to_fork, await_deployment, dress_copy,

@@ -35,9 +35,7 @@ static void send_changes(struct task *task)
 
 static void verify_changes(struct task *task)
 {
-    struct error err;
-    if (blaxel_verify(blaxel_record(task), task->job->changes, &err) < 0)
-        task_end(task, &err);
+    blaxel_verify(task, task->job->changes);
 }
 
 JOB(blaxel_set, skip_if_ours_alone, blaxel_fetch, send_changes, verify_changes)

@@ -107,16 +107,18 @@ int blaxel_amend(json_t *record, const struct options *options, struct error *er
     return touches_network ? blaxel_check_domains(record, err) : 0;
 }
 
-int blaxel_verify(const json_t *record, const struct options *options, struct error *err)
+void blaxel_verify(struct task *task, const struct options *options)
 {
+    const json_t *record = blaxel_record(task);
     for_each_option (option, options) {
         if (!blaxel_edit_for(option))
             continue;
         json_auto_t *edited = json_deep_copy(record);
         blaxel_edit_for(option)(edited, option);
-        if (!json_equal(edited, record))
-            return error_set(err, EOPNOTSUPP, "Blaxel did not put %s into force as it was asked",
-                             option->key);
+        if (!json_equal(edited, record)) {
+            task_fail(task, EOPNOTSUPP, "Blaxel did not put %s into force as it was asked",
+                      option->key);
+            return;
+        }
     }
-    return 0;
 }

@@ -44,11 +44,12 @@ static void on_made(struct task *task, struct http_reply *reply)
         return;
     /* A 500 is the server's own last word; the other failures above 500 may be a proxy's. */
     bool is_answer = reply->status >= 400 && reply->status <= 500 && reply->status != 408;
-    if ((is_answer || !reply->may_have_acted) && !(is_refused && strstr(words, "inbound")))
+    bool refuses_inbound = is_refused && strstr(words, "inbound");
+    if ((is_answer || !reply->may_have_acted) && !refuses_inbound)
         json_object_del(task->sandbox->memo, "is_unanswered");
     if (is_refused && strstr(words, "already exists")) {
         task_fail(task, EEXIST, "%s", reply->error.text);
-    } else if (is_refused && strstr(words, "inbound") &&
+    } else if (refuses_inbound &&
                json_object_del(dig(task->notes, "spec.network"), "inbound") == 0) {
         task_repeat(task); /* a serve that is too old to know of it lets nothing in */
     } else if (reply->error.code == ETIMEDOUT || reply->status / 100 == 2) {

@@ -2,6 +2,7 @@
 #include "providers/openshell/openshell.h"
 
 #include "common/file.h"
+#include "journal/record.h"
 #include "providers/environment.h"
 
 const char *gateway_endpoint(void)
@@ -33,8 +34,7 @@ static const char *name_of(struct gateway *gateway)
 
 static const char *pinned(const struct sandbox *sandbox, const char *key, const char *otherwise)
 {
-    const char *text = sandbox ? json_string_value(json_object_get(sandbox->memo, key)) : NULL;
-    return text ? text : otherwise;
+    return sandbox ? json_text(sandbox->memo, key, otherwise) : otherwise;
 }
 
 void gateway_pin(struct sandbox *sandbox)
