@@ -9,6 +9,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/syscall.h>
 
 enum {
     FREEZE_MS = 10000,
@@ -32,6 +33,20 @@ static void crowd_free(struct crowd *crowd)
 }
 
 #define cleanup_crowd __attribute__((cleanup(crowd_free)))
+
+static bool is_same(struct process a, struct process b)
+{
+    return a.pid == b.pid && a.started == b.started;
+}
+
+static bool is_same_crowd(const struct crowd *a, const struct crowd *b)
+{
+    size_t alike = 0;
+    while (alike < a->count && alike < b->count &&
+           is_same(a->at[alike].process, b->at[alike].process))
+        alike++;
+    return alike == a->count && alike == b->count;
+}
 
 /* The supervisor and its descendants, which are all there is inside, each after its parent. */
 static int list_members(struct process supervisor, struct crowd *members, struct error *err)
@@ -59,33 +74,37 @@ static void signal_process(struct process process, int signal)
     signal_pidfd(pidfd, signal);
 }
 
-/* One that waits in vfork for a stopped child cannot stop, but cannot go on either. */
-static bool is_held(pid_t thread, const struct process_status *status)
+static bool waits_in_vfork(pid_t thread)
 {
     cleanup_free char *path = xasprintf("/proc/%d/wchan", thread);
     cleanup_buf struct buf place = { 0 };
-    if (strchr("TtZX", status->state))
-        return true;
     read_file(AT_FDCWD, path, KIB, &place);
-    /* By exact name: one that waits in cgroup_can_fork, say, will go on by itself. */
-    return status->state == 'D' &&
-           parse_choice(buf_string(&place), "kernel_clone|_do_fork|wait_for_vfork_done",
+    /* By exact name: one that waits in cgroup_can_fork, say, has a child still to come. */
+    return parse_choice(buf_string(&place), "kernel_clone|_do_fork|wait_for_vfork_done",
                         &(struct error){ 0 }) >= 0;
 }
 
-/* These two hold one process, and give 1 if it was not held already, or else 0; or -1. */
+/*
+ * These two hold one process, and give 1 if it may still act, or else 0; or -1.
+ *
+ * A thread that waits in vfork for a stopped child cannot stop. It is held once a SIGSTOP awaits
+ * its return, and each thread gets its own, since the process's might be left to just that one.
+ */
 static int stop_process(struct process process)
 {
     cleanup_free char *path = xasprintf("/proc/%d/task", process.pid);
     cleanup_dir DIR *threads = open_dir(AT_FDCWD, path);
     struct process_status status;
-    for (pid_t thread; threads && (thread = next_pid(threads));) {
-        if (process_look(thread, &status) && !is_held(thread, &status)) {
-            signal_process(process, SIGSTOP);
-            return 1;
-        }
+    if (!threads || !process_look(process.pid, &status) || !is_same(status.process, process))
+        return 0;
+    bool is_loose = false;
+    for (pid_t thread; (thread = next_pid(threads));) {
+        if (!process_look(thread, &status) || strchr("TtZX", status.state))
+            continue;
+        syscall(SYS_tgkill, process.pid, thread, SIGSTOP);
+        is_loose |= !waits_in_vfork(thread);
     }
-    return 0;
+    return is_loose;
 }
 
 static int gather_process(const struct process_status *member, const char *group)
@@ -93,18 +112,17 @@ static int gather_process(const struct process_status *member, const char *group
     cleanup_free char *now = cgroup_of(member->process.pid, UNIFIED);
     struct process_status status;
     if (!now || is_within(now, group) || !process_look(member->process.pid, &status) ||
-        status.process.started != member->process.started)
+        !is_same(status.process, member->process))
         return 0;
     if (cgroup_write(group, "cgroup.procs", "%d", member->process.pid) < 0)
         return errno == ESRCH ? 0 : -1;
     return !status.is_exiting; /* that one does not move, though its other threads do */
 }
 
-/* Until two passes in a row find the same crowd held: one may fork between the list and the look.
- */
+/* Until a list names only those held before it was made: one may fork before it is looked at. */
 static int hold_all(struct process supervisor, const char *group, struct error *err)
 {
-    size_t held_before = 0;
+    cleanup_crowd struct crowd held = { 0 };
     for (uint64_t end = monotonic_ms() + FREEZE_MS; monotonic_ms() < end; usleep(SETTLE_US)) {
         cleanup_crowd struct crowd members = { 0 };
         if (list_members(supervisor, &members, err) < 0)
@@ -118,9 +136,11 @@ static int hold_all(struct process supervisor, const char *group, struct error *
             is_settled &= !was_loose;
         }
         /* In a group, the kernel's freezer has the last word. */
-        if (is_settled && (group || members.count == held_before))
+        if (is_settled && (group || is_same_crowd(&members, &held)))
             return 0;
-        held_before = is_settled ? members.count : 0;
+        held.count = 0;
+        for (size_t i = 0; is_settled && i < members.count; i++)
+            crowd_add(&held, members.at[i]);
     }
     return error_set(err, EREMOTEIO, "its processes did not all stop in %d s", FREEZE_MS / 1000);
 }

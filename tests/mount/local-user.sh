@@ -79,6 +79,44 @@ for i in range(3): threading.Thread(target=spin).start()" &' ''
     refute test -s "$STATE/local/local/a/cgroups"
 }
 
+is_stopped_or_gone() {
+    ! grep -qs '^State:.[^TZ]' "/proc/$1/status"
+}
+
+# A parent in vfork cannot stop while its child lives. It must not go on when that child goes.
+test_pause_holds_a_parent_in_vfork() {
+    become_user
+    user a create
+    files=$STATE/local/local/a/files/workspace
+    cat >"$files/parent.c" <<'END'
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+static void *doze(void *unused) { for (;;) pause(); }
+int main(int count, char **words)
+{
+    for (int more = atoi(words[1]); more > 0; more--)
+        pthread_create(&(pthread_t){ 0 }, NULL, doze, NULL);
+    if (vfork() == 0)
+        mkdir("waiting", 0700), doze(NULL);
+    return rmdir("waiting");
+}
+END
+    assert_prints a 'cc -pthread -o parent parent.c' ''
+    for threads in 0 1; do
+        assert_prints a "./parent $threads $SCRATCH &" ''
+        wait_until test -d "$files/waiting"
+        user a pause
+        parent=$(pgrep -o -f "^./parent $threads $SCRATCH")
+        kill -KILL "$(pgrep -P "$parent")"
+        wait_until is_stopped_or_gone "$parent"
+        assert test -d "$files/waiting"
+        user a resume
+        wait_until test ! -d "$files/waiting"
+    done
+}
+
 test_image_and_copies() {
     become_user
     make_image image
