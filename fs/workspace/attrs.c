@@ -64,6 +64,13 @@ void fill_named_entry(struct entry *entry, struct fuse_entry_param *out)
     }
 }
 
+void fill_made_entry(struct entry *entry, struct fuse_entry_param *out)
+{
+    fill_named_entry(entry, out);
+    if (S_ISREG(out->attr.st_mode))
+        out->attr_timeout = 0;
+}
+
 void reply_entry(fuse_req_t req, struct entry *entry)
 {
     struct fuse_entry_param answer;
@@ -77,6 +84,13 @@ void reply_attr(fuse_req_t req, struct inode *inode)
     struct stat st;
     double timeout = tell_attr(inode, &st);
     fuse_reply_attr(req, &st, timeout);
+}
+
+void reply_set(fuse_req_t req, struct inode *inode)
+{
+    struct stat st;
+    double timeout = tell_attr(inode, &st);
+    fuse_reply_attr(req, &st, S_ISREG(st.st_mode) ? 0 : timeout);
 }
 
 void change_begin(struct call *call, struct inode *inode)
@@ -202,7 +216,7 @@ static void on_set(struct call *call, struct reader *result)
         drop_data(call->inode);
     take_attr(call->inode, result, call->req != NULL);
     if (call->req && !result->bad)
-        reply_attr(steal(&call->req), call->inode);
+        reply_set(steal(&call->req), call->inode);
 }
 
 static void on_set_confirmed(struct call *call, struct reader *result)
@@ -278,7 +292,7 @@ void do_setattr(fuse_req_t req, struct inode *inode, const struct stat *st, int 
         return;
     }
     if (!set) {
-        reply_attr(req, inode);
+        reply_set(req, inode);
         return;
     }
     if (file && refuse_failed(req, file))
@@ -304,7 +318,7 @@ void do_setattr(fuse_req_t req, struct inode *inode, const struct stat *st, int 
     change_begin(call, inode);
     set_ahead(&inode->attr, st, set);
     inode->is_written &= !(set & SET_MTIME) || set & SET_MTIME_NOW;
-    reply_attr(req, inode);
+    reply_set(req, inode);
 }
 
 static int verdict(const struct inode *inode, uint32_t mask)

@@ -5,9 +5,8 @@
 static void report_losses(struct workspace *workspace, struct op *op)
 {
     struct error lost = workspace->lost;
-    struct file *file;
     workspace->lost.code = 0;
-    DL_FOREACH (workspace->files, file) {
+    for (struct file *file = workspace->files; file; file = file->hh.next) {
         if (file->failure && file->is_dirty && !file->is_reported &&
             !the_mount.options.is_sync_lazy) {
             lost = *file->failure;
@@ -47,9 +46,8 @@ void workspace_flush(struct sandbox *sandbox, struct op *op)
 
 static void doubt_untrusted(struct workspace *workspace, struct op *op)
 {
-    struct file *file;
     workspace->doubted_at = stamp();
-    DL_FOREACH (workspace->files, file)
+    for (struct file *file = workspace->files; file; file = file->hh.next)
         if (!file->inode->is_trusted)
             doubt_data(file->inode);
     kernel_wait(workspace, op);

@@ -40,6 +40,7 @@ struct notifier {
     struct buf queue, echoes, late_echoes;
     struct op *waiters; /* for the queue */
     struct batch *batch;
+    bool is_held;
     struct soon start;
     struct timer retry, echo, late_echo;
 };
@@ -56,7 +57,8 @@ struct workspace {
     bool is_detached, needs_watches;
     struct tree *trees;
     struct inode *watched; /* by watch */
-    struct file *files, *deferred;
+    struct file *files;    /* by node */
+    struct file *deferred;
     struct timer deferral;
     struct error lost; /* a change that failed after its caller had gone on */
 
@@ -111,9 +113,11 @@ struct inode {
     unsigned holds;
     unsigned changes; /* in attr already, and not confirmed yet */
     bool is_trusted, is_indexed, was_watched, is_refreshing;
-    bool is_written;     /* by one of those changes */
-    bool has_pages;      /* in the kernel */
-    bool is_number_seen; /* so one that was made up before its birth must stay */
+    bool is_written;      /* by one of those changes */
+    bool has_pages;       /* in the kernel */
+    bool has_echoes;      /* of an invalidation, perhaps still to come */
+    bool is_data_doubted; /* since attr was learnt, so any copy of it is newer than attr */
+    bool is_number_seen;  /* so one that was made up before its birth must stay */
     bool lacks_xattrs;
     bool is_prefetched, leads_scan;
 
@@ -171,11 +175,13 @@ struct file {
     struct holder *holders; /* of fcntl locks */
     struct error *failure;  /* a write or a lock was lost, and the file is of no more use */
     bool is_reported, has_lost_change;
+    fuse_ino_t node;
+    UT_hash_handle hh;
 
     struct chunk *chunks; /* read ahead */
     uint64_t read_from, read_to;
 
-    struct file *prev, *next, *prev_of_inode, *next_of_inode, *prev_deferred, *next_deferred;
+    struct file *prev_of_inode, *next_of_inode, *prev_deferred, *next_deferred;
 };
 
 extern struct cache_stats {
@@ -224,6 +230,7 @@ bool inode_path(const struct inode *inode, struct buf *out);
 /* Nothing is learnt below such a directory, since freeing a tree recurses as deep as it is. */
 bool is_too_deep(const struct inode *dir);
 struct entry *entry_find(const struct inode *dir, const char *name);
+struct inode *inode_named(const struct inode *dir, const char *name);
 struct entry *entry_get(struct inode *dir, const char *name);
 void entry_bind(struct entry *entry, struct inode *inode);
 /* Gives `to` the inode of `from`, with all that is below it, and `from` that of `to`. */
@@ -249,6 +256,9 @@ void doubt_name(struct inode *dir, const char *name);
 void doubt_inode(struct inode *inode); /* all of it, and all that its watch covers */
 void doubt_tree(struct tree *tree);
 
+/* open.c. The node may be one that is no more. */
+bool is_open(const struct workspace *workspace, fuse_ino_t node);
+
 /* evict.c */
 uint64_t cache_bytes(void);
 void cache_grew(void);
@@ -262,12 +272,16 @@ void cache_stop(void);
 
 /* kernel.c. Each does nothing unless the kernel may be keeping the thing. */
 void kernel_expire_attr(struct inode *inode);
+/* For a file that is being opened. */
+void kernel_hasten_echoes(struct inode *inode);
 void kernel_drop_pages(struct inode *inode);
 void kernel_expire_entry(struct entry *entry);
 /* Also makes the kernel let go of the inode. */
 void kernel_drop_entry(struct entry *entry);
 /* Until the kernel has taken every invalidation so far. */
 void kernel_wait(struct workspace *workspace, struct op *op);
+/* Keeps invalidations, and those who wait for them, behind what the kernel is still doing. */
+void kernel_hold(struct workspace *workspace, bool is_held);
 void notifier_stop(struct notifier *notifier);
 /* Starts no more batches, and runs the loop until those under way have ended. */
 void kernel_wind_down(void);

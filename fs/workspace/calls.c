@@ -95,7 +95,6 @@ void line_stop(struct line *line)
 static void forget_worker(struct workspace *workspace, const struct error *why)
 {
     struct tree *tree;
-    struct file *file;
     while (workspace->watched) {
         workspace->watched->was_watched = true;
         workspace->watched->is_trusted = false;
@@ -103,7 +102,7 @@ static void forget_worker(struct workspace *workspace, const struct error *why)
     }
     LL_FOREACH (workspace->trees, tree)
         doubt_tree(tree);
-    DL_FOREACH (workspace->files, file) {
+    for (struct file *file = workspace->files; file; file = file->hh.next) {
         if (file->holders || file->has_flock)
             file_fail(file, ERROR(EIO, "a lock on a file was lost: %s", why->text));
         forget_locks(file);

@@ -40,6 +40,7 @@ void doubt_attr(struct inode *inode)
 
 void doubt_data(struct inode *inode)
 {
+    inode->is_data_doubted = true;
     drop_data(inode);
     kernel_drop_pages(inode);
     doubt_attr(inode);
@@ -63,8 +64,11 @@ void doubt_name(struct inode *dir, const char *name)
     struct entry *entry = entry_find(dir, name);
     if (entry)
         doubt_entry(entry);
-    if (entry && entry->inode)
-        doubt_attr(entry->inode);
+    struct inode *inode = entry ? entry->inode : NULL;
+    if (inode && inode->files && !inode->attr.watch)
+        inode->is_trusted = false; /* it may have gone where nothing is watched */
+    if (inode)
+        doubt_attr(inode);
     dir->folder->listed_at = 0;
     doubt_data(dir);
 }
@@ -108,8 +112,11 @@ static bool can_trust(const struct inode *inode, const struct attr *attr)
 {
     if (inode->tree->view == VIEW_CHECKPOINT)
         return true;
+    if (!inode->is_trusted && inode->files && inode->has_pages)
+        return false; /* they would have to go first, perhaps just as a reader learns the size */
+    const struct entry *name = inode->names;
     bool is_covered =
-        !inode->folder && attr->links == 1 && inode->names && inode->names->parent->is_trusted;
+        !inode->folder && attr->links == 1 && name && name->known_at && name->parent->is_trusted;
     return attr->flags & ATTR_LOCAL && (inode->attr.watch || is_covered);
 }
 
@@ -124,7 +131,10 @@ static void doubt_differences(struct inode *inode, const struct attr *attr)
     bool has_changed = !is_same_time(old->ctime, attr->ctime) || old->mode != attr->mode ||
                        old->links != attr->links;
     bool is_modified = !is_same_time(old->mtime, attr->mtime) || old->size != attr->size;
-    if (!inode->is_trusted && (has_changed || is_modified))
+    /* Its pages are newer than the doubt, and to drop them again could cost it the new size. */
+    if (inode->files && inode->is_data_doubted && old->size != attr->size)
+        drop_data(inode);
+    else if (!inode->is_trusted && (has_changed || is_modified))
         doubt_inode(inode);
     else if (is_modified)
         doubt_data(inode);
@@ -153,6 +163,7 @@ void learn_attr(struct inode *inode, const struct attr *attr, bool is_own)
     learnt.link = inode->attr.link;
     inode->attr = learnt;
     inode->known_at = stamp();
+    inode->is_data_doubted = false;
 }
 
 static bool is_same_type(const struct inode *inode, const struct attr *attr)

@@ -206,6 +206,12 @@ struct entry *entry_find(const struct inode *dir, const char *name)
     return entry;
 }
 
+struct inode *inode_named(const struct inode *dir, const char *name)
+{
+    const struct entry *entry = entry_find(dir, name);
+    return entry ? entry->inode : NULL;
+}
+
 static void append_entry(struct entry *entry)
 {
     struct folder *folder = entry->parent->folder;

@@ -4,6 +4,10 @@
  *
  * The kernel may take in a reply after an invalidation that was sent later. So whatever it was told
  * just now is invalidated again, twice, after a while.
+ *
+ * But not an open file. The kernel disregards a size that an invalidation of the inode overtakes,
+ * and a read would then stop early or run on in zeros. Nor is there need: since Linux 5.8 it knows
+ * a late answer to LOOKUP or GETATTR for stale, and other answers about a file have no timeout.
  */
 #include "fs/workspace/cache.h"
 
@@ -74,13 +78,18 @@ static void *send_batch(void *argument)
 
 static void start_batch(struct soon *soon);
 
+static bool has_work(const struct notifier *notifier)
+{
+    return !notifier->is_held && (notifier->queue.len || notifier->waiters);
+}
+
 static void end_batch(struct batch *batch)
 {
     struct notifier *notifier = &batch->workspace->notifier;
     pthread_join(batch->thread, NULL);
     DL_DELETE(batches, batch);
     notifier->batch = NULL;
-    if (notifier->queue.len)
+    if (has_work(notifier))
         soon_start(&notifier->start, start_batch);
     op_finish_all(&batch->waiters, NULL);
     workspace_unref(batch->workspace);
@@ -104,7 +113,7 @@ static void on_retry(struct timer *timer)
 static void start_batch(struct soon *soon)
 {
     struct notifier *notifier = container_of(soon, struct notifier, start);
-    if (notifier->batch || !notifier->queue.len || is_winding_down)
+    if (notifier->batch || !has_work(notifier) || is_winding_down)
         return;
     if (!batch_done.loop)
         uv_async_init(uv_default_loop(), &batch_done, on_batch_done);
@@ -122,42 +131,52 @@ static void start_batch(struct soon *soon)
     DL_APPEND(batches, batch);
 }
 
-static void enqueue(struct notifier *notifier, const struct buf *notices)
+static void put_notice(struct buf *out, enum notice notice, fuse_ino_t node, const char *name)
 {
-    buf_add_span(&notifier->queue, buf_span(notices));
+    put_u8(out, notice);
+    put_u64(out, node);
+    put_string(out, name);
+}
+
+static void enqueue(struct notifier *notifier, enum notice notice, fuse_ino_t node,
+                    const char *name)
+{
+    put_notice(&notifier->queue, notice, node, name);
     soon_start(&notifier->start, start_batch);
+}
+
+static void send_echoes(struct notifier *notifier, const struct buf *echoes)
+{
+    const struct workspace *workspace = container_of(notifier, struct workspace, notifier);
+    for (struct reader in = { buf_span(echoes) }; in.rest.len;) {
+        enum notice notice = get_u8(&in);
+        fuse_ino_t node = get_u64(&in);
+        const char *name = get_string(&in);
+        if (!is_open(workspace, node))
+            enqueue(notifier, notice, node, name);
+    }
 }
 
 static void on_late_echo(struct timer *timer)
 {
     struct notifier *notifier = container_of(timer, struct notifier, late_echo);
-    enqueue(notifier, &notifier->late_echoes);
+    send_echoes(notifier, &notifier->late_echoes);
     buf_free(&notifier->late_echoes);
 }
 
 static void on_echo(struct timer *timer)
 {
     struct notifier *notifier = container_of(timer, struct notifier, echo);
-    enqueue(notifier, &notifier->echoes);
+    send_echoes(notifier, &notifier->echoes);
     if (!notifier->late_echoes.len)
         timer_start(&notifier->late_echo, LATE_ECHO_MS, on_late_echo);
     buf_add_span(&notifier->late_echoes, buf_span(&notifier->echoes));
     buf_free(&notifier->echoes);
 }
 
-static void put_notice(struct buf *out, enum notice notice, const struct inode *inode,
-                       const char *name)
-{
-    put_u8(out, notice);
-    put_u64(out, node_id(&inode->node));
-    put_string(out, name);
-}
-
 static void notify(enum notice notice, const struct inode *inode, const char *name)
 {
-    struct notifier *notifier = &workspace_of(inode)->notifier;
-    put_notice(&notifier->queue, notice, inode, name);
-    soon_start(&notifier->start, start_batch);
+    enqueue(&workspace_of(inode)->notifier, notice, node_id(&inode->node), name);
     cache_stats.invalidations++;
 }
 
@@ -166,17 +185,27 @@ static void echo(enum notice notice, const struct inode *inode, const char *name
     struct notifier *notifier = &workspace_of(inode)->notifier;
     if (!notifier->echoes.len)
         timer_start(&notifier->echo, ECHO_MS, on_echo);
-    put_notice(&notifier->echoes, notice, inode, name);
+    put_notice(&notifier->echoes, notice, node_id(&inode->node), name);
 }
 
 void kernel_expire_attr(struct inode *inode)
 {
     if (inode->told_at && inode->lookups) {
         notify(EXPIRE_ATTR, inode, NULL);
-        if (is_recent(inode->told_at, LATE_ECHO_MS))
+        if (is_recent(inode->told_at, LATE_ECHO_MS) && !inode->files) {
             echo(EXPIRE_ATTR, inode, NULL);
+            inode->has_echoes = true;
+        }
     }
     inode->told_at = 0;
+}
+
+/* The opener holds the inode, so this one waits for nothing. */
+void kernel_hasten_echoes(struct inode *inode)
+{
+    if (inode->has_echoes)
+        fuse_lowlevel_notify_inval_inode(the_mount.session, node_id(&inode->node), -1, 0);
+    inode->has_echoes = false;
 }
 
 void kernel_drop_pages(struct inode *inode)
@@ -214,14 +243,21 @@ void kernel_drop_entry(struct entry *entry)
 void kernel_wait(struct workspace *workspace, struct op *op)
 {
     struct notifier *notifier = &workspace->notifier;
-    if (notifier->echoes.len)
-        enqueue(notifier, &notifier->echoes);
-    if (notifier->queue.len)
+    send_echoes(notifier, &notifier->echoes);
+    if (notifier->queue.len || notifier->is_held)
         op_wait(&notifier->waiters, op);
     else if (notifier->batch)
         op_wait(&notifier->batch->waiters, op);
     else
         op->done(op, NULL);
+}
+
+void kernel_hold(struct workspace *workspace, bool is_held)
+{
+    struct notifier *notifier = &workspace->notifier;
+    notifier->is_held = is_held;
+    if (has_work(notifier))
+        soon_start(&notifier->start, start_batch);
 }
 
 void notifier_stop(struct notifier *notifier)

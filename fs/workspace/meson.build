@@ -2,6 +2,7 @@ daemon_sources += files(
   'attrs.c',
   'barriers.c',
   'calls.c',
+  'charade.c',
   'events.c',
   'evict.c',
   'facts.c',

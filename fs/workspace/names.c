@@ -185,8 +185,12 @@ static void on_linked(struct call *call, struct reader *result)
 {
     doubt_attr(call->child);
     doubt_twins(call->child);
-    if (take_new_name(call, result, call->child->attr.mode) && call->req)
-        reply_entry(steal(&call->req), entry_get(call->inode, call->name));
+    struct inode *inode = take_new_name(call, result, call->child->attr.mode);
+    struct fuse_entry_param answer;
+    if (!inode || !call->req)
+        return;
+    fill_made_entry(entry_get(call->inode, call->name), &answer);
+    inode->lookups += fuse_reply_entry(steal(&call->req), &answer) == 0;
 }
 
 void do_link(fuse_req_t req, struct inode *inode, struct inode *dir, const char *name)

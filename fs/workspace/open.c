@@ -23,6 +23,13 @@ uint64_t new_handle(void)
     return ++last;
 }
 
+bool is_open(const struct workspace *workspace, fuse_ino_t node)
+{
+    const struct file *file;
+    HASH_FIND(hh, workspace->files, &node, sizeof node, file);
+    return file != NULL;
+}
+
 struct file *file_new(struct inode *inode, uint32_t how, uint64_t handle)
 {
     struct workspace *workspace = workspace_of(inode);
@@ -32,7 +39,8 @@ struct file *file_new(struct inode *inode, uint32_t how, uint64_t handle)
     file->how = how & (OPEN_READ | OPEN_WRITE);
     file->handle = handle ? handle : new_handle();
     file->generation = handle ? workspace->line.generation : 0;
-    DL_APPEND(workspace->files, file);
+    file->node = node_id(&inode->node);
+    HASH_ADD(hh, workspace->files, node, sizeof file->node, file);
     DL_APPEND2(inode->files, file, prev_of_inode, next_of_inode);
     sandbox_use(workspace->sandbox);
     return file;
@@ -53,7 +61,7 @@ void file_unref(struct file *file)
     if (file->failure && file->is_dirty && !file->is_reported && !workspace->lost.code &&
         !the_mount.options.is_sync_lazy)
         workspace->lost = *file->failure;
-    DL_DELETE(workspace->files, file);
+    HASH_DEL(workspace->files, file);
     DL_DELETE2(inode->files, file, prev_of_inode, next_of_inode);
     if (!inode->files && !inode->is_trusted)
         content_drop(inode);
@@ -149,7 +157,9 @@ void reply_open(fuse_req_t req, struct file *file, struct entry *created)
     };
     struct fuse_entry_param entry;
     if (created && req)
-        fill_named_entry(created, &entry);
+        fill_made_entry(created, &entry);
+    else if (req)
+        kernel_hasten_echoes(inode);
     if (!req ||
         (created ? fuse_reply_create(req, &entry, &info) : fuse_reply_open(req, &info)) != 0)
         do_release(file);

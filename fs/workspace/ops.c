@@ -53,7 +53,7 @@ static void op_forget(fuse_req_t req, fuse_ino_t id, uint64_t lookups)
 static void op_getattr(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 {
     if (is_replay(req))
-        reply_attr(req, inode_of(id));
+        replay_attr(req, inode_of(id));
     else
         do_getattr(req, inode_of(id));
 }
@@ -62,7 +62,7 @@ static void op_setattr(fuse_req_t req, fuse_ino_t id, struct stat *st, int to_se
                        struct fuse_file_info *info)
 {
     if (is_replay(req))
-        reply_attr(req, inode_of(id));
+        replay_attr(req, inode_of(id));
     else if (!refuse_change(req, id))
         do_setattr(req, inode_of(id), st, to_set, file_of(info));
 }

@@ -12,6 +12,9 @@ void fill_entry(struct inode *inode, struct fuse_entry_param *out);
 void fill_named_entry(struct entry *entry, struct fuse_entry_param *out);
 void reply_entry(fuse_req_t req, struct entry *entry);
 void reply_attr(fuse_req_t req, struct inode *inode);
+/* For the answers that the kernel takes however late: it must keep none of a regular file. */
+void fill_made_entry(struct entry *entry, struct fuse_entry_param *out);
+void reply_set(fuse_req_t req, struct inode *inode);
 void refresh_attr(struct inode *inode);
 /* For a change that is answered before the guest has made it: begin, then confirm or lose. */
 void change_begin(struct call *call, struct inode *inode);

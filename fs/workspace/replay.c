@@ -20,30 +20,7 @@ enum {
     SICK_MS = 500, /* a sandbox this slow may have its directories locked by parked requests */
 };
 
-struct change {
-    struct inode *dir;
-    struct inode *old; /* what the name was, if that is known */
-    unsigned events;
-    char *old_name;
-    bool has_moved_on; /* another change, which has this as its old name, tells of it */
-    unsigned steps;    /* a bit for each that is left */
-    struct change *prev, *next;
-    UT_hash_handle hh;
-    char name[];
-};
-
-/* A step waits for any call in its directory, so each replayer acts for one sandbox at a time. */
-static struct replayer {
-    pid_t pid;
-    int socket;
-    struct watch watch;
-    struct change *current;
-    enum replay_step step;
-    mode_t mode;
-    /* The kernel has asked about the name, or the old name, so its entry is the one given here. */
-    bool has_looked, has_source;
-} replayers[REPLAYERS];
-
+static struct replayer replayers[REPLAYERS];
 static struct change *ready;
 
 static void change_free(struct change *change)
@@ -59,12 +36,6 @@ static void land(struct change *change)
 {
     workspace_of(change->dir)->changes_in_flight--;
     change_free(change);
-}
-
-static struct inode *inode_named(const struct inode *dir, const char *name)
-{
-    const struct entry *entry = entry_find(dir, name);
-    return entry ? entry->inode : NULL;
 }
 
 static unsigned steps_to_absence(const struct change *change)
@@ -174,9 +145,13 @@ static void on_step_taken(struct watch *watch, int events)
     struct replayer *replayer = container_of(watch, struct replayer, watch);
     char byte;
     ssize_t got = recv(replayer->socket, &byte, 1, MSG_DONTWAIT);
+    if (got < 0 && errno == EAGAIN)
+        return;
+    if (replayer->current)
+        kernel_hold(workspace_of(replayer->current->dir), false);
     if (got > 0) {
         advance(replayer);
-    } else if (got == 0 || errno != EAGAIN) {
+    } else {
         watch_stop(watch);
         close_at(&replayer->socket);
         end_change(replayer);
@@ -288,76 +263,12 @@ void replay_drop(struct workspace *workspace)
         change_free(dequeue(workspace));
 }
 
-static struct replayer *replayer_of(fuse_req_t req)
+struct replayer *replayer_of(fuse_req_t req)
 {
     for_each_row (replayer, replayers)
         if (replayer->pid && replayer->pid == fuse_req_ctx(req)->pid)
             return replayer;
     return NULL;
-}
-
-bool is_replay(fuse_req_t req)
-{
-    return replayer_of(req) != NULL;
-}
-
-/* With no timeout, the kernel asks again before it lets anyone else use what it is told here. */
-static void reply_for_now(fuse_req_t req, struct inode *inode)
-{
-    struct fuse_entry_param entry = { .ino = node_id(&inode->node) };
-    fill_stat(inode, &entry.attr);
-    entry.attr.st_nlink = MAX(entry.attr.st_nlink, 1);
-    inode_hold(inode);
-    inode->lookups += fuse_reply_entry(req, &entry) == 0;
-    inode_release(inode);
-}
-
-static struct inode *stand_in(const struct replayer *replayer)
-{
-    return inode_new(replayer->current->dir->tree,
-                     &(struct attr){ .id = UINT64_MAX, .mode = replayer->mode });
-}
-
-void replay_lookup(fuse_req_t req, struct inode *dir, const char *name)
-{
-    struct replayer *replayer = replayer_of(req);
-    const struct change *change = replayer->current;
-    bool is_acting = change && change->dir == dir && replayer->step <= STEP_MAKE;
-    struct entry *entry = entry_find(dir, name);
-    if (is_acting && streq(name, change->name)) {
-        /* Those who watch the old file itself hear of its end, unless it lives on elsewhere. */
-        struct inode *old = change->old && !change->old->names ? change->old : NULL;
-        replayer->has_looked = true;
-        if (replayer->step == STEP_REMOVE)
-            reply_for_now(req, old ? old : stand_in(replayer));
-        else if (replayer->step == STEP_MOVE && old && !old->folder && !S_ISDIR(replayer->mode))
-            reply_for_now(req, old);
-        else
-            fuse_reply_err(req, ENOENT);
-    } else if (is_acting && replayer->step == STEP_MOVE && streq(name, change->old_name)) {
-        replayer->has_source = true;
-        reply_for_now(req, stand_in(replayer));
-    } else if (entry && entry->inode) {
-        reply_entry(req, entry);
-    } else {
-        fuse_reply_err(req, ENOENT);
-    }
-}
-
-void replay_make(fuse_req_t req, struct inode *dir, const char *name)
-{
-    struct inode *inode = inode_named(dir, name);
-    if (inode && (inode->attr.mode & S_IFMT) == (replayer_of(req)->mode & S_IFMT))
-        reply_for_now(req, inode);
-    else
-        fuse_reply_err(req, ENOENT);
-}
-
-void replay_remove(fuse_req_t req)
-{
-    const struct replayer *replayer = replayer_of(req);
-    bool is_staged = replayer->step == STEP_MOVE ? replayer->has_source : replayer->has_looked;
-    fuse_reply_err(req, is_staged ? 0 : EBUSY);
 }
 
 int replay_prepare(struct error *err)

@@ -19,6 +19,30 @@ enum replay_step {
     STEPS,
 };
 
+struct change {
+    struct inode *dir;
+    struct inode *old; /* what the name was, if that is known */
+    unsigned events;
+    char *old_name;
+    bool has_moved_on; /* another change, which has this as its old name, tells of it */
+    unsigned steps;    /* a bit for each that is left */
+    struct change *prev, *next;
+    UT_hash_handle hh;
+    char name[];
+};
+
+/* A step waits for any call in its directory, so each replayer acts for one sandbox at a time. */
+struct replayer {
+    pid_t pid;
+    int socket;
+    struct watch watch;
+    struct change *current;
+    enum replay_step step;
+    mode_t mode;
+    /* The kernel has asked about the name, or the old name, so its entry is the one given here. */
+    bool has_looked, has_source;
+};
+
 /* What statfs gives the replayer as its count of files, and nobody else. */
 #define REPLAY_PASSWORD UINT64_C(0x79616c7065726273)
 
@@ -34,9 +58,13 @@ void replay_finish(void);
 /* Call it before the name is doubted. `old_name` is "" unless it was renamed in its directory. */
 void replay_note(struct inode *dir, const char *name, unsigned events, const char *old_name);
 void replay_drop(struct workspace *workspace);
+/* NULL if the request is anyone else's. */
+struct replayer *replayer_of(fuse_req_t req);
 
+/* charade.c */
 bool is_replay(fuse_req_t req);
 void replay_lookup(fuse_req_t req, struct inode *dir, const char *name);
+void replay_attr(fuse_req_t req, struct inode *inode);
 void replay_make(fuse_req_t req, struct inode *dir, const char *name);
 /* For an unlink, an rmdir or a rename. */
 void replay_remove(fuse_req_t req);

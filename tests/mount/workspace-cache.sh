@@ -75,6 +75,51 @@ END
     assert_eq "$(xargs <sent)" 'old and more'
 }
 
+# No open or fstat comes between a change and the reads of it.
+check_open_files() {
+    py "$W" "$REMOTE" <<'END'
+import itertools, pathlib
+mount, remote = sys.argv[1:]
+def run(script, numbers=itertools.count()):
+    folder = pathlib.Path(f"{mount}/../runs/r{next(numbers)}")
+    folder.mkdir()
+    (folder / "cmd").write_text(script)
+    (folder / "ctl/start").write_text("start")
+    assert (folder / "wait").read_text() == "0\n", script
+def compare(script):
+    for size in (8000, 1 << 20) if name % 2 else (1 << 20,):
+        got, right = os.pread(ours, size, 0), os.pread(theirs, size, 0)
+        assert got == right, f"{script}: {len(got)} bytes, and not these {len(right)}"
+changes = ("seq 9000 >>$f", "truncate -s 5000 $f", "seq 5 999 1<>$f")
+routes = ("f=$n; %s", "f=$n.1; mv $n $f; %s", "f=$n.1; mv $n $f; %s; rm $f",
+          "f=$n.d/f; mkdir $n.d; mv $n $f; %s")
+for name, (route, change) in enumerate(itertools.product(routes, changes)):
+    pathlib.Path(f"{mount}/{name}").write_text("old\n" * 3000)
+    ours, theirs = (os.open(f"{top}/{name}", os.O_RDONLY) for top in (mount, remote))
+    compare("at first")
+    for script in (route % change, route.split(";")[0] + "; [ ! -e $f ] || seq 99 >>$f"):
+        run(f"n={name}; {script}")
+        compare(script)
+END
+}
+
+test_an_open_file_shows_a_runs_changes() {
+    open_workspace
+    check_open_files
+}
+
+# There are then watches for the directories, but none for a file.
+test_an_open_file_shows_a_runs_changes_with_few_watches() {
+    open_confined 'echo 7 >/proc/sys/user/max_inotify_watches'
+    check_open_files
+}
+
+# A round trip is then longer than the wait before an invalidation is repeated.
+test_an_open_file_shows_a_runs_changes_from_afar() {
+    open_workspace 60
+    check_open_files
+}
+
 test_a_file_that_is_replaced_without_end_can_be_read() {
     open_workspace 10
     echo whole >"$W/status"

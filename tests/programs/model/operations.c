@@ -70,11 +70,6 @@ static int note_range(int fd, const struct step *step, struct buf *seen)
 {
     cleanup_free char *bytes = xcalloc(1, step->len);
     ssize_t got = pread(fd, bytes, step->len, (off_t)step->offset);
-    /* One read may stop at a size that the sandbox has just changed; see docs/workspace.md. */
-    if (got > 0 && (size_t)got < step->len) {
-        ssize_t more = pread(fd, bytes + got, step->len - (size_t)got, (off_t)step->offset + got);
-        got = more < 0 ? more : got + more;
-    }
     if (got >= 0)
         note_bytes(seen, (struct span){ bytes, (size_t)got });
     return got < 0 ? -1 : 0;
