@@ -44,11 +44,17 @@ void workspace_flush(struct sandbox *sandbox, struct op *op)
         report_losses(workspace, op);
 }
 
+/* It was opened from the cache, and replaced before the worker could open it. */
+static bool is_only_here(const struct file *file)
+{
+    return file->inode->content && !file_has_handle(file);
+}
+
 static void doubt_untrusted(struct workspace *workspace, struct op *op)
 {
     workspace->doubted_at = stamp();
     for (struct file *file = workspace->files; file; file = file->hh.next)
-        if (!file->inode->is_trusted)
+        if (!file->inode->is_trusted && !is_only_here(file))
             doubt_data(file->inode);
     kernel_wait(workspace, op);
 }

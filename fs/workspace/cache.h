@@ -227,6 +227,8 @@ struct inode *inode_by_watch(struct workspace *workspace, uint32_t watch);
 void inode_set_watch(struct inode *inode, uint32_t watch);
 /* Adds its path below its view, as it will be once the renames that are under way are done. */
 bool inode_path(const struct inode *inode, struct buf *out);
+/* Whether it is `dir`, or lies below it. */
+bool lies_within(const struct inode *inode, const struct inode *dir);
 /* Nothing is learnt below such a directory, since freeing a tree recurses as deep as it is. */
 bool is_too_deep(const struct inode *dir);
 struct entry *entry_find(const struct inode *dir, const char *name);

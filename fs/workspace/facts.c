@@ -59,16 +59,27 @@ static void doubt_entry(struct entry *entry)
     }
 }
 
+/* One that has no watch of its own may have gone with `moved` to where nothing is watched. */
+static void distrust_open_files(const struct inode *moved)
+{
+    struct file *first = moved->folder || moved->files ? workspace_of(moved)->files : NULL;
+    for (struct file *file = first; file; file = file->hh.next) {
+        if (!file->inode->attr.watch && lies_within(file->inode, moved)) {
+            file->inode->is_trusted = false;
+            doubt_attr(file->inode);
+        }
+    }
+}
+
 void doubt_name(struct inode *dir, const char *name)
 {
     struct entry *entry = entry_find(dir, name);
     if (entry)
         doubt_entry(entry);
-    struct inode *inode = entry ? entry->inode : NULL;
-    if (inode && inode->files && !inode->attr.watch)
-        inode->is_trusted = false; /* it may have gone where nothing is watched */
-    if (inode)
-        doubt_attr(inode);
+    if (entry && entry->inode) {
+        doubt_attr(entry->inode);
+        distrust_open_files(entry->inode);
+    }
     dir->folder->listed_at = 0;
     doubt_data(dir);
 }
@@ -112,11 +123,11 @@ static bool can_trust(const struct inode *inode, const struct attr *attr)
 {
     if (inode->tree->view == VIEW_CHECKPOINT)
         return true;
-    if (!inode->is_trusted && inode->files && inode->has_pages)
-        return false; /* they would have to go first, perhaps just as a reader learns the size */
-    const struct entry *name = inode->names;
+    /* Its name may be out of date, and to drop its pages now could cost a reader its size. */
+    if (!inode->is_trusted && inode->files && (inode->has_pages || !inode->attr.watch))
+        return false;
     bool is_covered =
-        !inode->folder && attr->links == 1 && name && name->known_at && name->parent->is_trusted;
+        !inode->folder && attr->links == 1 && inode->names && inode->names->parent->is_trusted;
     return attr->flags & ATTR_LOCAL && (inode->attr.watch || is_covered);
 }
 
@@ -131,10 +142,7 @@ static void doubt_differences(struct inode *inode, const struct attr *attr)
     bool has_changed = !is_same_time(old->ctime, attr->ctime) || old->mode != attr->mode ||
                        old->links != attr->links;
     bool is_modified = !is_same_time(old->mtime, attr->mtime) || old->size != attr->size;
-    /* Its pages are newer than the doubt, and to drop them again could cost it the new size. */
-    if (inode->files && inode->is_data_doubted && old->size != attr->size)
-        drop_data(inode);
-    else if (!inode->is_trusted && (has_changed || is_modified))
+    if (!inode->is_trusted && (has_changed || is_modified))
         doubt_inode(inode);
     else if (is_modified)
         doubt_data(inode);
@@ -152,7 +160,11 @@ void learn_attr(struct inode *inode, const struct attr *attr, bool is_own)
     adopt_watch(inode, attr->watch);
     if (inode->changes) /* it is older than they are, and the last of them brings another */
         return;
-    if (inode->is_trusted != can_trust(inode, attr)) {
+    if (inode->files && inode->is_data_doubted && inode->attr.size != attr->size) {
+        /* The kernel drops its pages when it takes the size, which an invalidation could spoil. */
+        inode->is_trusted = can_trust(inode, attr);
+        drop_data(inode);
+    } else if (inode->is_trusted != can_trust(inode, attr)) {
         inode->is_trusted = !inode->is_trusted;
         doubt_inode(inode);
     } else if (!is_own) {

@@ -191,6 +191,13 @@ bool inode_path(const struct inode *inode, struct buf *out)
     return true;
 }
 
+bool lies_within(const struct inode *inode, const struct inode *dir)
+{
+    while (inode && inode != dir)
+        inode = inode->names ? inode->names->parent : NULL;
+    return inode != NULL;
+}
+
 bool is_too_deep(const struct inode *dir)
 {
     size_t depth = 0;

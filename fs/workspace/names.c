@@ -243,18 +243,11 @@ static void end_move(struct call *call, int code)
         from->move = NULL;
 }
 
-static bool is_within(const struct inode *inode, const struct inode *dir)
-{
-    while (inode && inode != dir)
-        inode = inode->names ? inode->names->parent : NULL;
-    return inode != NULL;
-}
-
 /* Whether the daemon can do with its entries just what the kernel is about to do with its own. */
 static bool can_mirror(const struct call *call, const struct entry *from, const struct entry *to)
 {
     return call->req && from->inode && from->inode == call->child &&
-           !is_within(to->parent, from->inode) && !is_within(from->parent, to->inode);
+           !lies_within(to->parent, from->inode) && !lies_within(from->parent, to->inode);
 }
 
 static void on_renamed(struct call *call, struct reader *result)

@@ -78,6 +78,7 @@ static struct call *ask_range(const struct call_kind *kind, fuse_req_t req, stru
 {
     struct call *call = call_begin_on(kind, req, file);
     call->size = size;
+    call->offset = offset;
     put_u64(call->args, offset);
     put_u32(call->args, (uint32_t)size);
     call_send(call);
@@ -126,6 +127,8 @@ static void on_read(struct call *call, struct reader *result)
 {
     result->bad |= result->rest.len > call->size;
     call->inode->has_pages = true;
+    if (result->rest.len < call->size && call->offset + result->rest.len < call->inode->attr.size)
+        call->inode->is_data_doubted = false; /* this answer gives the kernel the new size */
     if (call->req && !result->bad)
         fuse_reply_buf(steal(&call->req), result->rest.data, result->rest.len);
 }

@@ -92,14 +92,17 @@ def compare(script):
         assert got == right, f"{script}: {len(got)} bytes, and not these {len(right)}"
 changes = ("seq 9000 >>$f", "truncate -s 5000 $f", "seq 5 999 1<>$f")
 routes = ("f=$n; %s", "f=$n.1; mv $n $f; %s", "f=$n.1; mv $n $f; %s; rm $f",
-          "f=$n.d/f; mkdir $n.d; mv $n $f; %s")
+          "f=$n.d/f; mkdir $n.d; mv $n $f; %s", "f=$d.1/f; mv $d $d.1; %s",
+          "f=$d/g; ln $n $f; %s")
 for name, (route, change) in enumerate(itertools.product(routes, changes)):
-    pathlib.Path(f"{mount}/{name}").write_text("old\n" * 3000)
-    ours, theirs = (os.open(f"{top}/{name}", os.O_RDONLY) for top in (mount, remote))
+    os.mkdir(f"{mount}/{name}")
+    pathlib.Path(f"{mount}/{name}/f").write_text("old\n" * 3000)
+    ours, theirs = (os.open(f"{top}/{name}/f", os.O_RDONLY) for top in (mount, remote))
     compare("at first")
     for script in (route % change, route.split(";")[0] + "; [ ! -e $f ] || seq 99 >>$f"):
-        run(f"n={name}; {script}")
+        run(f"d={name} n={name}/f; {script}")
         compare(script)
+    run("rm -r *")
 END
 }
 
@@ -112,6 +115,21 @@ test_an_open_file_shows_a_runs_changes() {
 test_an_open_file_shows_a_runs_changes_with_few_watches() {
     open_confined 'echo 7 >/proc/sys/user/max_inotify_watches'
     check_open_files
+}
+
+test_an_open_file_outlives_its_replacement() {
+    open_workspace
+    echo old >"$W/status"
+    run true
+    export SBXFS_MOUNT="$MNT"
+    py "$W" "$REMOTE" <<'END'
+mount, remote = sys.argv[1:]
+assert open(f"{mount}/status").read() == "old\n"
+held = os.open(f"{mount}/status", os.O_RDONLY)
+os.unlink(f"{remote}/status")
+assert os.system("sbxfs run command/box sleep 0.1") == 0
+assert os.read(held, 100) == b"old\n"
+END
 }
 
 # A round trip is then longer than the wait before an invalidation is repeated.
