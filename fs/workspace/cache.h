@@ -41,6 +41,7 @@ struct notifier {
     struct op *waiters; /* for the queue */
     struct batch *batch;
     bool is_held;
+    struct op *held;
     struct soon start;
     struct timer retry, echo, late_echo;
 };
@@ -282,8 +283,9 @@ void kernel_expire_entry(struct entry *entry);
 void kernel_drop_entry(struct entry *entry);
 /* Until the kernel has taken every invalidation so far. */
 void kernel_wait(struct workspace *workspace, struct op *op);
-/* Keeps invalidations, and those who wait for them, behind what the kernel is still doing. */
-void kernel_hold(struct workspace *workspace, bool is_held);
+/* No such wait ends between these two. */
+void kernel_hold(struct workspace *workspace);
+void kernel_release(struct workspace *workspace);
 void notifier_stop(struct notifier *notifier);
 /* Starts no more batches, and runs the loop until those under way have ended. */
 void kernel_wind_down(void);

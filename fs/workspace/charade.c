@@ -16,10 +16,9 @@ enum telling {
 static void tell(fuse_req_t req, struct inode *inode, enum telling telling)
 {
     struct fuse_entry_param entry = { .ino = node_id(&inode->node) };
-    /* The step may be slow to end, and must not bring this size back after a later change. */
     const struct change *change = replayer_of(req)->current;
     if (S_ISREG(inode->attr.mode) && change && workspace_of(change->dir) == workspace_of(inode))
-        kernel_hold(workspace_of(inode), true);
+        kernel_hold(workspace_of(inode)); /* it may be opened before the step ends */
     if (telling == TELL_ATTR) {
         reply_set(req, inode);
         return;

@@ -78,20 +78,18 @@ static void *send_batch(void *argument)
 
 static void start_batch(struct soon *soon);
 
-static bool has_work(const struct notifier *notifier)
-{
-    return !notifier->is_held && (notifier->queue.len || notifier->waiters);
-}
-
 static void end_batch(struct batch *batch)
 {
     struct notifier *notifier = &batch->workspace->notifier;
     pthread_join(batch->thread, NULL);
     DL_DELETE(batches, batch);
     notifier->batch = NULL;
-    if (has_work(notifier))
+    if (notifier->queue.len)
         soon_start(&notifier->start, start_batch);
-    op_finish_all(&batch->waiters, NULL);
+    if (notifier->is_held)
+        DL_CONCAT(notifier->held, batch->waiters);
+    else
+        op_finish_all(&batch->waiters, NULL);
     workspace_unref(batch->workspace);
     buf_free(&batch->notices);
     free(batch);
@@ -113,7 +111,7 @@ static void on_retry(struct timer *timer)
 static void start_batch(struct soon *soon)
 {
     struct notifier *notifier = container_of(soon, struct notifier, start);
-    if (notifier->batch || !has_work(notifier) || is_winding_down)
+    if (notifier->batch || !notifier->queue.len || is_winding_down)
         return;
     if (!batch_done.loop)
         uv_async_init(uv_default_loop(), &batch_done, on_batch_done);
@@ -244,20 +242,25 @@ void kernel_wait(struct workspace *workspace, struct op *op)
 {
     struct notifier *notifier = &workspace->notifier;
     send_echoes(notifier, &notifier->echoes);
-    if (notifier->queue.len || notifier->is_held)
+    if (notifier->queue.len)
         op_wait(&notifier->waiters, op);
     else if (notifier->batch)
         op_wait(&notifier->batch->waiters, op);
+    else if (notifier->is_held)
+        op_wait(&notifier->held, op);
     else
         op->done(op, NULL);
 }
 
-void kernel_hold(struct workspace *workspace, bool is_held)
+void kernel_hold(struct workspace *workspace)
 {
-    struct notifier *notifier = &workspace->notifier;
-    notifier->is_held = is_held;
-    if (has_work(notifier))
-        soon_start(&notifier->start, start_batch);
+    workspace->notifier.is_held = true;
+}
+
+void kernel_release(struct workspace *workspace)
+{
+    workspace->notifier.is_held = false;
+    op_finish_all(&workspace->notifier.held, NULL);
 }
 
 void notifier_stop(struct notifier *notifier)
@@ -270,6 +273,7 @@ void notifier_stop(struct notifier *notifier)
     buf_free(&notifier->echoes);
     buf_free(&notifier->late_echoes);
     op_finish_all(&notifier->waiters, NULL);
+    op_finish_all(&notifier->held, NULL);
 }
 
 void kernel_wind_down(void)

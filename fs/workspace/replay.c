@@ -72,10 +72,16 @@ static mode_t mode_for(const struct change *change, enum replay_step step)
     return inode ? inode->attr.mode : change->events & EVENT_OF_FOLDER ? S_IFDIR : S_IFREG;
 }
 
+static bool is_about_open_file(const struct change *change)
+{
+    const struct inode *now = inode_named(change->dir, change->name);
+    return (now && now->files) || (change->old && change->old->files);
+}
+
 static bool send_step(struct replayer *replayer)
 {
     struct change *change = replayer->current;
-    const struct workspace *workspace = workspace_of(change->dir);
+    struct workspace *workspace = workspace_of(change->dir);
     cleanup_buf struct buf path = { 0 };
     cleanup_buf struct buf packet = { 0 };
     buf_printf(&path, "%s/%s/workspace/", the_mount.path, workspace->sandbox->path);
@@ -90,7 +96,12 @@ static bool send_step(struct replayer *replayer)
     put_string(&packet, buf_string(&path));
     put_string(&packet, change->name);
     put_string(&packet, change->old_name);
-    return send(replayer->socket, packet.data, packet.len, MSG_NOSIGNAL | MSG_DONTWAIT) > 0;
+    if (send(replayer->socket, packet.data, packet.len, MSG_NOSIGNAL | MSG_DONTWAIT) <= 0)
+        return false;
+    /* A step that straddled a run's end could leave the kernel with the size from before it. */
+    if (is_about_open_file(change))
+        kernel_hold(workspace);
+    return true;
 }
 
 static bool is_sick(const struct workspace *workspace)
@@ -148,7 +159,7 @@ static void on_step_taken(struct watch *watch, int events)
     if (got < 0 && errno == EAGAIN)
         return;
     if (replayer->current)
-        kernel_hold(workspace_of(replayer->current->dir), false);
+        kernel_release(workspace_of(replayer->current->dir));
     if (got > 0) {
         advance(replayer);
     } else {
