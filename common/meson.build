@@ -15,6 +15,9 @@ common_sources += files(
   'utf8.c',
 )
 
+# The helper is built without jansson.
+daemon_sources += files('json.c')
+
 subdir('files')
 subdir('mux')
 subdir('transfer')

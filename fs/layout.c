@@ -1,7 +1,7 @@
 /* The tree, from its leaves up. A new file is a row here and a function. */
 #include "fs/tree.h"
 #include "fs/workspace/workspace.h"
-#include "providers/core/lifecycle.h"
+#include "providers/sandbox/lifecycle.h"
 
 #include <utlist.h>
 

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "common/options.h"
-#include "providers/loop.h"
-#include "providers/stream.h"
+#include "providers/io/loop.h"
+#include "providers/io/stream.h"
 
 #include <jansson.h>
 

@@ -1,24 +1,12 @@
-daemon_sources += files('environment.c', 'image.c', 'loop.c', 'stream.c')
-
-subdir('core')
+# Each folder uses only those above it; tools/check-layers holds the code to that.
+subdir('io')
+subdir('net')
+subdir('link')
+subdir('sandbox')
 subdir('runs')
+subdir('ports')
+subdir('checkpoints')
+subdir('kit')
+subdir('drivers')
+subdir('manage')
 subdir('guest')
-subdir('shell')
-subdir('http')
-subdir('containers')
-
-# A driver's folder adds its name here, and defines NAME_driver.
-drivers = []
-subdir('local')
-subdir('command')
-subdir('plugin')
-subdir('docker')
-subdir('kubernetes')
-subdir('openshell')
-subdir('blaxel')
-subdir('boxlite')
-
-configure_file(
-  output: 'drivers.h',
-  configuration: {'EACH_DRIVER(X)': 'X(' + ') X('.join(drivers) + ')'},
-)

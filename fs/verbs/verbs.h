@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fs/control.h"
-#include "providers/core/lifecycle.h"
+#include "providers/sandbox/lifecycle.h"
 
 #define VERB(function, text)                                                                       \
     .mode = S_IFREG | 0600, .type = &control_file, .verb = (function), .usage = (text)

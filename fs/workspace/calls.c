@@ -1,6 +1,6 @@
 #include "fs/workspace/ops.h"
 #include "fs/workspace/replay.h"
-#include "providers/link.h"
+#include "providers/link/link.h"
 
 enum {
     NEAR_MS = 8, /* a first answer includes the worker's start */

@@ -2,7 +2,7 @@ daemon_sources += files(
   'attrs.c',
   'barriers.c',
   'calls.c',
-  'charade.c',
+  'replay_replies.c',
   'events.c',
   'evict.c',
   'facts.c',

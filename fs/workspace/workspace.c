@@ -2,7 +2,7 @@
 #include "common/hash.h"
 #include "fs/workspace/ops.h"
 #include "fs/workspace/replay.h"
-#include "providers/link.h"
+#include "providers/link/link.h"
 
 #define FIRST_READ_WINDOW (2 * MIB)
 

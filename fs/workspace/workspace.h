@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fs/node.h"
-#include "providers/sandbox.h"
+#include "providers/sandbox/sandbox.h"
 
 enum view {
     VIEW_WORKSPACE,  /* PROVIDER/NAME/workspace */

@@ -1,4 +1,4 @@
-/* The static helpers, as data in the daemon: the table `embedded_helpers` of providers/image.c. */
+/* The static helpers, as data in the daemon: the table `embedded_helpers` of providers/kit/guest_image.c. */
         .macro helper machine, file
         .pushsection .rodata
 1:      .asciz "\machine"

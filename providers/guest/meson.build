@@ -15,7 +15,7 @@ subdir('runs')
 subdir('files')
 subdir('checkpoints')
 subdir('transfer')
-subdir('gate')
+subdir('websocket')
 
 # The same helper, built like everything else, for the sanitizers and the linter to see.
 guest_checked = executable(

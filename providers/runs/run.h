@@ -2,7 +2,7 @@
 #pragma once
 
 #include "journal/capture.h"
-#include "providers/core/core.h"
+#include "providers/sandbox/core.h"
 
 #define COMMAND_MAX MIB
 #define TTY_MAX 10000 /* rows, or columns */

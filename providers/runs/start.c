@@ -1,6 +1,6 @@
 /* From a run's name to its first process. */
-#include "providers/core/lifecycle.h"
 #include "providers/runs/run.h"
+#include "providers/sandbox/lifecycle.h"
 
 #include <inttypes.h>
 

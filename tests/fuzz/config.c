@@ -1,7 +1,7 @@
 /* The configuration: the same providers however it was saved, or an error that names the line. */
 #include "common/file.h"
-#include "providers/core/core.h"
-#include "providers/plugin/plugin.h"
+#include "providers/drivers/plugin/plugin.h"
+#include "providers/sandbox/core.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/saved.h"
 

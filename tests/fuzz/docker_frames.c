@@ -1,6 +1,6 @@
 /* An exec's frames: the same output and last words however they are cut, and no length is trusted.
  */
-#include "providers/docker/docker.h"
+#include "providers/drivers/docker/docker.h"
 #include "tests/fuzz/feed.h"
 
 static void read_frames(struct pieces *pieces, struct buf *outcome)

@@ -1,7 +1,7 @@
 /* A stream whose other end is the input, and a user of a stream who writes down what comes. */
 #pragma once
 
-#include "providers/stream.h"
+#include "providers/io/stream.h"
 #include "tests/fuzz/fuzz.h"
 
 struct feed {

@@ -1,6 +1,6 @@
 /* Waiting for the helper's greeting: it is found across any cut, and no byte around it is lost. */
 #include "common/protocol.h"
-#include "providers/http/task.h"
+#include "providers/kit/task.h"
 #include "tests/fuzz/feed.h"
 
 static struct timer *pending;

@@ -1,6 +1,6 @@
 /* What a plug-in prints: a usable driver or a reason, and never a secret in a sentence. */
 #include "journal/state.h"
-#include "providers/plugin/internal.h"
+#include "providers/drivers/plugin/internal.h"
 #include "tests/fuzz/fuzz.h"
 
 #define SECRET "s3cr3t\"key"

@@ -1,5 +1,5 @@
 /* The answer to an HTTP upgrade: one verdict however it is cut, and no byte of the stream lost. */
-#include "providers/http/call.h"
+#include "providers/net/call.h"
 #include "tests/fuzz/feed.h"
 
 static struct feed feed;

@@ -1,6 +1,6 @@
 /* What a provider's server sends on an exec's WebSocket. */
-#include "providers/http/websocket.h"
-#include "providers/loop.h"
+#include "providers/net/websocket.h"
+#include "providers/io/loop.h"
 #include "tests/fuzz/fuzz.h"
 
 void sow(void)

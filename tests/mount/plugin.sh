@@ -3,7 +3,7 @@
 use_plugins() {
     need jq
     mkdir -p bin
-    PATH=$SCRATCH/bin:$SOURCE/providers/plugin:$PATH
+    PATH=$SCRATCH/bin:$SOURCE/providers/drivers/plugin:$PATH
 }
 
 # usage: plugin NAME LINE... The lines run first; what they leave falls to the example.

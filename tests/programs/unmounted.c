@@ -4,8 +4,8 @@
  * /dev/fuse. `run` waits for the run's end and prints its exit status.
  */
 #include "journal/state.h"
-#include "providers/core/lifecycle.h"
 #include "providers/runs/run.h"
+#include "providers/sandbox/lifecycle.h"
 
 #include <signal.h>
 #include <stdio.h>

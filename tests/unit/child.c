@@ -1,7 +1,7 @@
-#include "providers/shell/child.h"
+#include "providers/io/child.h"
 
 #include "common/file.h"
-#include "providers/loop.h"
+#include "providers/io/loop.h"
 
 #include <criterion/criterion.h>
 #include <sys/wait.h>

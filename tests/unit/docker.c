@@ -1,5 +1,5 @@
 /* How the Docker driver reads addresses and images' names. Nothing here connects. */
-#include "providers/docker/docker.h"
+#include "providers/drivers/docker/docker.h"
 
 #include <criterion/criterion.h>
 

@@ -1,9 +1,9 @@
 #include "common/base64.h"
+#include "common/json.h"
 #include "common/sha1.h"
-#include "providers/http/dig.h"
-#include "providers/http/tar.h"
-#include "providers/http/yaml.h"
-#include "providers/shell/child.h"
+#include "providers/io/child.h"
+#include "providers/kit/tar.h"
+#include "providers/kit/yaml.h"
 #include "tests/unit/http_server.h"
 
 #include <criterion/criterion.h>

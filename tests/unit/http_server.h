@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "providers/http/http.h"
+#include "providers/net/http.h"
 
 #define SILENCE "<silence>"
 #define HANG_UP "<hang up>"

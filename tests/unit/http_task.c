@@ -1,4 +1,4 @@
-#include "providers/http/task.h"
+#include "providers/kit/task.h"
 #include "tests/unit/http_server.h"
 
 #include <criterion/criterion.h>

@@ -1,5 +1,5 @@
 #include "common/file.h"
-#include "providers/shell/child.h"
+#include "providers/io/child.h"
 #include "tests/unit/http_server.h"
 
 #include <criterion/criterion.h>

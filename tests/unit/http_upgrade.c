@@ -1,4 +1,4 @@
-#include "providers/http/websocket.h"
+#include "providers/net/websocket.h"
 #include "tests/unit/http_server.h"
 
 #include <criterion/criterion.h>

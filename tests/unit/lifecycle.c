@@ -1,8 +1,8 @@
 /* Every cell of the state table, against a driver that notes what it is asked. */
-#include "providers/core/lifecycle.h"
+#include "providers/sandbox/lifecycle.h"
 #include "common/file.h"
 #include "journal/state.h"
-#include "providers/core/core.h"
+#include "providers/sandbox/core.h"
 
 #include <criterion/criterion.h>
 

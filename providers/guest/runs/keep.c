@@ -1,7 +1,7 @@
 /* The keeper process. Once its run has started it neither forks nor allocates. */
 #include "common/file.h"
-#include "providers/guest/runs/family.h"
 #include "providers/guest/runs/keeper.h"
+#include "providers/guest/runs/process_tree.h"
 
 #include <poll.h>
 #include <signal.h>

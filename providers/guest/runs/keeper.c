@@ -2,7 +2,7 @@
 #include "providers/guest/runs/keeper.h"
 
 #include "providers/guest/guest.h"
-#include "providers/guest/runs/family.h"
+#include "providers/guest/runs/process_tree.h"
 
 #include <signal.h>
 #include <sys/socket.h>

@@ -1,7 +1,7 @@
 guest_sources += files(
-  'census.c',
+  'process_owners.c',
   'dialogue.c',
-  'family.c',
+  'process_tree.c',
   'feed.c',
   'input.c',
   'keep.c',

@@ -1,6 +1,6 @@
 /* Every run that the sandbox has: the index, the numbering, and what an earlier supervisor left. */
 #include "common/file.h"
-#include "providers/guest/runs/family.h"
+#include "providers/guest/runs/process_tree.h"
 #include "providers/guest/runs/run.h"
 #include "providers/guest/runs/runs.h"
 #include "providers/guest/runs/shell.h"

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "providers/guest/runs/family.h"
 #include "providers/guest/runs/keeper.h"
+#include "providers/guest/runs/process_tree.h"
 #include "providers/guest/runs/spool.h"
 
 /* Of the file in GUEST_RUNS that holds a long script. */

@@ -57,7 +57,7 @@ calls() {
     grep -c "^$LANE ${1:+$1 }" "$STANDIN/calls" || :
 }
 
-# KIND:ERRNO, as providers/http/http.h gives it to a call with no rules of its own.
+# KIND:ERRNO, as providers/net/http.h gives it to a call with no rules of its own.
 FAILURES='401:EACCES 403:EACCES 404:EREMOTEIO 409:EREMOTEIO 429:EDQUOT 500:EREMOTEIO
     504:ETIMEDOUT empty:EREMOTEIO cut:EREMOTEIO silence:ETIMEDOUT'
 

@@ -1,0 +1,129 @@
+/* From options to a box. The hosted service drops what it does not know, so refusals are made here.
+ */
+#include "providers/drivers/boxlite/boxlite.h"
+
+/* Root is exempt from the limit on processes, and a box's cgroups are read-only. */
+#define STRICT_USER "65534:65534"
+/* A box stops when its first process ends. */
+#define IDLE_SCRIPT "trap 'exit 0' TERM; while :; do sleep 86400 & wait; done"
+
+static const struct amount {
+    const char *key, *field, *units;
+    uint64_t unit, least, most;
+    bool is_reported;
+} amounts[] = {
+    { "cpus", "cpus", "processors", 1000, 1, 32, true },
+    { "memory", "memory_mib", "MiB", MIB, 128, UINT32_MAX, true },
+    { "disk", "disk_size_gb", "GiB", GIB, 1, UINT32_MAX },
+};
+
+bool boxlite_is_strict(const struct options *options)
+{
+    return streq(options_text(options, "profile", ""), "maximum");
+}
+
+static bool is_offline(const struct options *options)
+{
+    return boxlite_is_strict(options) || streq(options_text(options, "network", ""), "none");
+}
+
+static int check_amounts(const struct options *options, struct error *err)
+{
+    for_each_row (row, amounts) {
+        const struct option_value *asked = options_find(options, row->key);
+        uint64_t count = asked ? asked->number / row->unit : 0;
+        if (asked && (asked->number % row->unit || count < row->least || count > row->most))
+            return error_set(err, EOPNOTSUPP,
+                             "BoxLite cannot enforce %s=%.40s: it takes whole %s, from %u to %u",
+                             row->key, asked->text, row->units, (unsigned)row->least,
+                             (unsigned)row->most);
+    }
+    return 0;
+}
+
+/* A clone has its parent's settings, and the server does not say what these were. */
+static int check_inheritance(const struct options *options, struct error *err)
+{
+    static const char *const unreported[] = { "disk", "network", "user" };
+    const char *key = boxlite_is_strict(options) ? "profile" : NULL;
+    for_each_row (each, unreported)
+        if (options_find(options, *each))
+            key = *each;
+    if (key)
+        return error_set(err, EOPNOTSUPP,
+                         "BoxLite cannot enforce %s with from: a box has that of its snapshot",
+                         key);
+    return check_name("snapshot", options_text(options, "from", ""), err);
+}
+
+int boxlite_check(struct provider *provider, const char *name, const struct options *options,
+                  struct error *err)
+{
+    static const char *const texts[] = { "image", "user" };
+    for_each_row (key, texts) {
+        json_auto_t *text = json_string(options_text(options, *key, "-"));
+        if (!json_string_length(text))
+            return error_set(err, EINVAL, "%s is empty, or not UTF-8", *key);
+    }
+    if (after_prefix(name, SNAPSHOT_PREFIX))
+        return error_set(err, EINVAL, "names that begin with '" SNAPSHOT_PREFIX "' are snapshots'");
+    if (streq(options_text(options, "network", ""), "host"))
+        return error_set(err, EOPNOTSUPP,
+                         "BoxLite cannot enforce network=host: a box is a machine of its own");
+    if (streq(options_text(options, "profile", ""), "development"))
+        return error_set(err, EOPNOTSUPP,
+                         "BoxLite cannot enforce profile=development: the filter around a box is "
+                         "its server's choice");
+    if (options_find(options, "from") && check_inheritance(options, err) < 0)
+        return -1;
+    if (check_image_beside_from(provider, options, err) < 0)
+        return -1;
+    return check_amounts(options, err);
+}
+
+/* Left to itself, the hosted service stops a box after 15 minutes however busy it is, starts it
+ * again for any exec, and opens its ports to the public. */
+json_t *boxlite_spec(const struct sandbox *sandbox)
+{
+    const struct options *options = &sandbox->options;
+    json_t *spec =
+        json_pack("{s:s, s:s*, s:s*, s:[s, s, s], s:i, s:b, s:{s:{s:s}, s:{s:s}}}", "name",
+                  sandbox->native_name, "image", options_text(options, "image", NULL), "user",
+                  options_text(options, "user", boxlite_is_strict(options) ? STRICT_USER : NULL),
+                  "entrypoint", "/bin/sh", "-c", IDLE_SCRIPT, "auto_stop", 0, "auto_resume", false,
+                  "network", "outbound", "mode", is_offline(options) ? "disabled" : "enabled",
+                  "inbound", "mode", "disabled");
+    for_each_row (row, amounts) {
+        uint64_t count = options_number(options, row->key, 0) / row->unit;
+        if (count)
+            json_object_set_new(spec, row->field, json_integer((json_int_t)count));
+    }
+    return spec;
+}
+
+int boxlite_check_granted(const struct options *options, const json_t *box, struct error *err)
+{
+    for_each_row (row, amounts) {
+        const struct option_value *asked = options_find(options, row->key);
+        int64_t given = dig_number(box, row->field, 0);
+        if (asked && row->is_reported && (uint64_t)given != asked->number / row->unit)
+            return error_set(err, EOPNOTSUPP, "BoxLite cannot enforce %s=%.40s: it gave %lld %s",
+                             row->key, asked->text, (long long)given, row->units);
+    }
+    return 0;
+}
+
+json_t *boxlite_limits(const struct sandbox *sandbox, const json_t *box)
+{
+    const struct options *options = &sandbox->options;
+    long long mib = dig_number(box, "memory_mib", 0);
+    json_t *limits = json_pack(
+        "{s:o, s:o, s:s*, s:s*, s:s*}", "cpus",
+        json_sprintf("%lld", (long long)dig_number(box, "cpus", 0)), "memory",
+        mib % 1024 ? json_sprintf("%lldM", mib) : json_sprintf("%lldG", mib / 1024), "disk",
+        options_text(options, "disk", NULL), "profile", options_text(options, "profile", NULL),
+        "network", is_offline(options) ? "none" : options_text(options, "network", NULL));
+    if (boxlite_is_strict(options))
+        json_object_set_new(limits, "pids", json_sprintf("%d", MAXIMUM_PROCESSES));
+    return limits;
+}

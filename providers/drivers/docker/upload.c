@@ -1,0 +1,68 @@
+/* Putting files into a container through the engine, which needs nothing of the image. */
+#include "providers/drivers/docker/docker.h"
+
+#include "providers/kit/tar.h"
+
+static void note_ids(struct task *task, const char *uid, const char *gid)
+{
+    json_object_set_new(task->notes, "uid", json_integer((uint32_t)strtoul(uid, NULL, 10)));
+    json_object_set_new(task->notes, "gid", json_integer((uint32_t)strtoul(gid, NULL, 10)));
+}
+
+/* The reply is a tar of one file, so a line begins after a newline or after a header's zeros. */
+static void search_passwd(struct task *task, struct http_reply *reply)
+{
+    const char *user = dig_text(container_of_task(task), "Config.User");
+    const char *text = buf_string(&reply->body), *end = text + reply->body.len;
+    size_t len = strcspn(user, ":");
+    for (; text < end; text += strcspn(text, "\n") + 1) {
+        const char *uid =
+            strncmp(text, user, len) == 0 && text[len] == ':' ? strchr(text + len + 1, ':') : NULL;
+        const char *gid = uid ? strchr(uid + 1, ':') : NULL;
+        if (gid) {
+            note_ids(task, uid + 1, gid + 1);
+            return;
+        }
+    }
+    task_fail(task, EINVAL, "the container's user '%.80s' is not in its /etc/passwd", user);
+}
+
+void find_user(struct task *task)
+{
+    const char *user = dig_text(container_of_task(task), "Config.User");
+    const char *after_number = user + strspn(user, "0123456789");
+    struct http_request request = {
+        .query = PAIRS("path", "/etc/passwd"),
+        .takes_any_body = true,
+        .rules = { { 404 } },
+    };
+    if (strchr(":", *after_number) || streq(user, "root"))
+        note_ids(task, user, after_number + (*after_number == ':'));
+    else
+        task_call(task, &request, search_passwd, "GET /containers/%s/archive", task->sandbox->id);
+}
+
+void pack_dir(struct buf *archive, const struct task *task, const char *name,
+              const struct guest_image *helper)
+{
+    cleanup_free char *dir = xasprintf("%s/", name);
+    cleanup_free char *file = xasprintf("%s%s", dir, helper ? helper->file_name : "");
+    unsigned uid = (unsigned)dig_number(task->notes, "uid", 0);
+    unsigned gid = (unsigned)dig_number(task->notes, "gid", 0);
+    tar_add(archive, &(struct tar_entry){ dir, helper ? 0700 : 0755, uid, gid, NO_BYTES });
+    if (helper)
+        tar_add(archive, &(struct tar_entry){ file, 0755, uid, gid, helper->bytes });
+}
+
+void upload(struct task *task, const char *parent, struct buf *archive, reply_fn *then)
+{
+    tar_end(archive);
+    struct http_request request = {
+        .query = PAIRS("path", parent, "noOverwriteDirNonDir", "1"),
+        .headers = PAIRS("Content-Type", "application/x-tar"),
+        .body = buf_span(archive),
+        .takes_any_body = true,
+        .takes_failure = then != NULL,
+    };
+    task_call(task, &request, then, "PUT /containers/%s/archive", task->sandbox->id);
+}

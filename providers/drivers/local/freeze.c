@@ -1,0 +1,219 @@
+/*
+ * Pausing. The unified hierarchy's freezer does it unseen and for certain. Where no cgroup can be
+ * had, SIGSTOP does: parents first and SIGCONT children first, so no parent finds a stopped child.
+ */
+#include "providers/drivers/local/cgroup.h"
+#include "providers/drivers/local/jail.h"
+#include "providers/drivers/local/process.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+
+enum {
+    FREEZE_MS = 10000,
+    SETTLE_US = 1000,
+};
+
+struct crowd {
+    struct process_status *at;
+    size_t count;
+};
+
+static void crowd_add(struct crowd *crowd, struct process_status status)
+{
+    crowd->at = xrealloc(crowd->at, (crowd->count + 1) * sizeof status);
+    crowd->at[crowd->count++] = status;
+}
+
+static void crowd_free(struct crowd *crowd)
+{
+    free(crowd->at);
+}
+
+#define cleanup_crowd __attribute__((cleanup(crowd_free)))
+
+static bool is_same(struct process a, struct process b)
+{
+    return a.pid == b.pid && a.started == b.started;
+}
+
+static bool is_same_crowd(const struct crowd *a, const struct crowd *b)
+{
+    size_t alike = 0;
+    while (alike < a->count && alike < b->count &&
+           is_same(a->at[alike].process, b->at[alike].process))
+        alike++;
+    return alike == a->count && alike == b->count;
+}
+
+/* The supervisor and its descendants, which are all there is inside, each after its parent. */
+static int list_members(struct process supervisor, struct crowd *members, struct error *err)
+{
+    cleanup_crowd struct crowd all = { 0 };
+    cleanup_dir DIR *proc = open_dir(AT_FDCWD, "/proc");
+    if (!proc)
+        return error_errno(err, "cannot list /proc");
+    struct process_status status;
+    for (pid_t pid; (pid = next_pid(proc));)
+        if (process_look(pid, &status))
+            crowd_add(pid == supervisor.pid ? members : &all, status);
+    if (!members->count || members->at[0].process.started != supervisor.started)
+        return error_set(err, EHOSTDOWN, "its supervisor has died");
+    for (size_t parent = 0; parent < members->count; parent++)
+        for (size_t i = 0; i < all.count; i++)
+            if (all.at[i].parent == members->at[parent].process.pid)
+                crowd_add(members, all.at[i]);
+    return 0;
+}
+
+static void signal_process(struct process process, int signal)
+{
+    cleanup_close int pidfd = process_open(process);
+    signal_pidfd(pidfd, signal);
+}
+
+static bool waits_in_vfork(pid_t thread)
+{
+    cleanup_free char *path = xasprintf("/proc/%d/wchan", thread);
+    cleanup_buf struct buf place = { 0 };
+    read_file(AT_FDCWD, path, KIB, &place);
+    /* By exact name: one that waits in cgroup_can_fork, say, has a child still to come. */
+    return parse_choice(buf_string(&place), "kernel_clone|_do_fork|wait_for_vfork_done",
+                        &(struct error){ 0 }) >= 0;
+}
+
+/*
+ * These two hold one process, and give 1 if it may still act, or else 0; or -1.
+ *
+ * A thread that waits in vfork for a stopped child cannot stop. It is held once a SIGSTOP awaits
+ * its return, and each thread gets its own, since the process's might be left to just that one.
+ */
+static int stop_process(struct process process)
+{
+    cleanup_free char *path = xasprintf("/proc/%d/task", process.pid);
+    cleanup_dir DIR *threads = open_dir(AT_FDCWD, path);
+    struct process_status status;
+    if (!threads || !process_look(process.pid, &status) || !is_same(status.process, process))
+        return 0;
+    bool is_loose = false;
+    for (pid_t thread; (thread = next_pid(threads));) {
+        if (!process_look(thread, &status) || strchr("TtZX", status.state))
+            continue;
+        syscall(SYS_tgkill, process.pid, thread, SIGSTOP);
+        is_loose |= !waits_in_vfork(thread);
+    }
+    return is_loose;
+}
+
+static int gather_process(const struct process_status *member, const char *group)
+{
+    cleanup_free char *now = cgroup_of(member->process.pid, UNIFIED);
+    struct process_status status;
+    if (!now || is_within(now, group) || !process_look(member->process.pid, &status) ||
+        !is_same(status.process, member->process))
+        return 0;
+    if (cgroup_write(group, "cgroup.procs", "%d", member->process.pid) < 0)
+        return errno == ESRCH ? 0 : -1;
+    return !status.is_exiting; /* that one does not move, though its other threads do */
+}
+
+/* Until a list names only those held before it was made: one may fork before it is looked at. */
+static int hold_all(struct process supervisor, const char *group, struct error *err)
+{
+    cleanup_crowd struct crowd held = { 0 };
+    for (uint64_t end = monotonic_ms() + FREEZE_MS; monotonic_ms() < end; usleep(SETTLE_US)) {
+        cleanup_crowd struct crowd members = { 0 };
+        if (list_members(supervisor, &members, err) < 0)
+            return -1;
+        bool is_settled = true;
+        for (size_t i = 0; i < members.count; i++) {
+            const struct process_status *member = &members.at[i];
+            int was_loose = group ? gather_process(member, group) : stop_process(member->process);
+            if (was_loose < 0)
+                return error_errno(err, "cannot move a process into %s", group);
+            is_settled &= !was_loose;
+        }
+        /* In a group, the kernel's freezer has the last word. */
+        if (is_settled && (group || is_same_crowd(&members, &held)))
+            return 0;
+        held.count = 0;
+        for (size_t i = 0; is_settled && i < members.count; i++)
+            crowd_add(&held, members.at[i]);
+    }
+    return error_set(err, EREMOTEIO, "its processes did not all stop in %d s", FREEZE_MS / 1000);
+}
+
+static int await_frozen(const char *group, struct error *err)
+{
+    cleanup_free char *path = xasprintf("%s/cgroup.events", group);
+    cleanup_close int fd = open(path, O_RDONLY | O_CLOEXEC);
+    do {
+        char events[256] = "";
+        if (pread(fd, events, sizeof events - 1, 0) < 0)
+            return error_errno(err, "cannot read %s", path);
+        if (strstr(events, "frozen 1"))
+            return 0;
+    } while (poll(&(struct pollfd){ fd, POLLPRI, 0 }, 1, FREEZE_MS) == 1);
+    return error_set(err, EREMOTEIO, "its processes did not all freeze in %d s", FREEZE_MS / 1000);
+}
+
+/* Made only now, below the group it is in, so that a start need not pay for it. */
+static char *find_freezer(const struct box *box, struct process supervisor)
+{
+    char *group = cgroup_unified(box);
+    cleanup_free char *parent = group ? NULL : cgroup_of(supervisor.pid, UNIFIED);
+    return parent ? cgroup_make(box, parent) : group;
+}
+
+static int freeze(const struct box *box, struct process supervisor, struct error *err)
+{
+    cleanup_free char *group = find_freezer(box, supervisor);
+    if (!group)
+        return hold_all(supervisor, NULL, err);
+    if (cgroup_write(group, "cgroup.freeze", "1") < 0)
+        return error_errno(err, "cannot freeze %s", group);
+    /* Once more when all is still: a fork that was under way may have ended outside. */
+    for (int pass = 0; pass < 2; pass++)
+        if (hold_all(supervisor, group, err) < 0 || await_frozen(group, err) < 0)
+            return -1;
+    return 0;
+}
+
+int box_freeze(const struct box *box, struct error *err)
+{
+    struct process supervisor;
+    if (process_load(box, BOX_SUPERVISOR, &supervisor) < 0 || !process_is_alive(supervisor))
+        return error_set(err, EHOSTDOWN, "it is not running");
+    if (box_mark(box, BOX_FREEZING, err) < 0)
+        return -1;
+    if (freeze(box, supervisor, err) == 0)
+        return 0;
+    box_thaw(box, &(struct error){ 0 });
+    return -1;
+}
+
+static int thaw(const struct box *box, struct process supervisor, struct error *err)
+{
+    cleanup_free char *group = cgroup_unified(box);
+    if (group && cgroup_write(group, "cgroup.freeze", "0") < 0)
+        return error_errno(err, "cannot thaw %s", group);
+    cleanup_crowd struct crowd members = { 0 };
+    if (!group && list_members(supervisor, &members, err) < 0)
+        return -1;
+    for (size_t i = members.count; i > 0; i--)
+        signal_process(members.at[i - 1].process, SIGCONT);
+    return 0;
+}
+
+int box_thaw(const struct box *box, struct error *err)
+{
+    struct process supervisor;
+    renameat(box->dir, BOX_PAUSED, box->dir, BOX_FREEZING);
+    if (box_has(box, BOX_FREEZING) && process_load(box, BOX_SUPERVISOR, &supervisor) == 0 &&
+        process_is_alive(supervisor) && thaw(box, supervisor, err) < 0)
+        return -1;
+    unlinkat(box->dir, BOX_FREEZING, 0);
+    return 0;
+}

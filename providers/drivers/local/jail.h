@@ -1,0 +1,49 @@
+/*
+ * A command for bubblewrap, built in the child that becomes it. Under root, bubblewrap runs as a
+ * user with no rights on the host, who could reach none of the files it is to mount: so they are
+ * first put where it can, in a mount namespace that ends with it.
+ */
+#pragma once
+
+#include "providers/drivers/local/box.h"
+
+struct jail {
+    struct words argv;
+    struct words staged; /* where bubblewrap finds each path of the host */
+    int *trees;          /* under root, a detached mount of each */
+    uid_t uid;
+    const char *files; /* where bubblewrap finds the box's files */
+};
+
+/* A number that is no account's, if we are root; or else our own. */
+uid_t choose_user(void);
+/* Gives a file to the user, if we are root. */
+int give_to(uid_t uid, int dir, const char *path);
+
+/* Starts it with its own users, mounts, processes, IPC and host name, as the owner of the box's
+ * files. */
+int jail_begin(struct jail *jail, const struct box *box, struct error *err);
+#define jail_add(jail, ...) jail_add_all(jail, (const char *const[]){ __VA_ARGS__, NULL })
+void jail_add_all(struct jail *jail, const char *const *words);
+/*
+ * The path by which bubblewrap reaches the host's `path`, or NULL. With `as_owner`, what belongs to
+ * the owner of `path` belongs to the jail's user there, if the file system can do that.
+ */
+const char *jail_reach(struct jail *jail, const char *path, bool as_owner, struct error *err);
+/* Binds it at `inside`; `how` is "--bind" or "--ro-bind". */
+int jail_bind(struct jail *jail, const char *how, const char *path, const char *inside,
+              struct error *err);
+/* Passes the bytes in a descriptor, and gives its number as pass_fd does, or NULL. */
+const char *jail_data(struct span bytes, struct error *err);
+/* The host's programs and libraries, read-only. */
+void jail_show_programs(struct jail *jail);
+/* Whether `path` is in one of the directories that that shows. */
+bool is_among_programs(const char *path);
+/* Becomes the jail's user, after which nothing more can be reached. */
+int jail_seal(struct jail *jail, struct error *err);
+int jail_exec(struct jail *jail, struct error *err);
+/* Adds the cure to an error that quotes bubblewrap, where one is known. */
+int jail_explain(struct error *err);
+
+/* Whether `path` is `dir` or below it. */
+bool is_within(const char *path, const char *dir);

@@ -1,0 +1,156 @@
+/* Copies of a sandbox's files. A snapshot is a box in SHELF_SNAPSHOTS that is never started. */
+#include "common/protocol.h"
+#include "providers/drivers/local/jail.h"
+#include "providers/drivers/local/process.h"
+
+#include <stdio.h>
+#include <time.h>
+
+/* Made last, and removed first: a snapshot without it was cut short, and does not exist. */
+#define SNAPSHOT_SOURCE "source"
+
+/*
+ * In a sandbox of its own, so that no link in the hostile tree can lead it anywhere. There it is
+ * root, to read files whatever their modes.
+ */
+static int become_cp(const struct box *to, void *context, struct error *err)
+{
+    static const char *const kept[] = { BOX_WORKSPACE, BOX_HOME, BOX_UPPER };
+    const struct box *from = context;
+    cleanup_free char *files = xasprintf("%s/" BOX_FILES, from->path);
+    struct jail jail;
+    if (jail_begin(&jail, to, err) < 0 || jail_bind(&jail, "--ro-bind", files, "/from", err) < 0)
+        return -1;
+    jail_show_programs(&jail);
+    jail_add(&jail, "--unshare-net", "--proc", "/proc", "--uid", "0", "--gid", "0", "--cap-add",
+             "CAP_DAC_OVERRIDE", "--bind", jail.files, "/to", "--chdir", "/from", "cp", "--archive",
+             "--reflink=auto", "--parents", "--target-directory=/to");
+    for_each_row (dir, kept)
+        if (box_has(from, *dir))
+            jail_add(&jail, *dir + strlen(BOX_FILES "/"));
+    if (box_has(from, BOX_GUEST "/" GUEST_ENV))
+        jail_add(&jail, &(BOX_GUEST "/" GUEST_ENV)[strlen(BOX_FILES "/")]);
+    return jail_seal(&jail, err) < 0 ? -1 : jail_exec(&jail, err);
+}
+
+/* The copy keeps its source's user. */
+static int copy_files(const struct box *from, const struct box *to, struct error *err)
+{
+    struct stat st;
+    if (fstatat(from->dir, BOX_FILES, &st, 0) < 0)
+        return error_set(err, ENODEV, "%s/" BOX_FILES " is gone", from->path);
+    if (mkdirat(to->dir, BOX_FILES, 0700) < 0 || give_to(st.st_uid, to->dir, BOX_FILES) < 0)
+        return error_errno(err, "cannot make %s/" BOX_FILES, to->path);
+    if (run_to_end(to, become_cp, (void *)from, err) < 0) {
+        error_format_prefix(err, "cannot copy its files");
+        return jail_explain(err);
+    }
+    return image_share(from, to, err);
+}
+
+int box_copy(const struct box *from, const struct box *to, struct error *err)
+{
+    if (linkat(from->dir, BOX_SOURCES, to->dir, BOX_SOURCES, 0) < 0 && errno != ENOENT)
+        return error_errno(err, "cannot make %s/" BOX_SOURCES, to->path);
+    bool is_running = box_is_alive(from) && !box_has(from, BOX_PAUSED);
+    if (is_running && box_freeze(from, err) < 0)
+        return -1;
+    int copied = copy_files(from, to, err);
+    return is_running && box_thaw(from, err) < 0 ? -1 : copied;
+}
+
+static struct box snapshot_named(const char *shelf, const char *name)
+{
+    return (struct box){ .name = name,
+                         .shelf = xstrdup(shelf),
+                         .path = xasprintf("%s/" SHELF_SNAPSHOTS "/%s", shelf, name),
+                         .dir = -1 };
+}
+
+static int lock_snapshot(struct box *snapshot, struct error *err)
+{
+    if (check_name("snapshot", snapshot->name, err) < 0 ||
+        (box_lock(snapshot, err) < 0 && err->code != ENODEV))
+        return -1;
+    if (!box_has(snapshot, SNAPSHOT_SOURCE))
+        return error_set(err, EINVAL, "there is no snapshot '%s'", snapshot->name);
+    return 0;
+}
+
+int snapshot_abandon(const char *shelf, const char *name, struct error *err)
+{
+    cleanup_box struct box snapshot = snapshot_named(shelf, name);
+    return lock_snapshot(&snapshot, err) < 0 && snapshot.dir >= 0 ? box_erase(&snapshot, err) : 0;
+}
+
+static int claim_snapshot(struct box *snapshot, struct error *err)
+{
+    cleanup_free char *all = xasprintf("%s/" SHELF_SNAPSHOTS, snapshot->shelf);
+    if (check_name("snapshot", snapshot->name, err) < 0 ||
+        snapshot_abandon(snapshot->shelf, snapshot->name, err) < 0)
+        return -1;
+    if (access(snapshot->path, F_OK) == 0)
+        return error_set(err, EEXIST, "there is already a snapshot '%s'", snapshot->name);
+    if (make_dirs(AT_FDCWD, all, 0700) < 0)
+        return error_errno(err, "cannot make %s", all);
+    return box_claim(snapshot, err);
+}
+
+int snapshot_take(const struct box *box, const char *name, struct error *err)
+{
+    cleanup_box struct box snapshot = snapshot_named(box->shelf, name);
+    if (claim_snapshot(&snapshot, err) < 0)
+        return -1;
+    if (box_copy(box, &snapshot, err) == 0) {
+        if (replace_file(snapshot.dir, SNAPSHOT_SOURCE, span_of(box->name), 0600) == 0)
+            return 0;
+        error_format_errno(err, "cannot write %s/" SNAPSHOT_SOURCE, snapshot.path);
+    }
+    box_erase(&snapshot, &(struct error){ 0 });
+    return -1;
+}
+
+int snapshot_copy(const char *name, const struct box *to, struct error *err)
+{
+    cleanup_box struct box snapshot = snapshot_named(to->shelf, name);
+    if (lock_snapshot(&snapshot, err) < 0)
+        return error_prefix(err, "from");
+    return copy_files(&snapshot, to, err);
+}
+
+int snapshot_delete(const char *shelf, const char *name, struct error *err)
+{
+    cleanup_box struct box snapshot = snapshot_named(shelf, name);
+    if (lock_snapshot(&snapshot, err) < 0 && snapshot.dir < 0)
+        return -1;
+    unlinkat(snapshot.dir, SNAPSHOT_SOURCE, 0);
+    return box_erase(&snapshot, err);
+}
+
+static void describe(int all, const char *name, struct buf *out)
+{
+    cleanup_free char *path = xasprintf("%s/" SNAPSHOT_SOURCE, name);
+    cleanup_buf struct buf source = { 0 };
+    struct stat st;
+    char when[32];
+    if (fstatat(all, path, &st, 0) < 0 || read_file(all, path, KIB, &source) < 0)
+        return;
+    strftime(when, sizeof when, "%FT%TZ", gmtime_r(&st.st_mtime, &(struct tm){ 0 }));
+    buf_printf(out, "%s %s %s\n", name, buf_string(&source), when);
+}
+
+int snapshots_list(const char *shelf, struct buf *out, struct error *err)
+{
+    cleanup_free char *path = xasprintf("%s/" SHELF_SNAPSHOTS, shelf);
+    cleanup_close int all = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    cleanup_free struct dirent **entries = NULL;
+    int count = all < 0 ? -1 : scandirat(all, ".", &entries, NULL, alphasort);
+    if (count < 0)
+        return errno == ENOENT ? 0 : error_errno(err, "cannot list %s", path);
+    for (int i = 0; i < count; i++) {
+        if (entries[i]->d_name[0] != '.')
+            describe(all, entries[i]->d_name, out);
+        free(entries[i]);
+    }
+    return 0;
+}

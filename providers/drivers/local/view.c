@@ -1,0 +1,336 @@
+#include "providers/drivers/local/view.h"
+
+#include "common/protocol.h"
+#include "journal/state.h"
+#include "providers/driver.h"
+#include "providers/drivers/local/process.h"
+
+#include <glob.h>
+#include <limits.h>
+#include <linux/keyctl.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+
+#define INSIDE_ID "1000"
+
+/* What programs need of /etc, and none of what it says of accounts, keys or services. */
+static const char public_etc[] =
+    "/etc/{alternatives,ld.so.cache,localtime,os-release,protocols,services,mime.types,fonts,"
+    "ssl/certs,ssl/cert.pem,ssl/openssl.cnf,ca-certificates/extracted,pki/tls/certs,"
+    "pki/tls/cert.pem,pki/ca-trust,crypto-policies,java-*,python3*}";
+
+static const struct {
+    const char *name, *value;
+} environment[] = {
+    { "HOME", INSIDE_HOME },
+    { "USER", "sandbox" },
+    { "LOGNAME", "sandbox" },
+    { "LANG", "C.UTF-8" },
+};
+
+/* A directory that the sandbox may have written in, or a volume. */
+struct bind {
+    char *source, *inside;
+    const char *reached;
+    bool is_volume, is_read_only;
+};
+
+struct view {
+    struct jail *jail;
+    const struct box *box;
+    bool has_image;
+    struct bind *binds; /* parents first; never freed, since an exec follows */
+    size_t count;
+};
+
+const char *view_workspace(const struct options *options)
+{
+    const char *path = options_text(options, "workspace", "");
+    return *path == '/' ? path : INSIDE_WORKSPACE; /* the helper makes a relative one in it */
+}
+
+static void add_bind(struct view *view, struct bind bind)
+{
+    view->binds = xrealloc(view->binds, (view->count + 1) * sizeof bind);
+    size_t at = view->count++;
+    for (; at > 0 && strlen(view->binds[at - 1].inside) > strlen(bind.inside); at--)
+        view->binds[at] = view->binds[at - 1];
+    view->binds[at] = bind;
+}
+
+static char *reach_own(const struct view *view, const char *dir)
+{
+    return xasprintf("%s%s", view->jail->files, dir + strlen(BOX_FILES));
+}
+
+static void add_own(struct view *view, const char *dir, const char *inside)
+{
+    add_bind(view, (struct bind){ .source = xasprintf("%s/%s", view->box->path, dir),
+                                  .inside = trim_slashes(inside),
+                                  .reached = reach_own(view, dir) });
+}
+
+/* Gives its source; `known` is what that was at the first start, or NULL. */
+static const char *add_volume(struct view *view, const char *text, const char *known,
+                              struct error *err)
+{
+    cleanup_volume struct volume volume = { 0 };
+    if (volume_parse(text, &volume, err) < 0)
+        return NULL;
+    char *source = known ? resolve_again(known, volume.is_read_only, err)
+                         : resolve_source(volume.source, volume.is_read_only, err);
+    if (!source)
+        return NULL;
+    unmount_ours(source);
+    const char *reached = jail_reach(view->jail, source, true, err);
+    add_bind(view,
+             (struct bind){ source, steal(&volume.inside), reached, true, volume.is_read_only });
+    return reached ? source : NULL;
+}
+
+static int add_volumes(struct view *view, struct error *err)
+{
+    const struct box *box = view->box;
+    cleanup_buf struct buf saved = { 0 };
+    cleanup_buf struct buf found = { 0 };
+    read_file(box->dir, BOX_SOURCES, 64 * MIB, &saved);
+    struct span known = buf_span(&saved);
+    for_each_option (option, box->options) {
+        if (!streq(option->key, "volume"))
+            continue;
+        const char *source = add_volume(view, option->text, list_next(&known), err);
+        if (!source)
+            return error_prefix(err, "volume");
+        list_add(&found, source);
+    }
+    if (found.len != saved.len && replace_file(box->dir, BOX_SOURCES, buf_span(&found), 0600) < 0)
+        return error_errno(err, "cannot write %s/" BOX_SOURCES, box->path);
+    return 0;
+}
+
+/* Bubblewrap may follow a link as it makes a mount point, while the host's files are in reach. */
+static int check_for_links(const char *source, const char *at, const char *inside,
+                           struct error *err)
+{
+    if (!is_within(inside, at) || streq(inside, at))
+        return 0;
+    const char *rest = inside + strlen(at);
+    struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS };
+    cleanup_close int dir = open(source, O_PATH | O_CLOEXEC);
+    cleanup_close int fd =
+        (int)syscall(SYS_openat2, dir, rest + strspn(rest, "/"), &how, sizeof how);
+    if (fd < 0 && errno == ELOOP)
+        return error_set(err, EINVAL,
+                         "cannot mount %.200s: a symbolic link in %.200s is in the way", inside,
+                         source);
+    return 0;
+}
+
+static int show_bind(struct view *view, const struct bind *bind, struct error *err)
+{
+    cleanup_free char *upper = xasprintf("%s/" BOX_UPPER, view->box->path);
+    if (view->has_image && check_for_links(upper, "/", bind->inside, err) < 0)
+        return -1;
+    for (const struct bind *outer = view->binds; outer < bind; outer++)
+        if (check_for_links(outer->source, outer->inside, bind->inside, err) < 0)
+            return -1;
+    jail_add(view->jail, bind->is_read_only ? "--ro-bind" : "--bind", bind->reached, bind->inside);
+    if (bind->is_volume)
+        hide_ours(view->jail, bind->source, bind->inside);
+    return 0;
+}
+
+static int show_binds(struct view *view, struct error *err)
+{
+    add_own(view, BOX_TMP, "/tmp");
+    add_own(view, BOX_HOME, INSIDE_HOME);
+    add_own(view, BOX_WORKSPACE, view_workspace(view->box->options));
+    if (add_volumes(view, err) < 0)
+        return -1;
+    for (size_t i = 0; i < view->count; i++)
+        if (show_bind(view, &view->binds[i], err) < 0)
+            return -1;
+    return 0;
+}
+
+/* As the sandbox's user, so after the jail is sealed. */
+static int check_volumes(const struct view *view, struct error *err)
+{
+    for (size_t i = 0; i < view->count; i++) {
+        const struct bind *bind = &view->binds[i];
+        if (bind->is_volume && access(bind->reached, bind->is_read_only ? R_OK : R_OK | W_OK) < 0)
+            return error_set(err, EINVAL,
+                             "volume: the sandbox's user cannot %s %.300s (%s): change its "
+                             "permissions%s",
+                             bind->is_read_only ? "read" : "write", bind->source, strerror(errno),
+                             bind->is_read_only ? "" : ", or add :ro");
+    }
+    return 0;
+}
+
+/* The upper directory is the sandbox's: follow no link in it, and reuse no file. */
+static int write_in_upper(const struct view *view, const char *name, struct span text)
+{
+    const struct box *box = view->box;
+    if (mkdirat(box->dir, BOX_UPPER "/etc", 0755) == 0)
+        give_to(view->jail->uid, box->dir, BOX_UPPER "/etc");
+    cleanup_dir DIR *etc = open_dir(box->dir, BOX_UPPER "/etc");
+    if (!etc || (unlinkat(dirfd(etc), name, 0) < 0 && errno != ENOENT))
+        return -1;
+    cleanup_close int fd = openat(dirfd(etc), name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    return fd < 0 || write_all(fd, text) < 0 ? -1 : give_to(view->jail->uid, dirfd(etc), name);
+}
+
+static int write_etc(const struct view *view, const char *name, const char *text, struct error *err)
+{
+    cleanup_free char *path = xasprintf("/etc/%s", name);
+    if (view->has_image)
+        return write_in_upper(view, name, span_of(text)) < 0
+                   ? error_errno(err, "cannot write the sandbox's %s", path)
+                   : 0;
+    const char *fd = jail_data(span_of(text), err);
+    if (fd)
+        jail_add(view->jail, "--perms", "0644", "--file", fd, path);
+    return fd ? 0 : -1;
+}
+
+static int show_names(const struct view *view, struct error *err)
+{
+    const char *name = view->box->name;
+    cleanup_free char *hosts =
+        xasprintf("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 %s\n", name);
+    cleanup_buf struct buf resolver = { 0 };
+    network_resolver(view->box, &resolver);
+    jail_add(view->jail, "--hostname", name);
+    if (write_etc(view, "hosts", hosts, err) < 0)
+        return -1;
+    return write_etc(view, "resolv.conf", buf_string(&resolver), err);
+}
+
+static int show_host(const struct view *view, struct error *err)
+{
+    struct jail *jail = view->jail;
+    jail_show_programs(jail);
+    /* Some systems keep homes, or state, among the programs. */
+    cleanup_free char *home = getenv("HOME") ? realpath(getenv("HOME"), NULL) : NULL;
+    unmount_ours("/usr");
+    hide_ours(jail, "/usr", "/usr");
+    if (home && !streq(home, "/usr/bin") && !streq(home, "/usr/sbin")) /* system accounts */
+        hide(jail, home, "/usr", "/usr");
+
+    jail_add(jail, "--dir", "/etc", "--dir", "/var", "--symlink", "../tmp", "/var/tmp");
+    glob_t found;
+    if (glob(public_etc, GLOB_BRACE, NULL, &found) == 0)
+        for (char **path = found.gl_pathv; *path; path++)
+            jail_add(jail, "--ro-bind-try", *path, *path);
+    globfree(&found);
+    if (write_etc(view, "group", "sandbox:x:" INSIDE_ID ":\nnogroup:x:65534:\n", err) < 0)
+        return -1;
+    return write_etc(view, "passwd",
+                     "sandbox:x:" INSIDE_ID ":" INSIDE_ID ":sandbox:" INSIDE_HOME ":/bin/sh\n"
+                     "nobody:x:65534:65534:nobody:/:/bin/false\n",
+                     err);
+}
+
+static int show_image(const struct view *view, struct error *err)
+{
+    char root[PATH_MAX] = "";
+    if (readlinkat(view->box->dir, BOX_IMAGE, root, sizeof root - 1) < 0)
+        return error_errno(err, "cannot read %s/" BOX_IMAGE, view->box->path);
+    cleanup_free char *real =
+        box_has(view->box, BOX_IMAGE_HOLD) ? xstrdup(root) : resolve_again(root, false, err);
+    const char *lower = real ? jail_reach(view->jail, real, true, err) : NULL;
+    if (!lower)
+        return error_prefix(err, "image");
+    cleanup_free char *upper = reach_own(view, BOX_UPPER);
+    cleanup_free char *work = reach_own(view, BOX_WORK);
+    jail_add(view->jail, "--overlay-src", lower, "--overlay", upper, work, "/");
+    return 0;
+}
+
+/* No memory limit can reclaim what is in a tmpfs, so only one is writable, and it is bounded. */
+static void show_kernel(const struct view *view)
+{
+    uint64_t memory = options_number(view->box->options, "memory", 0);
+    cleanup_free char *half = xasprintf("%llu", (unsigned long long)memory / 2);
+    jail_add(view->jail, "--proc", "/proc", "--dev", "/dev");
+    if (memory)
+        jail_add(view->jail, "--size", half);
+    jail_add(view->jail, "--tmpfs", "/dev/shm", "--remount-ro", "/dev");
+}
+
+/* One copy for each version. A running sandbox keeps an older one alive through its mount. */
+static int install_helper(const char *dir, const struct guest_image *image)
+{
+    struct stat st;
+    cleanup_dir DIR *copies = make_dirs(AT_FDCWD, dir, 0700) < 0 ? NULL : open_dir(AT_FDCWD, dir);
+    if (!copies || flock(dirfd(copies), LOCK_EX) < 0)
+        return -1;
+    if (fstatat(dirfd(copies), image->file_name, &st, 0) == 0 &&
+        (size_t)st.st_size == image->bytes.len)
+        return 0;
+    for (struct dirent *entry; (entry = next_entry(copies));)
+        unlinkat(dirfd(copies), entry->d_name, 0);
+    return replace_file(dirfd(copies), image->file_name, image->bytes, 0755);
+}
+
+static int show_helper(const struct view *view, struct error *err)
+{
+    struct utsname system;
+    uname(&system);
+    const struct guest_image *image = guest_image(system.machine, err);
+    if (!image)
+        return -1;
+    cleanup_free char *dir = xasprintf("%s/local/.helper", state_path());
+    cleanup_free char *file = xasprintf("%s/%s", dir, image->file_name);
+    cleanup_free char *guest = reach_own(view, BOX_GUEST);
+    if (install_helper(dir, image) < 0)
+        return error_errno(err, "cannot write %s", file);
+    jail_add(view->jail, "--tmpfs", INSIDE_OURS);
+    jail_add(view->jail, "--bind", guest, INSIDE_GUEST);
+    if (jail_bind(view->jail, "--ro-bind", file, INSIDE_HELPER, err) < 0 ||
+        limits_enter(view->jail, view->box, err) < 0)
+        return -1;
+    jail_add(view->jail, "--remount-ro", INSIDE_OURS);
+    return 0;
+}
+
+/* As the sandbox's user. Without the filter it could use the keys of the daemon's session. */
+static int restrain(struct jail *jail, unsigned parts, struct error *err)
+{
+    if (!(parts & FILTER_STANDARD) && syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL) < 0 &&
+        errno != ENOSYS && errno != EPERM)
+        return error_errno(err, "cannot leave the session's keyring");
+    if (!parts)
+        return 0;
+    struct span program;
+    const char *fd = filter_program(parts, &program, err) < 0 ? NULL : jail_data(program, err);
+    if (fd)
+        jail_add(jail, "--seccomp", fd);
+    return fd ? 0 : -1;
+}
+
+int view_build(struct jail *jail, const struct box *box, struct error *err)
+{
+    static struct view view;
+    view = (struct view){ .jail = jail, .box = box, .has_image = box_has(box, BOX_IMAGE) };
+    if ((view.has_image ? show_image(&view, err) : show_host(&view, err)) < 0)
+        return -1;
+    show_kernel(&view);
+    if (show_names(&view, err) < 0 || show_helper(&view, err) < 0 || show_binds(&view, err) < 0)
+        return -1;
+    if (!view.has_image)
+        jail_add(jail, "--remount-ro", "/");
+    if (!box_option_is(box, "network", "host"))
+        jail_add(jail, "--unshare-net");
+    jail_add(jail, "--uid", INSIDE_ID, "--gid", INSIDE_ID, "--chdir", view_workspace(box->options));
+    for_each_row (variable, environment)
+        jail_add(jail, "--setenv", variable->name, variable->value);
+    unsigned parts = filter_parts(box->options);
+    if (jail_seal(jail, err) < 0 || check_volumes(&view, err) < 0)
+        return -1;
+    return restrain(jail, parts, err);
+}

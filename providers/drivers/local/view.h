@@ -1,0 +1,61 @@
+/* What a sandbox sees, and what it may do. */
+#pragma once
+
+#include "providers/drivers/local/jail.h"
+
+#include <jansson.h>
+
+#define INSIDE_WORKSPACE "/workspace"
+#define INSIDE_HOME "/home/sandbox"
+#define INSIDE_OURS "/.sbxfs"
+#define INSIDE_HELPER INSIDE_OURS "/sbxfs-guest"
+#define INSIDE_GUEST INSIDE_OURS "/guest"
+#define INSIDE_CGROUP INSIDE_OURS "/cgroup"
+
+/* view.c: everything but the command. Seals the jail. */
+int view_build(struct jail *jail, const struct box *box, struct error *err);
+/* Where the workspace directory is mounted. */
+const char *view_workspace(const struct options *options);
+
+/* volume.c */
+struct volume {
+    char *source, *inside;
+    bool is_read_only;
+};
+
+#define cleanup_volume __attribute__((cleanup(volume_free)))
+int volume_parse(const char *text, struct volume *volume, struct error *err);
+void volume_free(struct volume *volume);
+/* A copy without final slashes. */
+char *trim_slashes(const char *path);
+/* Refuses a path in the sandbox at which nothing can be mounted. */
+int check_mount_point(const char *inside, struct error *err);
+/* The real path of something to show; NULL if that would give the sandbox power over sbxfs. */
+char *resolve_source(const char *path, bool may_hold_ours, struct error *err);
+/* The same for a path that was real once. A sandbox may since have put a link in its place. */
+char *resolve_again(const char *real, bool may_hold_ours, struct error *err);
+/* In a jail of root's: drops its copies of sbxfs's mounts below `source`, which bar its user. */
+void unmount_ours(const char *source);
+/* Covers the host's `path` if it is below `source`, which is shown at `inside`. */
+void hide(struct jail *jail, const char *path, const char *source, const char *inside);
+/* The same for the state directory and the mounts of sbxfs. */
+void hide_ours(struct jail *jail, const char *source, const char *inside);
+
+/* filter.c */
+enum filter_part {
+    FILTER_STANDARD = 1 << 0,
+    FILTER_MAXIMUM = 1 << 1,
+    FILTER_SET_ID = 1 << 2, /* no file of the host can be given a privilege */
+    FILTERS = 1 << 3,
+};
+
+/* They depend on who asks, so ask before a jail is sealed. */
+unsigned filter_parts(const struct options *options);
+/* The program for seccomp(2), compiled once: ask in the daemon, and every worker has it. */
+int filter_program(unsigned parts, struct span *program, struct error *err);
+
+/* limits.c */
+/* Those in force, for `info`: a sandbox starts with all that were asked for, or not at all. */
+json_t *limits_describe(const struct options *options);
+/* Makes the sandbox's cgroups if it has limits, and moves this process in. */
+int limits_enter(struct jail *jail, const struct box *box, struct error *err);

@@ -1,0 +1,158 @@
+#include "providers/drivers/local/worker.h"
+
+#include "common/file.h"
+#include "providers/drivers/local/process.h"
+
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+/* In memory that the two processes share. */
+struct report {
+    bool is_finished, made_nothing;
+    struct error error;
+    size_t result_len;
+    char result[MIB];
+};
+
+struct worker {
+    struct job *job; /* NULL once nobody awaits it */
+    job_fn *then;
+    pid_t pid;
+    int pidfd;
+    struct watch ended;
+    struct report *report;
+};
+
+static void leave_daemon(void)
+{
+    setsid();
+    reset_signals();
+    close_others(NULL, 0);
+    cleanup_close int null = open("/dev/null", O_RDWR);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        dup2(null, fd);
+    umask(022);
+}
+
+/* A system call's errno means something else to the core: EACCES, there, is about credentials. */
+static int code_for_core(int code)
+{
+    static const int understood[] = { EINVAL, EOPNOTSUPP, ENODEV, ETIMEDOUT,
+                                      EEXIST, EHOSTDOWN,  EDQUOT };
+    for_each_row (row, understood)
+        if (*row == code)
+            return code;
+    return code == EAGAIN || code == EMFILE || code == ENFILE ? EDQUOT : EREMOTEIO;
+}
+
+static _Noreturn void work_and_report(struct job *job, work_fn *work, struct report *report)
+{
+    leave_daemon();
+    struct error err;
+    if (work(job, &err) < 0)
+        error_format(&report->error, code_for_core(err.code), "%s", err.text);
+    else if (job->result.len > sizeof report->result)
+        error_format(&report->error, EFBIG, "the answer is over %zu bytes", sizeof report->result);
+    else
+        memcpy(report->result, buf_span(&job->result).data, report->result_len = job->result.len);
+    report->made_nothing = job->made_nothing;
+    report->is_finished = true;
+    _exit(0);
+}
+
+static void finish_job(const struct worker *worker, int status)
+{
+    struct job *job = worker->job;
+    const struct report *report = worker->report;
+    if (!report->is_finished) {
+        job_done(job, ERROR(EREMOTEIO, "the process that was doing it ended with status %d",
+                            exit_status(status)));
+        return;
+    }
+    job->made_nothing = report->made_nothing;
+    buf_add(&job->result, report->result, report->result_len);
+    if (!report->error.code && worker->then)
+        worker->then(job);
+    job_done(job, report->error.code ? &report->error : NULL);
+}
+
+static void worker_free(struct worker *worker)
+{
+    watch_stop(&worker->ended);
+    close_at(&worker->pidfd);
+    if (worker->report != MAP_FAILED)
+        munmap(worker->report, sizeof *worker->report);
+    free(worker);
+}
+
+/* It may not have made its group yet. Until it is reaped, its number is no one else's. */
+static void kill_group(pid_t leader)
+{
+    kill(leader, SIGKILL);
+    kill(-leader, SIGKILL);
+}
+
+static void on_ended(struct watch *watch, int events)
+{
+    struct worker *worker = container_of(watch, struct worker, ended);
+    int status = 0;
+    if (!worker->report->is_finished)
+        kill_group(worker->pid);
+    waitpid(worker->pid, &status, 0);
+    if (worker->job)
+        finish_job(worker, status);
+    worker_free(worker);
+}
+
+static struct worker *worker_new(struct job *job, work_fn *work, struct error *err)
+{
+    struct worker *worker = NEW(struct worker);
+    worker->report = mmap(NULL, sizeof *worker->report, PROT_READ | PROT_WRITE,
+                          MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    worker->pid = worker->report == MAP_FAILED ? -1 : fork();
+    if (worker->pid == 0)
+        work_and_report(job, work, worker->report);
+    worker->pidfd = worker->pid < 0 ? -1 : open_pidfd(worker->pid);
+    if (worker->pidfd >= 0) {
+        watch_start(&worker->ended, worker->pidfd, UV_READABLE, on_ended);
+        return worker;
+    }
+    job->made_nothing = worker->pid < 0;
+    explain_fork(err);
+    err->code = code_for_core(err->code);
+    if (worker->pid > 0) {
+        kill_group(worker->pid);
+        waitpid(worker->pid, NULL, 0);
+    }
+    worker_free(worker);
+    return NULL;
+}
+
+void worker_cancel(struct job *job)
+{
+    struct worker *worker = job->data;
+    kill_group(worker->pid);
+    worker->job = NULL;
+}
+
+void worker_start(struct job *job, work_fn *work, job_fn *then)
+{
+    struct error err;
+    struct worker *worker = worker_new(job, work, &err);
+    if (!worker) {
+        job_done(job, &err);
+        return;
+    }
+    worker->job = job;
+    worker->then = then;
+    job->data = worker;
+    if (!job->cancel)
+        job->cancel = worker_cancel;
+}
+
+void worker_start_detached(struct job *job, work_fn *work)
+{
+    struct error ignored;
+    worker_new(job, work, &ignored);
+}

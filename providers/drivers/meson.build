@@ -1,0 +1,15 @@
+# A driver's folder adds its name here, and defines NAME_driver.
+drivers = []
+subdir('local')
+subdir('command')
+subdir('plugin')
+subdir('docker')
+subdir('kubernetes')
+subdir('openshell')
+subdir('blaxel')
+subdir('boxlite')
+
+configure_file(
+  output: 'drivers.h',
+  configuration: {'EACH_DRIVER(X)': 'X(' + ') X('.join(drivers) + ')'},
+)

@@ -1,1 +1,0 @@
-guest_sources += files('gate.c', 'websocket.c')

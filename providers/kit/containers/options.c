@@ -1,0 +1,41 @@
+#include "providers/kit/containers/containers.h"
+
+#include <strings.h>
+
+bool volume_option_parse(const char *text, struct volume_option *volume)
+{
+    const char *colon = strchr(text, ':');
+    if (!colon || colon == text || colon[1] != '/')
+        return false;
+    struct span path = { colon + 1, strcspn(colon + 1, ":") };
+    const char *mode = path.data + path.len;
+    while (path.len > 1 && path.data[path.len - 1] == '/')
+        path.len--;
+    *volume = (struct volume_option){ { text, (size_t)(colon - text) },
+                                      path,
+                                      strcasecmp(mode, ":ro") == 0 };
+    return !*mode || volume->is_read_only || strcasecmp(mode, ":rw") == 0;
+}
+
+bool wants_idle_container(const struct options *options)
+{
+    return !options_find(options, "command") && !options_number(options, "image-command", 0);
+}
+
+int check_container_options(const struct options *options, option_check_fn *check,
+                            struct error *err)
+{
+    if (options_find(options, "command") && options_number(options, "image-command", 0))
+        return error_set(err, EINVAL, "give command or image-command, not both");
+    if (options_text(options, "workspace", "/")[0] != '/')
+        return error_set(err, EINVAL, "workspace must be an absolute path in the container");
+    for_each_option (option, options) {
+        json_auto_t *texts = json_pack("[s, s]", option->key, option->text);
+        if (!texts)
+            return error_set(err, EINVAL, "%.80s is not UTF-8, which a container needs",
+                             option->key);
+        if (check(option, err) < 0)
+            return -1;
+    }
+    return 0;
+}

@@ -1,0 +1,120 @@
+/* A call to the guest: a channel whose bytes and result are gathered for one waiter. */
+#include "providers/sandbox/core.h"
+
+#define TEXT_MAX (64 * MIB)
+
+enum {
+    MS_PER_CALL_AHEAD = 10,
+    BYTES_PER_MS = 8, /* on the slowest link that is of use */
+};
+
+/* Any other is answered at once, and with its result alone. */
+static const struct service {
+    const char *name;
+    bool may_take_long, sends_text;
+} services[] = {
+    { SERVICE_KILL, true }, /* a kill has a deadline of its own */
+    { SERVICE_KILL_SHELL, true },    { SERVICE_INPUT, true },   { SERVICE_EOF, true },
+    { SERVICE_CHECKPOINT, true },    { SERVICE_RESTORE, true }, { SERVICE_DROP_CHECKPOINT, true },
+    { SERVICE_CHANGES, true, true },
+};
+
+struct call {
+    struct sandbox *sandbox;
+    const char *service;
+    struct op *op;
+    struct channel *channel;
+    uint64_t mark;
+    struct timer deadline;
+    uint64_t patience_ms;
+};
+
+static void end_call(struct call *call, const struct error *err)
+{
+    timer_stop(&call->deadline);
+    link_count_call(call->sandbox, -1);
+    op_finish(call->op, err);
+    sandbox_unref(call->sandbox);
+    free(call);
+}
+
+static void give_up(struct call *call, const struct error *why)
+{
+    channel_close(call->channel, why, NO_BYTES);
+    buf_free(&call->op->result);
+    end_call(call, why);
+}
+
+static void on_call_data(struct channel *channel, struct span bytes)
+{
+    struct call *call = channel->owner;
+    if (call->op->result.len + bytes.len > TEXT_MAX) {
+        give_up(call,
+                ERROR(EFBIG, "the list of %s is over %zu MiB", call->service, TEXT_MAX / MIB));
+        return;
+    }
+    buf_add_span(&call->op->result, bytes);
+    channel_consumed(channel, bytes.len);
+}
+
+static void on_stray_data(struct channel *channel, struct span bytes)
+{
+    const struct call *call = channel->owner;
+    link_distrust(call->sandbox, ERROR(EPROTO, "it sent data in answer to '%s'", call->service));
+}
+
+static void on_call_closed(struct channel *channel, const struct error *err, struct span result)
+{
+    struct call *call = channel->owner;
+    if (!err && !link_is_up(call->sandbox)) /* it came behind a lie, in the same read */
+        err = link_trouble(call->sandbox);
+    bool is_unsent = err && err->code == ETIMEDOUT && !link_was_up_since(call->sandbox, call->mark);
+    buf_add_span(&call->op->result, result);
+    end_call(call, is_unsent ? ERROR(EHOSTUNREACH, "%s", err->text) : err);
+}
+
+/* For a guest that keeps the link alive and does not answer. A broken link has its own deadline. */
+static void on_deadline(struct timer *timer)
+{
+    struct call *call = container_of(timer, struct call, deadline);
+    const struct sandbox *sandbox = call->sandbox;
+    bool has_had_time = link_was_up_since(sandbox, call->mark) &&
+                        monotonic_ms() - sandbox->changed_at >= call->patience_ms;
+    if (!has_had_time)
+        timer_start(timer, call->patience_ms, on_deadline);
+    else
+        give_up(call, ERROR(ETIMEDOUT, "the helper in %s has not answered '%s' in %.0f s",
+                            sandbox->path, call->service, (double)call->patience_ms / 1000));
+}
+
+static struct service service_named(const char *name)
+{
+    for_each_row (service, services)
+        if (streq(service->name, name))
+            return *service;
+    return (struct service){ name };
+}
+
+void link_call(struct sandbox *sandbox, const char *service, struct span args, struct op *op)
+{
+    /* Even one that sends nothing needs a window: a worker's end is seen only where there is room.
+     */
+    static const struct channel_ops plain = { KIB, on_stray_data, .closed = on_call_closed };
+    static const struct channel_ops with_text = { MIB, on_call_data, .closed = on_call_closed };
+    const struct service kind = service_named(service);
+    struct call *call = NEW(struct call);
+    struct error err;
+    struct channel *channel =
+        link_open(sandbox, service, args, kind.sends_text ? &with_text : &plain, call, &err);
+    if (!channel) {
+        free(call);
+        op_finish(op, &err);
+        return;
+    }
+    uint64_t ahead = (uint64_t)link_count_call(sandbox, +1);
+    *call = (struct call){ sandbox_ref(sandbox), kind.name, op, channel, link_mark(sandbox) };
+    call->patience_ms =
+        link_timeout_ms + ANSWER_GRACE_MS + ahead * MS_PER_CALL_AHEAD + args.len / BYTES_PER_MS;
+    if (!kind.may_take_long)
+        timer_start(&call->deadline, call->patience_ms, on_deadline);
+}

@@ -1,0 +1,66 @@
+/* What the files that keep a link share. */
+#pragma once
+
+#include "providers/sandbox/core.h"
+
+struct session {
+    struct link *link;
+    struct sandbox *sandbox; /* a reference, from when it is ended until it is freed */
+    struct mux *mux;
+    uint64_t id;
+    bool is_known; /* to the guest */
+    struct error why_ended;
+    struct soon ending;
+};
+
+struct link {
+    struct sandbox *sandbox;
+    struct session *session;
+
+    enum {
+        IDLE,
+        DIALING,
+        AWAITING_GREETING,
+        AWAITING_WELCOME,
+        UP
+    } phase;
+    struct job *dialing;
+    struct stream *stream;
+    struct buf heard;
+    size_t noise;
+    bool is_stream_full;
+    struct soon flush;
+    struct timer rest; /* after input that was costly; meanwhile more of it goes to the backlog */
+    struct buf backlog;
+    bool is_stream_over; /* but for the backlog */
+
+    struct error trouble; /* of the last attempt; cleared when one succeeds */
+    bool is_down;         /* patience has run out, and calls fail at once */
+    uint64_t broke_at, attempted_at, backoff_ms;
+    uint64_t lied_at, penalty_ms;
+    uint64_t times_up;
+    struct timer attempt, retry, patience;
+
+    struct timer pulse;
+    int quiet_pulses, calls;
+    uint64_t activity, active_at;
+};
+
+/* link.c */
+void session_begin(struct link *link, uint64_t id);
+void session_end(struct link *link, const struct error *why);
+/* Gives the session up unless the link comes up in that time. */
+void link_be_patient(struct link *link, uint64_t ms);
+/* What can become of a stream. */
+void link_attempt_failed(struct link *link, const struct error *why);
+void link_come_up(struct link *link);
+void link_broke(struct link *link, uint64_t patience_ms);
+
+/* dial.c */
+void link_dial(struct link *link);
+void link_flush_soon(struct link *link);
+/* Closes the stream, or ends the attempt at one. The session stays. */
+void link_hang_up(struct link *link);
+
+/* pulse.c */
+void link_keep_pulse(struct link *link);

@@ -1,0 +1,6 @@
+daemon_sources += files(
+  'call.c',
+  'dial.c',
+  'heartbeat.c',
+  'link.c',
+)

@@ -1,0 +1,30 @@
+/* The drivers that are built in; the build makes EACH_DRIVER from their folders. */
+#include "providers/drivers/drivers.h"
+#include "providers/driver.h"
+#include "providers/drivers/plugin/plugin.h"
+
+#include <strings.h>
+
+#define DECLARE(name) extern const struct driver name##_driver;
+#define ADDRESS(name) &name##_driver,
+
+EACH_DRIVER(DECLARE)
+
+const struct driver *const builtin_drivers[] = { EACH_DRIVER(ADDRESS) NULL };
+
+const struct driver *driver_find(const char *name, struct error *err)
+{
+    struct nearest nearest = { .typed = name };
+    for (const struct driver *const *driver = builtin_drivers; *driver; driver++) {
+        if (strcasecmp((*driver)->name, name) == 0)
+            return *driver;
+        nearest_offer(&nearest, (*driver)->name);
+    }
+    const struct driver *plugin = plugin_find(name);
+    if (!plugin)
+        error_format(err, EINVAL,
+                     "unknown driver '%.80s'; the nearest known is '%s', and no "
+                     "sbxfs-provider-%.80s is on PATH",
+                     name, nearest.best, name);
+    return plugin;
+}

@@ -1,0 +1,6 @@
+daemon_sources += files(
+  'config.c',
+  'drivers.c',
+  'ensure.c',
+  'prune.c',
+)

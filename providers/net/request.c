@@ -1,0 +1,73 @@
+/* A request, copied out of its caller's memory. */
+#include "providers/net/call.h"
+#include "providers/net/url.h"
+
+static void add_json(struct prepared *out, json_t *json)
+{
+    cleanup_free char *text = json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY);
+    json_decref(json);
+    if (!text)
+        error_format(&out->flaw, EINVAL, "the request cannot be written as JSON");
+    buf_puts(&out->body, text ? text : "");
+    for (size_t i = 0; i < out->headers.count; i++)
+        if (after_prefix(out->headers.word[i], "Content-Type:"))
+            return;
+    words_add(&out->headers, "Content-Type: application/json");
+}
+
+void prepare_request(struct prepared *out, const struct http_request *request, const char *format,
+                     va_list args)
+{
+    static const struct http_request plain;
+    request = request ? request : &plain;
+    *out = (struct prepared){ .options = *request };
+    url_vformat(&out->target, format, args);
+    size_t len = strcspn(buf_string(&out->target), " ");
+    out->method = xstrndup(out->target.data, len);
+    buf_drop(&out->target, MIN(len + 1, out->target.len));
+    set_string(&out->base, request->base);
+
+    for (const char *const *pair = request->query; pair && *pair; pair += 2)
+        if (pair[1])
+            url_add_query(&out->target, pair[0], pair[1]);
+    for (const char *const *pair = request->headers; pair && *pair; pair += 2)
+        if (pair[1])
+            add_header(&out->headers, pair[0], pair[1], &out->flaw);
+    for (const char *const *secret = request->secrets; secret && *secret; secret++)
+        words_add(&out->secrets, *secret);
+    if (request->json)
+        add_json(out, request->json);
+    else
+        buf_add_span(&out->body, request->body);
+
+    struct http_request *options = &out->options;
+    options->query = options->headers = options->secrets = NULL;
+    options->base = NULL;
+    options->json = NULL;
+    options->body = NO_BYTES;
+    options->limit = options->limit ? options->limit : 32 * MIB;
+    options->is_repeatable |= streq(out->method, "GET") || streq(out->method, "HEAD");
+}
+
+void prepared_copy(struct prepared *out, const struct prepared *from)
+{
+    *out = (struct prepared){ from->options, xstrdup(from->method), .flaw = from->flaw };
+    set_string(&out->base, from->base);
+    buf_add_span(&out->target, buf_span(&from->target));
+    buf_add_span(&out->body, buf_span(&from->body));
+    for (size_t i = 0; i < from->headers.count; i++)
+        words_add(&out->headers, from->headers.word[i]);
+    for (size_t i = 0; i < from->secrets.count; i++)
+        words_add(&out->secrets, from->secrets.word[i]);
+}
+
+void prepared_free(struct prepared *request)
+{
+    free(request->method);
+    free(request->base);
+    buf_free(&request->target);
+    buf_free(&request->body);
+    words_free(&request->headers);
+    words_free(&request->secrets);
+    *request = (struct prepared){ 0 };
+}

@@ -1,0 +1,52 @@
+/* `ttl` and `idle`. */
+#include "providers/sandbox/core.h"
+#include "providers/sandbox/lifecycle.h"
+
+/* Timers stand still while a laptop sleeps, and a ttl does not. */
+enum {
+    CLOCK_CHECK_MS = 30000
+};
+
+int64_t sandbox_expires_at(const struct sandbox *sandbox)
+{
+    uint64_t ttl_ms = options_number(&sandbox->options, "ttl", 0);
+    return ttl_ms ? sandbox->created_at + (int64_t)ttl_ms * 1000000 : 0;
+}
+
+static void expire(struct sandbox *sandbox, const char *option, struct order order)
+{
+    sandbox_event(sandbox, "sandbox.expired", json_pack("{s:s}", "option", option));
+    lifecycle_order(sandbox, &order, op_then(NULL, NULL));
+}
+
+static void on_due(struct timer *timer)
+{
+    struct sandbox *sandbox = container_of(timer, struct sandbox, expiry);
+    int64_t expires_at = sandbox_expires_at(sandbox), now = realtime_ns();
+    uint64_t idle_ms = options_number(&sandbox->options, "idle", 0);
+    bool can_expire = expires_at && sandbox->state != SB_GONE;
+    bool can_idle = idle_ms && (sandbox->state == SB_RUNNING || sandbox->state == SB_STANDBY);
+    if (!can_expire && !can_idle)
+        return;
+
+    bool is_busy = sandbox->missions || sandbox->users || sandbox_has_live_runs(sandbox);
+    if (is_busy)
+        sandbox->used_at = monotonic_ms();
+    uint64_t unused_ms = monotonic_ms() - sandbox->used_at, next_ms = CLOCK_CHECK_MS;
+    if (can_expire && expires_at > now)
+        next_ms = MIN(next_ms, (uint64_t)(expires_at - now) / 1000000 + 1);
+    if (can_idle && idle_ms > unused_ms)
+        next_ms = MIN(next_ms, idle_ms - unused_ms);
+    timer_start(timer, next_ms, on_due);
+
+    if (can_expire && expires_at <= now && sandbox->intent != INTENT_DESTROY)
+        expire(sandbox, "ttl", (struct order){ VERB_DESTROY, .persists = true });
+    else if (can_idle && unused_ms >= idle_ms)
+        expire(sandbox, "idle", (struct order){ VERB_STOP });
+}
+
+void sandbox_check_expiry(struct sandbox *sandbox)
+{
+    if (sandbox->is_listed && sandbox->options.count)
+        timer_start(&sandbox->expiry, 1, on_due);
+}

@@ -1,0 +1,284 @@
+/* Runs the plans of lifecycle_table, a move at a time. */
+#include "common/file.h"
+#include "journal/state.h"
+#include "providers/sandbox/transition.h"
+
+#include <utlist.h>
+
+static const struct verb_facts {
+    const char *name;
+    size_t capability; /* where the driver has its function; 0 if every driver can */
+    bool joins;
+} verbs[VERBS + 1] = {
+    [VERB_START] = { "start", offsetof(struct driver, start), true },
+    [VERB_STOP] = { "stop", offsetof(struct driver, stop), true },
+    [VERB_PAUSE] = { "pause", offsetof(struct driver, pause), true },
+    [VERB_RESUME] = { "resume", offsetof(struct driver, resume), true },
+    [VERB_SET] = { "set" },
+    [VERB_SNAPSHOT] = { "snapshot", offsetof(struct driver, snapshot) },
+    [VERB_FORK] = { "fork", offsetof(struct driver, fork) },
+    [VERB_DESTROY] = { "destroy", 0, true },
+};
+
+bool provider_lacks(const struct provider *provider, const char *verb)
+{
+    return provider->is_open && provider->driver->lacks && provider->driver->lacks(provider, verb);
+}
+
+int lifecycle_can(const struct provider *provider, enum verb verb, struct error *err)
+{
+    job_fn *function = NULL;
+    if (!verbs[verb].capability)
+        return 0;
+    memcpy(&function, (const char *)provider->driver + verbs[verb].capability, sizeof function);
+    if (function && !provider_lacks(provider, verbs[verb].name))
+        return 0;
+    return error_set(err, EOPNOTSUPP, "%s lacks the capability '%s'", provider->name,
+                     verbs[verb].name);
+}
+
+static int refuse(const struct sandbox *sandbox, int code, struct error *err)
+{
+    static const char *const cures[SB_STATES] = {
+        [SB_PAUSED] = "; ctl/resume continues it",
+        [SB_STOPPED] = "; ctl/start starts it",
+        [SB_FAILED] = "; ctl/destroy clears it",
+    };
+    const struct error *why = &sandbox->reason;
+    bool is_curable = sandbox->state != SB_PAUSED || sandbox->provider->driver->resume;
+    return error_set(err, code, "%s is %s%s%s%s%s", sandbox->path,
+                     sandbox_state_names[sandbox->state], why->code ? " (" : "",
+                     why->code ? why->text : "", why->code ? ")" : "",
+                     is_curable && cures[sandbox->state] ? cures[sandbox->state] : "");
+}
+
+int lifecycle_reach(const struct sandbox *sandbox, struct error *err)
+{
+    const struct mission *mission = sandbox->missions;
+    const struct cell *cell = &lifecycle_table[sandbox->state][VERB_USE];
+    if (mission && mission->order.verb == VERB_CREATE && sandbox->state == SB_CREATING) {
+        *err = mission->failure;
+        return mission->failure.code ? -1 : mission->is_made;
+    }
+    if (!cell->plan)
+        return refuse(sandbox, cell->refusal, err);
+    if (!sandbox->is_listed)
+        return error_set(err, ENODEV, "%s has been forgotten", sandbox->path);
+    if (mission && mission->cuts_link)
+        return error_set(err, EHOSTDOWN, "%s is in the middle of ctl/%s", sandbox->path,
+                         verbs[mission->order.verb].name);
+    return 1;
+}
+
+/* Moves that wait hold a ticket, not the mission, which may be gone when they end. */
+struct ticket {
+    struct mission *mission;
+    void (*then)(struct mission *mission, const struct error *err);
+};
+
+static void redeem(void *context, const struct error *err, struct span result)
+{
+    cleanup_free struct ticket *ticket = context;
+    if (!ticket->mission)
+        return;
+    ticket->mission->ticket = NULL;
+    ticket->then(ticket->mission, err);
+}
+
+struct op *mission_op(struct mission *mission, void (*then)(struct mission *, const struct error *))
+{
+    mission->ticket = NEW(struct ticket);
+    *mission->ticket = (struct ticket){ mission, then };
+    return op_then(redeem, mission->ticket);
+}
+
+static void stop_waiting(struct mission *mission)
+{
+    job_cancel(&mission->job);
+    timer_stop(&mission->deadline);
+    if (mission->ticket)
+        steal(&mission->ticket)->mission = NULL;
+}
+
+static void mission_end(struct mission *mission, const struct error *err)
+{
+    stop_waiting(mission);
+    DL_DELETE(mission->sandbox->missions, mission);
+    op_finish_all(&mission->waiters, err);
+    if (mission->source)
+        sandbox_unref(mission->source);
+    sandbox_unref(mission->sandbox);
+    free(mission);
+}
+
+static void begin_next(struct sandbox *sandbox)
+{
+    while (sandbox->missions && !sandbox->missions->plan) {
+        struct mission *mission = sandbox->missions;
+        const struct cell *cell = &lifecycle_table[sandbox->state][mission->order.verb];
+        struct error refusal;
+        if ((mission->plan = cell->plan)) {
+            mission_next(mission, NULL);
+            return;
+        }
+        refuse(sandbox, cell->refusal, &refusal);
+        mission_end(mission, &refusal);
+    }
+}
+
+void mission_next(struct mission *mission, const struct error *err)
+{
+    static move_fn *const nothing_more[] = { NULL };
+    if (err && !mission->failure.code)
+        mission->failure = *err;
+    stop_waiting(mission);
+    if (err)
+        mission->plan = nothing_more;
+    if (err && mission->undo) {
+        steal (&mission->undo)(mission);
+    } else if (*mission->plan) {
+        (*mission->plan++)(mission);
+    } else {
+        struct sandbox *sandbox = sandbox_ref(mission->sandbox);
+        if (mission->failure.code)
+            sandbox_blame(sandbox, &mission->failure);
+        sandbox->changed_at = monotonic_ms();
+        mission_end(mission, mission->failure.code ? &mission->failure : NULL);
+        begin_next(sandbox);
+        link_wake(sandbox);
+        sandbox_unref(sandbox);
+    }
+}
+
+static struct mission *mission_add(struct sandbox *sandbox, const struct order *order,
+                                   struct op *op)
+{
+    struct mission *mission = NEW(struct mission);
+    mission->sandbox = sandbox_ref(sandbox);
+    mission->order = *order;
+    if (op)
+        op_wait(&mission->waiters, op);
+    DL_APPEND(sandbox->missions, mission);
+    return mission;
+}
+
+static void join(struct mission *mission, const struct order *order, struct op *op)
+{
+    op_wait(&mission->waiters, op);
+    mission->order.persists |= order->persists;
+    mission->order.force |= order->force;
+    if (order->force && mission->is_draining)
+        mission_next(mission, NULL);
+}
+
+void lifecycle_order(struct sandbox *sandbox, const struct order *order, struct op *op)
+{
+    struct mission *first = sandbox->missions, *last = first ? first->prev : NULL;
+    struct error err;
+    if (lifecycle_can(sandbox->provider, order->verb, &err) < 0) {
+        op_finish(op, &err);
+    } else if (!sandbox->is_listed && sandbox->state != SB_GONE) {
+        op_finish(op, ERROR(ENODEV, "%s is no longer listed", sandbox->path));
+    } else if (last && last->order.verb == order->verb && verbs[order->verb].joins) {
+        join(last, order, op);
+    } else if (sandbox->intent == INTENT_DESTROY && order->verb != VERB_DESTROY) {
+        op_finish(op, ERROR(ENODEV, "%s is being destroyed", sandbox->path));
+    } else {
+        mission_add(sandbox, order, op);
+        /* A destroy does not wait ten minutes for a create. */
+        if (order->verb == VERB_DESTROY && first && first->order.verb == VERB_CREATE && first->undo)
+            mission_next(first,
+                         ERROR(ENODEV, "%s was destroyed as it was being made", sandbox->path));
+        else
+            begin_next(sandbox);
+    }
+}
+
+void lifecycle_await(struct sandbox *sandbox, struct op *op)
+{
+    if (sandbox->missions)
+        op_wait(&sandbox->missions->prev->waiters, op);
+    else
+        op_finish(op, NULL);
+}
+
+static int check_name_is_free(struct provider *provider, const char *name, struct error *err)
+{
+    cleanup_free char *records = sandbox_record_dir(provider, name);
+    cleanup_free char *record = xasprintf("%s/sandbox.json", records);
+    const struct sandbox *holder = sandbox_find(provider, name);
+    if (holder)
+        return error_set(err, EEXIST,
+                         "%s exists, and is %s: choose another name, or use ctl/ensure",
+                         holder->path, sandbox_status(holder));
+    if (faccessat(state_dir(), record, F_OK, 0) == 0)
+        return error_set(err, EEXIST, "%s/%s is on record for another driver", provider->name,
+                         name);
+    return 0;
+}
+
+struct sandbox *lifecycle_create(struct provider *provider, const char *name,
+                                 struct options *options, struct sandbox *source, struct op *op,
+                                 struct error *err)
+{
+    if (check_name_is_free(provider, name, err) < 0 ||
+        wishes_check(provider, name, options, err) < 0 ||
+        options_set(options, TABLES(standard_options), "label." OWNER_LABEL, state_owner(), err) <
+            0)
+        return NULL;
+    struct sandbox *sandbox = sandbox_add(provider, name, name, SB_CREATING);
+    sandbox->options = *options;
+    *options = (struct options){ 0 };
+    sandbox->created_at = realtime_ns();
+    sandbox->intent = INTENT_CREATE;
+    sandbox->journal = journal_open(sandbox->path, true, err);
+    if (!sandbox->journal || sandbox_save(sandbox, err) < 0) {
+        sandbox_retire(sandbox);
+        return NULL;
+    }
+    sandbox->announced = "";
+    sandbox_announce(sandbox);
+
+    /* Its first move is a job, so the mission cannot end before this returns. */
+    struct mission *mission =
+        mission_add(sandbox, &(struct order){ VERB_CREATE, .persists = !op }, op);
+    mission->source = source ? sandbox_ref(source) : NULL;
+    mission->plan = create_plan;
+    mission_next(mission, NULL);
+    return sandbox;
+}
+
+void lifecycle_reconcile(struct sandbox *sandbox)
+{
+    if (sandbox->intent == INTENT_NONE) {
+        link_wake(sandbox);
+        sandbox_check_expiry(sandbox);
+        return;
+    }
+    /* Whoever asked for an unfinished create was told that it failed, so it must not live on. */
+    bool force = sandbox->intent == INTENT_CREATE;
+    lifecycle_order(sandbox, &(struct order){ VERB_DESTROY, .force = force, .persists = true },
+                    op_then(NULL, NULL));
+}
+
+void lifecycle_abandon(struct sandbox *sandbox, const struct error *why)
+{
+    while (sandbox->missions)
+        mission_end(sandbox->missions, why);
+}
+
+bool lifecycle_accepts(struct sandbox *sandbox, enum sandbox_state state)
+{
+    const struct mission *mission = sandbox->missions;
+    if (mission && (mission->job || mission->order.verb == VERB_CREATE))
+        return false;
+    if (sandbox->state == SB_UNCONFIRMED && state == SB_GONE && sandbox->retry.handle)
+        timer_start(&sandbox->retry, 1, sandbox->retry.fire);
+    /* A failed create was cleaned up, so of course it is gone; `failed` says more. */
+    return sandbox->state != SB_UNCONFIRMED && !(sandbox->state == SB_FAILED && state == SB_GONE);
+}
+
+bool lifecycle_is_stopping(const struct sandbox *sandbox)
+{
+    return sandbox->missions && sandbox->missions->order.verb == VERB_STOP;
+}

@@ -1,0 +1,124 @@
+/* A sandbox: what is known of it, and the record that keeps that across mounts. */
+#pragma once
+
+#include "providers/sandbox/provider.h"
+
+#include <uthash.h>
+
+/* Every sandbox that sbxfs makes has this label, and its state directory's id as the value. */
+#define OWNER_LABEL "sbxfs.owner"
+
+/* What profile=maximum allows. */
+#define MAXIMUM_OPEN_FILES 1024
+#define MAXIMUM_FILE_SIZE GIB
+#define MAXIMUM_PROCESSES 100
+
+enum sandbox_state {
+    SB_CREATING,
+    SB_RUNNING,
+    SB_PAUSED,
+    SB_STOPPED,
+    SB_STANDBY,
+    SB_DESTROYING,
+    SB_UNCONFIRMED,
+    SB_GONE,
+    SB_FAILED,
+    SB_STATES,
+};
+
+struct sandbox {
+    struct provider *provider;
+    char *name;        /* as listed */
+    char *native_name; /* as the provider has it; the same unless it had to be escaped */
+    char *path;        /* PROVIDER/NAME */
+    enum sandbox_state state;
+    /* With its provider's defaults. Secret ones are here only until it has been created. */
+    struct options options;
+    char *workspace; /* its absolute path inside, once the guest has said */
+
+    /* The driver's. Call sandbox_save after changing the first two. */
+    char *id;     /* the provider's */
+    json_t *memo; /* an object that is kept in the record, so no secrets */
+    /* An object merged into `info`: "image", "created_at", "expires_at", "limits" (those in
+     * force), "labels", and "provider" (its own record, without secrets). */
+    json_t *facts;
+    /* Set by a driver whose default differs from the directory that the helper starts in. */
+    const char *default_workspace;
+    bool provider_enforces_ttl;
+    bool is_in_transit; /* `stopped`, but on its way up or down: a stop must still be confirmed */
+    bool starts_only_helper; /* as in struct driver, where only some of its sandboxes do */
+    /* Not 0 if it has a process of its own; it differs each time that process is started. */
+    uint64_t main_token;
+    void *data;
+
+    /* The workspace cache's, in fs/. */
+    struct workspace *files;
+
+    /* The rest is the core's. */
+    unsigned references, users;
+    bool is_listed, is_recorded, is_journal_full;
+    enum {
+        INTENT_NONE,
+        INTENT_CREATE,
+        INTENT_DESTROY
+    } intent;              /* recorded before it is acted on */
+    const char *announced; /* the status in its last event */
+    struct job *inspection;
+    struct op *inspectors;
+    struct error *unseen; /* why the last inspection failed; NULL if it did not */
+    struct error reason;  /* for its state */
+    struct error last_error;
+    int64_t created_at, observed_at;
+    uint64_t changed_at, used_at; /* monotonic */
+    uint64_t seen_in;             /* the number of the last listing that had it */
+    json_t *isolation;
+    struct journal *journal;
+    struct link *link;
+    struct mission *missions; /* the verb under way, then those that wait for it */
+    struct roster *roster;
+    struct forward *forwards;
+    struct words checkpoints;
+    struct timer expiry, retry;
+    uint64_t retry_ms;
+    UT_hash_handle hh;
+};
+
+/* The options that every driver's sandboxes take. */
+extern const struct option_def standard_options[];
+
+struct sandbox *sandbox_find(struct provider *provider, const char *name);
+struct sandbox *sandbox_ref(struct sandbox *sandbox);
+void sandbox_unref(struct sandbox *sandbox);
+
+/* An open file or a forwarded connection: while there is one, the sandbox is not idle. */
+void sandbox_use(struct sandbox *sandbox);
+void sandbox_unuse(struct sandbox *sandbox);
+
+/* The word in `status`. */
+const char *sandbox_status(const struct sandbox *sandbox);
+json_t *sandbox_info(const struct sandbox *sandbox);
+/* Puts the sentence in the `error` file of the sandbox and the levels above it. */
+void sandbox_blame(struct sandbox *sandbox, const struct error *err);
+
+/* For drivers: the provider says it is in this state; `reason` may be NULL. */
+void sandbox_observe(struct sandbox *sandbox, enum sandbox_state state, const char *reason);
+/* For drivers: replaces its record. */
+int sandbox_save(struct sandbox *sandbox, struct error *err);
+/* For drivers: a line of progress for people, in journal/output. */
+void sandbox_say(struct sandbox *sandbox, const char *format, ...) printf_like(2, 3);
+/* Whether a run has processes or is about to, as far as is known. */
+bool sandbox_has_live_runs(const struct sandbox *sandbox);
+
+/* How the core keeps caches honest without knowing FUSE; fs/workspace/ provides it. */
+struct cache_hooks {
+    /* Before a run or a checkpoint: every write that has returned is in the sandbox. */
+    void (*flush)(struct sandbox *sandbox, struct op *op);
+    /* Before `exit` appears: every change made inside shows, up to the end of the run with that
+     * token or, given 0, until now. It cannot fail: when the sandbox cannot be asked, everything
+     * cached is dropped. */
+    void (*settle)(struct sandbox *sandbox, uint64_t run_token, struct op *op);
+    /* The sandbox has left the listing: drop what is cached, and every reference that can go. */
+    void (*detach)(struct sandbox *sandbox);
+};
+
+extern const struct cache_hooks *cache_hooks;

@@ -1,0 +1,58 @@
+/* A mission is one verb being carried out, by the moves of its cell in the table. */
+#pragma once
+
+#include "providers/sandbox/core.h"
+#include "providers/sandbox/lifecycle.h"
+
+struct mission;
+typedef void move_fn(struct mission *mission);
+
+struct cell {
+    move_fn *const *plan; /* ends in NULL; an empty plan means that it is so already */
+    int refusal;          /* the errno, where there is no plan */
+};
+
+extern const struct cell lifecycle_table[SB_STATES][VERBS];
+extern move_fn *const create_plan[];
+
+struct mission {
+    struct sandbox *sandbox;
+    struct order order;
+    struct op *waiters;
+    move_fn *const *plan; /* the moves still to come; NULL until it begins */
+    move_fn *undo;        /* if a move fails: runs once, and then the mission fails */
+    struct error failure;
+
+    struct job *job;
+    struct ticket *ticket;
+    struct timer deadline;
+    bool is_made;      /* create: the provider has made it */
+    bool left_nothing; /* create: and certainly has not */
+    bool cuts_link;    /* the sandbox is on its way down */
+    bool is_draining;
+    struct sandbox *source;
+    enum sandbox_state before;
+    struct mission *prev, *next;
+};
+
+/* Each move ends in this, at once or later. */
+void mission_next(struct mission *mission, const struct error *err);
+/* An op whose outcome goes to `then`, unless the mission has moved on by that time. */
+struct op *mission_op(struct mission *mission,
+                      void (*then)(struct mission *, const struct error *));
+/* Calls the driver, with the order's arguments. `end` must empty mission->job. */
+void mission_call(struct mission *mission, job_fn *run, const char *what, uint64_t ms,
+                  job_end_fn *end);
+/* create-timeout, which also bounds whatever else may have to boot or copy a machine. */
+uint64_t mission_long_deadline(const struct mission *mission);
+
+static inline const struct driver *driver_of(const struct mission *mission)
+{
+    return mission->sandbox->provider->driver;
+}
+
+/* destroy.c */
+move_fn move_drain, move_intend_destroy, move_last_flush, move_thaw_to_drain, move_delete,
+    move_clear, move_delete_failed;
+/* Keeps the record and the intent, and tries again later. */
+void leave_unconfirmed(struct sandbox *sandbox, const struct error *why);
