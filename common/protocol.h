@@ -20,8 +20,8 @@
 #define GUEST_ENV GUEST_PREFIX "env"
 #define GUEST_RUNS GUEST_PREFIX "runs"
 #define GUEST_CHECKPOINTS GUEST_PREFIX "checkpoints"
-#define GUEST_GATE GUEST_PREFIX "gate" /* held by the WebSocket server */
-#define GUEST_KEY GUEST_PREFIX "key"   /* which admits a client that sends this, in the header: */
+#define GUEST_SERVER_LOCK GUEST_PREFIX "gate" /* held by the WebSocket server */
+#define GUEST_KEY GUEST_PREFIX "key" /* which admits a client that sends this, in the header: */
 #define GUEST_KEY_HEADER "X-Sbxfs-Key"
 
 enum handshake {

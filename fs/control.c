@@ -39,7 +39,7 @@ static void on_finished(struct op *op, const struct error *err)
     command->stage = FINISHED;
     if (err) {
         command->outcome = *err;
-        place_blame(&command->place, err);
+        place_set_error(&command->place, err);
     }
     log_command(command, err);
     op_finish_all(&command->waiters, NULL);

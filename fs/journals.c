@@ -88,7 +88,7 @@ static const struct entry *find_stored(struct place *place, const char *name)
     static const struct entry file = { .mode = S_IFREG | 0400, .type = &stored_file };
     static const struct entry folder = { .mode = S_IFDIR | 0500,
                                          .traits = PRIVATE,
-                                         .family = &journal_files };
+                                         .changing = &journal_files };
     cleanup_free char *path = xasprintf("%s/%s", place->name, name);
     struct stat st;
     if (streq(name, "..") || fstatat(state_dir(), path, &st, AT_SYMLINK_NOFOLLOW) < 0)
@@ -104,4 +104,4 @@ static void list_stored(const struct place *place, struct listing *listing)
         listing_add(listing, entry->d_name, DTTOIF(entry->d_type));
 }
 
-const struct family journal_files = { find_stored, list_stored };
+const struct changing_children journal_files = { find_stored, list_stored };

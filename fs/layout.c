@@ -8,15 +8,15 @@
 #define DIRECTORY (S_IFDIR | 0555)
 #define CHANGING_DIRECTORY (S_IFDIR | 0755)
 #define VALUE(function) .mode = S_IFREG | 0444, .type = &value_file, .render = (function)
-#define SECRET(function) .mode = S_IFREG | 0400, .type = &value_file, .render = (function)
+#define PRIVATE_VALUE(function) .mode = S_IFREG | 0400, .type = &value_file, .render = (function)
 #define LINK(function) .mode = S_IFLNK | 0777, .render = (function)
 #define DRAFT(draft) .mode = S_IFREG | 0600, .type = &draft_file, .which = (draft)
 #define VIEW(view) .mode = CHANGING_DIRECTORY, .is_view = true, .which = (view)
-#define ERROR_FILE "error", SECRET(render_error)
+#define ERROR_FILE "error", PRIVATE_VALUE(render_error)
 /* clang-format off */
 #define JOURNAL(ready)                                                                             \
     { "journal", LINK(render_journal_link), .bind = bind_journal_link, .prepare = (ready) },       \
-    { "journal", S_IFDIR | 0500, PRIVATE, bind_journal_dir, (ready), .family = &journal_files }
+    { "journal", S_IFDIR | 0500, PRIVATE, bind_journal_dir, (ready), .changing = &journal_files }
 /* clang-format on */
 
 /* Whatever blocks or has no end is reached through a link, which crawlers do not follow. */
@@ -62,7 +62,7 @@ static const struct entry run_files[] = {
     { "options", DRAFT(DRAFT_OPTIONS) },
     { "status", VALUE(render_run_status), .prepare = await_run },
     { "exit", VALUE(render_run_exit), .prepare = await_main },
-    { "info", SECRET(render_run_info), .prepare = measure_run },
+    { "info", PRIVATE_VALUE(render_run_info), .prepare = measure_run },
     { ERROR_FILE },
     { "wait", LINK(to_wait) },
     { "follow", LINK(to_follow) },
@@ -114,7 +114,7 @@ static void to_run(const struct place *place, struct buf *out)
     buf_puts(out, place->run->id);
 }
 
-static const struct family runs = { find_run, list_runs, make_run, remove_run };
+static const struct changing_children runs = { find_run, list_runs, make_run, remove_run };
 static const struct entry runs_files[] = {
     { "last", LINK(to_run), .bind = bind_last },
     { ERROR_FILE, .traits = UNLISTED },
@@ -124,7 +124,7 @@ static const struct entry runs_files[] = {
 /* shells/NAME */
 
 static const struct entry shell_files[] = {
-    { "cwd", SECRET(render_shell_cwd) },           { "env", SECRET(render_shell_env) },
+    { "cwd", PRIVATE_VALUE(render_shell_cwd) },    { "env", PRIVATE_VALUE(render_shell_env) },
     { "status", VALUE(render_shell_status) },      { ERROR_FILE, .traits = UNLISTED },
     { "ctl", DIRECTORY, .children = shell_verbs }, { 0 },
 };
@@ -142,7 +142,7 @@ static void list_shells(const struct place *place, struct listing *listing)
         listing_add(listing, shell->name, S_IFDIR);
 }
 
-static const struct family shells = { find_shell, list_shells };
+static const struct changing_children shells = { find_shell, list_shells };
 
 /* checkpoints/NAME and changes/NAME */
 
@@ -197,9 +197,9 @@ static void list_changes(const struct place *place, struct listing *listing)
     list_checkpoints_as(place, listing, S_IFREG);
 }
 
-static const struct family checkpoints = { find_checkpoint, list_checkpoints,
-                                           .remove = remove_checkpoint };
-static const struct family changes = { find_changes, list_changes };
+static const struct changing_children checkpoints = { find_checkpoint, list_checkpoints,
+                                                      .remove = remove_checkpoint };
+static const struct changing_children changes = { find_changes, list_changes };
 
 /* PROVIDER/NAME */
 
@@ -213,7 +213,7 @@ static void refresh_provider(const struct place *place, struct op *op)
 /* A link that is up, or a verb that is under way, is fresher than any listing. */
 static void refresh_sandbox(const struct place *place, struct op *op)
 {
-    if (link_is_up(place->sandbox) || place->sandbox->missions || !place->sandbox->is_listed)
+    if (link_is_up(place->sandbox) || place->sandbox->transitions || !place->sandbox->is_listed)
         op_finish(op, NULL);
     else
         provider_refresh(place->provider, op);
@@ -226,24 +226,24 @@ static void flush_workspace(const struct place *place, struct op *op)
 
 static const struct entry sandbox_files[] = {
     { "status", VALUE(render_status), .prepare = refresh_sandbox },
-    { "info", SECRET(render_info), .prepare = refresh_sandbox },
+    { "info", PRIVATE_VALUE(render_info), .prepare = refresh_sandbox },
     { "forwards", VALUE(render_forwards) },
     { "capabilities", VALUE(render_capabilities) },
     { ERROR_FILE },
     { "exit", LINK(to_last_exit) },
     { "wait", LINK(to_last_wait) },
-    { "ctl", DIRECTORY, .children = sandbox_verbs, .family = &own_verbs },
+    { "ctl", DIRECTORY, .children = sandbox_verbs, .changing = &own_verbs },
     { "workspace", VIEW(VIEW_WORKSPACE) },
     { "rootfs", LINK(to_rootfs) },
     { ".rootfs", VIEW(VIEW_ROOTFS), .traits = UNLISTED },
     { ".transfer", S_IFREG | 0600, UNLISTED, .prepare = flush_workspace, .type = &transfer_file },
     JOURNAL(NULL),
-    { "runs", CHANGING_DIRECTORY, .children = runs_files, .family = &runs },
-    { "shells", DIRECTORY, .children = only_error, .family = &shells },
+    { "runs", CHANGING_DIRECTORY, .children = runs_files, .changing = &runs },
+    { "shells", DIRECTORY, .children = only_error, .changing = &shells },
     { "checkpoints", CHANGING_DIRECTORY, .prepare = refresh_checkpoints, .children = only_error,
-      .family = &checkpoints },
+      .changing = &checkpoints },
     { "changes", DIRECTORY, .prepare = refresh_checkpoints, .children = only_error,
-      .family = &changes },
+      .changing = &changes },
     { 0 },
 };
 
@@ -275,7 +275,8 @@ static void refuse_rmdir(const struct place *child, struct op *op)
                         child->sandbox->path));
 }
 
-static const struct family sandboxes = { find_sandbox, list_sandboxes, make_sandbox, refuse_rmdir };
+static const struct changing_children sandboxes = { find_sandbox, list_sandboxes, make_sandbox,
+                                                    refuse_rmdir };
 
 /* The top. */
 
@@ -284,7 +285,7 @@ static const struct entry *find_provider(struct place *place, const char *name)
     static const struct entry row = { .mode = CHANGING_DIRECTORY,
                                       .prepare = refresh_provider,
                                       .children = only_error,
-                                      .family = &sandboxes };
+                                      .changing = &sandboxes };
     return (place->provider = provider_find(name)) ? &row : NULL;
 }
 
@@ -305,10 +306,11 @@ static void refresh_providers(const struct place *place, struct op *op)
     gather_end(gather);
 }
 
-static const struct family all_providers = { find_provider, list_providers, .is_fixed = true };
+static const struct changing_children all_providers = { find_provider, list_providers,
+                                                        .is_fixed = true };
 
 static const struct entry root_files[] = {
-    { "ctl", DIRECTORY, .children = root_verbs, .family = &own_verbs },
+    { "ctl", DIRECTORY, .children = root_verbs, .changing = &own_verbs },
     JOURNAL(NULL),
     { "providers", VALUE(render_providers), .prepare = refresh_providers },
     { "stats", VALUE(render_stats) },
@@ -318,4 +320,4 @@ static const struct entry root_files[] = {
 
 const struct entry root_entry = { .mode = DIRECTORY,
                                   .children = root_files,
-                                  .family = &all_providers };
+                                  .changing = &all_providers };

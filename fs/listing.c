@@ -48,8 +48,8 @@ static void resume_opendir(struct parked *parked, const struct error *err)
     DL_APPEND(open_listings, listing);
     listing_add(listing, ".", S_IFDIR);
     listing_add(listing, "..", S_IFDIR);
-    if (dir->family)
-        dir->family->list(&node->place, listing);
+    if (dir->changing)
+        dir->changing->list(&node->place, listing);
     for (const struct entry *row = dir->children; row && row->name; row++)
         if (!(row->traits & UNLISTED) && is_there(row, &node->place))
             listing_add(listing, row->name, row->mode);

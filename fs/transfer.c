@@ -47,7 +47,7 @@ static void on_closed(struct channel *channel, const struct error *err, struct s
     transfer->channel = NULL;
     if (err) {
         transfer->outcome = *err;
-        sandbox_blame(transfer->sandbox, err);
+        sandbox_set_error(transfer->sandbox, err);
     }
     cache_hooks->settle(transfer->sandbox, 0, op_then(on_settled, transfer));
 }

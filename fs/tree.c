@@ -42,21 +42,21 @@ void place_free(struct place *place)
     *place = (struct place){ 0 };
 }
 
-void place_blame(const struct place *place, const struct error *err)
+void place_set_error(const struct place *place, const struct error *err)
 {
     if (place->run)
-        run_blame(place->run, err);
+        run_set_error(place->run, err);
     else if (place->sandbox)
-        sandbox_blame(place->sandbox, err);
+        sandbox_set_error(place->sandbox, err);
     else if (place->provider)
-        provider_blame(place->provider, err);
+        provider_set_error(place->provider, err);
     else
         mount_error = *err;
 }
 
 void reply_failure(fuse_req_t req, const struct place *place, const struct error *err)
 {
-    place_blame(place, err);
+    place_set_error(place, err);
     fuse_reply_err(req, err->code);
 }
 
@@ -116,8 +116,8 @@ static void find_child(const struct tree_node *parent, const char *name, struct 
             return;
         }
     }
-    found->entry = dir->family ? dir->family->find(&found->place, name) : NULL;
-    found->is_fixed = dir->family && dir->family->is_fixed;
+    found->entry = dir->changing ? dir->changing->find(&found->place, name) : NULL;
+    found->is_fixed = dir->changing && dir->changing->is_fixed;
 }
 
 bool tree_has_child(const struct tree_node *parent, const char *name)
@@ -233,15 +233,15 @@ static void tree_readlink(fuse_req_t req, fuse_ino_t id)
 static void tree_mkdir(fuse_req_t req, fuse_ino_t id, const char *name, mode_t mode)
 {
     const struct tree_node *parent = tree_node_of(id);
-    const struct family *family = parent->key.entry->family;
+    const struct changing_children *changing = parent->key.entry->changing;
     struct error err;
     if (!is_owner(req))
         fuse_reply_err(req, EACCES);
-    else if (!family || !family->make)
+    else if (!changing || !changing->make)
         reply_failure(req, &parent->place,
                       ERROR(EPERM, "mkdir makes only PROVIDER/NAME and PROVIDER/NAME/runs/ID; a "
                                    "provider is a section of the configuration"));
-    else if (family->make(&parent->place, name, &err) < 0)
+    else if (changing->make(&parent->place, name, &err) < 0)
         reply_failure(req, &parent->place, &err);
     else
         tree_lookup(req, id, name);
@@ -266,17 +266,17 @@ static struct op *park_for_result(fuse_req_t req, const struct tree_node *node)
 static void tree_rmdir(fuse_req_t req, fuse_ino_t id, const char *name)
 {
     const struct tree_node *parent = tree_node_of(id);
-    const struct family *family = parent->key.entry->family;
+    const struct changing_children *changing = parent->key.entry->changing;
     __attribute__((cleanup(found_free))) struct found found;
     find_child(parent, name, &found);
     if (!found.entry)
         fuse_reply_err(req, ENOENT);
     else if (!is_owner(req))
         fuse_reply_err(req, EACCES);
-    else if (!family || !family->remove)
+    else if (!changing || !changing->remove)
         fuse_reply_err(req, EPERM);
     else
-        family->remove(&found.place, park_for_result(req, parent));
+        changing->remove(&found.place, park_for_result(req, parent));
 }
 
 /* A shell's `>` lands here when a verb is misspelt. */

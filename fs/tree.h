@@ -46,12 +46,12 @@ struct entry {
 
     /* A directory. */
     const struct entry *children;
-    const struct family *family;
+    const struct changing_children *changing;
     bool is_view; /* of the sandbox's files; `which` says which */
 };
 
 /* Children that come and go. */
-struct family {
+struct changing_children {
     /* The row for `name`, with the place narrowed to it; or NULL. From memory. */
     const struct entry *(*find)(struct place *place, const char *name);
     void (*list)(const struct place *place, struct listing *listing);
@@ -120,7 +120,7 @@ bool tree_has_child(const struct tree_node *parent, const char *name);
 void place_copy(struct place *to, const struct place *from);
 void place_free(struct place *place);
 /* Puts the sentence in the `error` file of that level and those above. */
-void place_blame(const struct place *place, const struct error *err);
+void place_set_error(const struct place *place, const struct error *err);
 void reply_failure(fuse_req_t req, const struct place *place, const struct error *err);
 bool is_allowed(fuse_req_t req, const struct entry *entry);
 
@@ -191,14 +191,14 @@ render_fn render_providers, render_stats, render_error, render_status, render_in
 
 /* verbs/ */
 extern const struct entry root_verbs[], sandbox_verbs[], run_verbs[], shell_verbs[];
-extern const struct family own_verbs;
+extern const struct changing_children own_verbs;
 render_fn render_capabilities;
 
 /* runfiles.c */
 extern const struct file_type draft_file, wait_file, follow_file, stdin_file;
 
 /* journals.c */
-extern const struct family journal_files;
+extern const struct changing_children journal_files;
 bool bind_journal_link(struct place *place);
 bool bind_journal_dir(struct place *place);
 render_fn render_journal_link;

@@ -70,7 +70,7 @@ int folder_open(struct folder *folder, enum access access, struct error *err)
     const mode_t rights = (mode_t)access << 6;
     if (folder->depth > FOLDER_DEPTH_MAX) {
         errno = ENAMETOOLONG;
-        folder_blame(folder->parent, folder->name, "open", err);
+        folder_format_error(folder->parent, folder->name, "open", err);
         return error_prefix(err, "the tree is over %d folders deep", FOLDER_DEPTH_MAX);
     }
     folder->fd = openat(dir, folder->name, flags);
@@ -154,8 +154,8 @@ void folder_path(const struct folder *folder, const char *name, struct buf *out)
     buf_puts(out, name);
 }
 
-void folder_blame(const struct folder *folder, const char *name, const char *verb,
-                  struct error *err)
+void folder_format_error(const struct folder *folder, const char *name, const char *verb,
+                         struct error *err)
 {
     int cause = errno;
     cleanup_buf struct buf path = { 0 };

@@ -60,9 +60,9 @@ bool folder_hides(const struct folder *folder, const char *name);
 /* Adds the path of `name` from the top of the tree. */
 void folder_path(const struct folder *folder, const char *name, struct buf *out);
 /* "cannot VERB PATH", and errno's description. */
-void folder_blame(const struct folder *folder, const char *name, const char *verb,
-                  struct error *err);
-#define folder_error(...) (folder_blame(__VA_ARGS__), error_returned())
+void folder_format_error(const struct folder *folder, const char *name, const char *verb,
+                         struct error *err);
+#define folder_error(...) (folder_format_error(__VA_ARGS__), error_returned())
 
 /* A folder's entries in the order of their bytes, less those that vanish meanwhile. */
 struct scan {

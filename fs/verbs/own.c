@@ -55,7 +55,7 @@ static void list_own_verbs(const struct place *place, struct listing *listing)
     each_own_verb(place->sandbox, &(struct provider *){ NULL }, add_to_listing, listing);
 }
 
-const struct family own_verbs = { find_own_verb, list_own_verbs };
+const struct changing_children own_verbs = { find_own_verb, list_own_verbs };
 
 void render_own_verbs(const struct provider *provider, struct buf *out)
 {

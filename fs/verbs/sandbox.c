@@ -24,8 +24,9 @@ static int set(struct command *command, struct error *err)
 {
     if (command->words.count == 0)
         return misused(command, err);
-    if (wishes_parse(command->place.provider, command->words.word, &command->options, err) < 0 ||
-        wishes_check_changes(command->place.sandbox, &command->options, err) < 0)
+    if (sandbox_options_parse(command->place.provider, command->words.word, &command->options,
+                              err) < 0 ||
+        sandbox_options_check_changes(command->place.sandbox, &command->options, err) < 0)
         return -1;
     return give_order(command, (struct order){ .changes = &command->options });
 }

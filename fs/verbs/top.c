@@ -10,8 +10,8 @@ static void trim_slash(char *path)
         path[len - 1] = '\0';
 }
 
-static int read_wishes(struct command *command, const char **name, bool *replaces,
-                       struct error *err)
+static int read_options(struct command *command, const char **name, bool *replaces,
+                        struct error *err)
 {
     struct words *words = &command->words;
     if (words->count == 0)
@@ -25,7 +25,8 @@ static int read_wishes(struct command *command, const char **name, bool *replace
     for (size_t i = 1; i < words->count; i++) {
         if (replaces && says(command, i, "replace"))
             *replaces = true;
-        else if (wishes_parse(provider, (char *[]){ words->word[i], NULL }, &given, err) < 0)
+        else if (sandbox_options_parse(provider, (char *[]){ words->word[i], NULL }, &given, err) <
+                 0)
             return -1;
     }
     options_merge(&command->options, &provider->defaults);
@@ -48,7 +49,7 @@ static void on_sandbox_ready(void *context, const struct error *err, struct span
 static int create(struct command *command, struct error *err)
 {
     const char *name = NULL;
-    if (read_wishes(command, &name, NULL, err) < 0)
+    if (read_options(command, &name, NULL, err) < 0)
         return -1;
     struct op *op = op_then(on_sandbox_ready, command);
     if (!lifecycle_create(command->place.provider, name, &command->options, NULL, op, err))
@@ -60,7 +61,7 @@ static int ensure(struct command *command, struct error *err)
 {
     const char *name = NULL;
     bool replaces = false;
-    if (read_wishes(command, &name, &replaces, err) < 0)
+    if (read_options(command, &name, &replaces, err) < 0)
         return -1;
     sandbox_ensure(command->place.provider, name, &command->options, replaces,
                    op_then(on_sandbox_ready, command));

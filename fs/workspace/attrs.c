@@ -49,7 +49,7 @@ void fill_entry(struct inode *inode, struct fuse_entry_param *out)
     out->attr_timeout = tell_attr(inode, &out->attr);
 }
 
-void fill_named_entry(struct entry *entry, struct fuse_entry_param *out)
+void fill_named_entry(struct dentry *entry, struct fuse_entry_param *out)
 {
     *out = (struct fuse_entry_param){ 0 };
     if (entry->inode)
@@ -64,14 +64,14 @@ void fill_named_entry(struct entry *entry, struct fuse_entry_param *out)
     }
 }
 
-void fill_made_entry(struct entry *entry, struct fuse_entry_param *out)
+void fill_made_entry(struct dentry *entry, struct fuse_entry_param *out)
 {
     fill_named_entry(entry, out);
     if (S_ISREG(out->attr.st_mode))
         out->attr_timeout = 0;
 }
 
-void reply_entry(fuse_req_t req, struct entry *entry)
+void reply_entry(fuse_req_t req, struct dentry *entry)
 {
     struct fuse_entry_param answer;
     fill_named_entry(entry, &answer);
@@ -129,7 +129,7 @@ void change_lose(struct inode *inode, int code)
     }
     if (!workspace->lost.code && (!has_writer || (is_news && the_mount.options.is_sync_lazy))) {
         workspace->lost = *why;
-        sandbox_blame(workspace->sandbox, why);
+        sandbox_set_error(workspace->sandbox, why);
     }
     inode->is_written &= --inode->changes > 0;
     doubt_inode(inode);

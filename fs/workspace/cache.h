@@ -47,7 +47,7 @@ struct notifier {
 };
 
 /* A program that is reading its way through the tree. */
-struct scan {
+struct dir_fetch {
     uint64_t active_at;
     size_t window, fetched, used;
 };
@@ -73,7 +73,7 @@ struct workspace {
 
     struct line line;
     struct notifier notifier;
-    struct scan folder_scan, file_scan;
+    struct dir_fetch folder_scan, file_scan;
     size_t unwritten, read_window;
     uint64_t fastest_read_ms;
     bool is_near; /* a round trip costs less than a large guess */
@@ -122,8 +122,8 @@ struct inode {
     bool lacks_xattrs;
     bool is_prefetched, leads_scan;
 
-    struct entry *names; /* the last one to be confirmed comes first */
-    struct folder *folder;
+    struct dentry *names; /* the last one to be confirmed comes first */
+    struct cached_dir *folder;
     struct content *content;
     struct file *files;
     struct call *fetch; /* of its listing or content */
@@ -132,10 +132,10 @@ struct inode {
     UT_hash_handle by_id, by_watch;
 };
 
-struct entry {
+struct dentry {
     struct inode *parent;
     struct inode *inode; /* NULL if there is no such name */
-    struct entry *next_name;
+    struct dentry *next_name;
     struct call *move; /* a rename that is under way */
     uint64_t cookie;   /* its place in the listing */
     uint64_t known_at, told_at;
@@ -144,17 +144,17 @@ struct entry {
     char name[];
 };
 
-struct folder {
+struct cached_dir {
     struct inode *inode;
-    struct entry *entries; /* in the order of their cookies */
-    struct entry *cursor;  /* where readdir stopped */
+    struct dentry *entries; /* in the order of their cookies */
+    struct dentry *cursor;  /* where readdir stopped */
     uint64_t last_cookie;
     uint64_t listed_at; /* a stamp; 0 unless every name is there */
     bool was_listed, is_evicted;
     unsigned readers, misses;
     struct change *changes;
     unsigned replays; /* of names that come or go */
-    struct folder *prev, *next;
+    struct cached_dir *prev, *next;
 };
 
 /* The whole of a small file. */
@@ -232,18 +232,18 @@ bool inode_path(const struct inode *inode, struct buf *out);
 bool lies_within(const struct inode *inode, const struct inode *dir);
 /* Nothing is learnt below such a directory, since freeing a tree recurses as deep as it is. */
 bool is_too_deep(const struct inode *dir);
-struct entry *entry_find(const struct inode *dir, const char *name);
+struct dentry *entry_find(const struct inode *dir, const char *name);
 struct inode *inode_named(const struct inode *dir, const char *name);
-struct entry *entry_get(struct inode *dir, const char *name);
-void entry_bind(struct entry *entry, struct inode *inode);
+struct dentry *entry_get(struct inode *dir, const char *name);
+void entry_bind(struct dentry *entry, struct inode *inode);
 /* Gives `to` the inode of `from`, with all that is below it, and `from` that of `to`. */
-void entry_swap(struct entry *from, struct entry *to);
-void entry_remove(struct entry *entry);
-void folder_clear(struct folder *folder);
+void entry_swap(struct dentry *from, struct dentry *to);
+void entry_remove(struct dentry *entry);
+void folder_clear(struct cached_dir *folder);
 
 /* facts.c */
 bool attr_is_fresh(const struct inode *inode);
-bool entry_is_fresh(const struct entry *entry);
+bool entry_is_fresh(const struct dentry *entry);
 bool listing_is_fresh(const struct inode *dir);
 /* `is_own`: the kernel knows of the change, since it asked for it. */
 void learn_attr(struct inode *inode, const struct attr *attr, bool is_own);
@@ -265,8 +265,8 @@ bool is_open(const struct workspace *workspace, fuse_ino_t node);
 /* evict.c */
 uint64_t cache_bytes(void);
 void cache_grew(void);
-void folder_used(struct folder *folder);
-void folder_unqueue(struct folder *folder);
+void folder_used(struct cached_dir *folder);
+void folder_unqueue(struct cached_dir *folder);
 void content_set(struct inode *inode, struct span bytes);
 void content_write(struct inode *inode, struct span bytes, uint64_t offset);
 void content_used(struct content *content);
@@ -278,9 +278,9 @@ void kernel_expire_attr(struct inode *inode);
 /* For a file that is being opened. */
 void kernel_hasten_echoes(struct inode *inode);
 void kernel_drop_pages(struct inode *inode);
-void kernel_expire_entry(struct entry *entry);
+void kernel_expire_entry(struct dentry *entry);
 /* Also makes the kernel let go of the inode. */
-void kernel_drop_entry(struct entry *entry);
+void kernel_drop_entry(struct dentry *entry);
 /* Until the kernel has taken every invalidation so far. */
 void kernel_wait(struct workspace *workspace, struct op *op);
 /* No such wait ends between these two. */

@@ -122,7 +122,7 @@ void line_close(struct workspace *workspace, const struct error *why)
     line->generation++;
     workspace->needs_watches = true;
     if (calls && !workspace->is_detached)
-        sandbox_blame(workspace->sandbox, why);
+        sandbox_set_error(workspace->sandbox, why);
     if (had_worker)
         forget_worker(workspace, why);
     DL_FOREACH_SAFE (calls, call, next)

@@ -7,7 +7,7 @@
 #define LISTING_COST_FREE                                                                          \
     (4 * MIB) /* so that a huge one does not stop those of other sandboxes                         \
                */
-#define ENTRY_COST (sizeof(struct entry) + sizeof(struct inode))
+#define ENTRY_COST (sizeof(struct dentry) + sizeof(struct inode))
 
 enum {
     DOUBT_COST = 16 /* of visiting an entry that is here already */
@@ -38,7 +38,7 @@ static struct inode *folder_below(struct inode *dir, struct span path)
 {
     while (dir && path.len) {
         struct span part = path_next(&path);
-        struct entry *entry;
+        struct dentry *entry;
         HASH_FIND(hh, dir->folder->entries, part.data, part.len, entry);
         dir = entry && entry->inode && entry->inode->folder ? entry->inode : NULL;
     }
@@ -99,7 +99,7 @@ static void on_content(struct workspace *workspace, struct call *call, struct re
     get_attr(in, &attr);
     in->bad |= call->kind->type != FILE_FETCH || !S_ISREG(attr.mode) || in->rest.len != attr.size ||
                attr.size > FILE_SMALL;
-    const struct entry *entry = in->bad ? NULL : entry_find(call->inode, name);
+    const struct dentry *entry = in->bad ? NULL : entry_find(call->inode, name);
     struct inode *inode = entry ? entry->inode : NULL;
     if (!inode || inode->fetch != call || inode->changes || inode->attr.id != attr.id)
         return;
@@ -116,7 +116,7 @@ static unsigned echoes_of(const struct call *call, const struct inode *inode, co
     if ((inode == call->inode && call->name && streq(name, call->name)) ||
         (inode == call->other && call->other_name && streq(name, call->other_name)))
         return call->kind->echoes;
-    const struct entry *entry = *name ? entry_find(inode, name) : NULL;
+    const struct dentry *entry = *name ? entry_find(inode, name) : NULL;
     const struct inode *subject = entry ? entry->inode : *name ? NULL : inode;
     return subject == call->inode && !call->name ? call->kind->echoes : 0;
 }
@@ -143,7 +143,7 @@ static void lose_watch(struct inode *inode)
 static void on_named_event(struct inode *dir, const char *name, unsigned events,
                            const char *old_name)
 {
-    struct entry *entry = entry_find(dir, name);
+    struct dentry *entry = entry_find(dir, name);
     replay_note(dir, name, events, old_name);
     if (events & EVENTS_OF_NAME)
         doubt_name(dir, name);

@@ -1,7 +1,7 @@
 /* The bound on memory, for all sandboxes together: what was used least recently goes first. */
 #include "fs/workspace/ops.h"
 
-static struct folder *folders;
+static struct cached_dir *folders;
 static struct content *contents;
 static struct soon trimming;
 
@@ -10,14 +10,14 @@ uint64_t cache_bytes(void)
     return cache_stats.node_bytes + cache_stats.content_bytes + cache_stats.chunk_bytes;
 }
 
-void folder_unqueue(struct folder *folder)
+void folder_unqueue(struct cached_dir *folder)
 {
     if (folder->prev)
         DL_DELETE(folders, folder);
     folder->prev = NULL;
 }
 
-void folder_used(struct folder *folder)
+void folder_used(struct cached_dir *folder)
 {
     folder_unqueue(folder);
     DL_APPEND(folders, folder);
@@ -90,7 +90,7 @@ static void evict_contents(uint64_t limit, uint64_t keep)
  * An inode that the kernel has stays until it is forgotten. The kernel is asked to forget files,
  * but not directories: one of them may be a process's current directory.
  */
-static void evict_entry(struct entry *entry)
+static void evict_entry(struct dentry *entry)
 {
     const struct inode *inode = entry->inode;
     if (inode && (inode->holds || (inode->folder && (inode->lookups || inode->folder->entries))))
@@ -101,9 +101,9 @@ static void evict_entry(struct entry *entry)
         entry_remove(entry);
 }
 
-static void evict_folder(struct folder *folder)
+static void evict_folder(struct cached_dir *folder)
 {
-    struct entry *entry, *next;
+    struct dentry *entry, *next;
     folder->listed_at = 0;
     folder->was_listed = false;
     folder->is_evicted = true;
@@ -123,7 +123,7 @@ static void trim(struct soon *soon)
     evict_contents(goal, limit / 4);
     /* What the kernel holds is freed only later, so count what is on its way out. */
     for (uint64_t leaving = 0; folders && cache_bytes() > goal + leaving;) {
-        struct folder *folder = folders;
+        struct cached_dir *folder = folders;
         folder_unqueue(folder);
         if (folder->readers) /* the last of them queues it again */
             continue;

@@ -21,7 +21,7 @@ bool attr_is_fresh(const struct inode *inode)
     return is_fresh(inode, inode->known_at);
 }
 
-bool entry_is_fresh(const struct entry *entry)
+bool entry_is_fresh(const struct dentry *entry)
 {
     return is_fresh(entry->parent, entry->known_at);
 }
@@ -45,11 +45,11 @@ void doubt_data(struct inode *inode)
     kernel_drop_pages(inode);
     doubt_attr(inode);
     /* open does not refresh the size, and sendfile and copy_file_range stop at the old one. */
-    for (struct entry *entry = inode->names; entry && !inode->folder; entry = entry->next_name)
+    for (struct dentry *entry = inode->names; entry && !inode->folder; entry = entry->next_name)
         kernel_expire_entry(entry);
 }
 
-static void doubt_entry(struct entry *entry)
+static void doubt_entry(struct dentry *entry)
 {
     entry->known_at = 0;
     kernel_expire_entry(entry);
@@ -73,7 +73,7 @@ static void distrust_open_files(const struct inode *moved)
 
 void doubt_name(struct inode *dir, const char *name)
 {
-    struct entry *entry = entry_find(dir, name);
+    struct dentry *entry = entry_find(dir, name);
     if (entry)
         doubt_entry(entry);
     if (entry && entry->inode) {
@@ -88,7 +88,7 @@ void doubt_inode(struct inode *inode)
 {
     if (inode->folder) {
         inode->folder->listed_at = 0;
-        for (struct entry *entry = inode->folder->entries; entry; entry = entry->hh.next) {
+        for (struct dentry *entry = inode->folder->entries; entry; entry = entry->hh.next) {
             doubt_entry(entry);
             if (entry->inode && !entry->inode->folder && !entry->inode->attr.watch)
                 doubt_data(entry->inode);
@@ -211,19 +211,19 @@ static struct inode *inode_for(struct tree *tree, struct inode *old, const struc
         return old;
     struct inode *linked = attr->flags & ATTR_UNKNOWN ? NULL : inode_by_id(tree, attr->id);
     size_t names = 0;
-    for (const struct entry *name = linked ? linked->names : NULL; name; name = name->next_name)
+    for (const struct dentry *name = linked ? linked->names : NULL; name; name = name->next_name)
         names++;
     return names < NAMES_MAX && is_same_file(linked, attr) ? linked : inode_new(tree, attr);
 }
 
-static bool is_unborn(const struct entry *entry)
+static bool is_unborn(const struct dentry *entry)
 {
     return entry->inode && !entry->inode->attr.id;
 }
 
 struct inode *learn_name(struct inode *dir, const char *name, const struct attr *attr)
 {
-    struct entry *entry = entry_get(dir, name);
+    struct dentry *entry = entry_get(dir, name);
     if (is_unborn(entry))
         return entry->inode;
     struct inode *inode = attr->mode ? inode_for(dir->tree, entry->inode, attr) : NULL;
@@ -240,8 +240,8 @@ struct inode *learn_name(struct inode *dir, const char *name, const struct attr 
 
 void learn_listing(struct inode *dir, uint64_t began_at)
 {
-    struct folder *folder = dir->folder;
-    struct entry *entry, *next;
+    struct cached_dir *folder = dir->folder;
+    struct dentry *entry, *next;
     HASH_ITER (hh, folder->entries, entry, next) {
         if (entry->seen_at > began_at || is_unborn(entry))
             continue;

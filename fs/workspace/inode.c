@@ -52,7 +52,7 @@ struct inode *inode_new(struct tree *tree, const struct attr *attr)
     inode->attr.link = S_ISLNK(attr->mode) ? xstrdup(attr->link ? attr->link : "") : NULL;
     inode->number = number_for(tree, attr->id ? attr->id : random_id());
     if (S_ISDIR(attr->mode)) {
-        inode->folder = NEW(struct folder);
+        inode->folder = NEW(struct cached_dir);
         inode->folder->inode = inode;
     }
     DL_APPEND(tree->inodes, inode);
@@ -158,7 +158,7 @@ void inode_forget(struct inode *inode, uint64_t lookups)
     inode->told_at = 0;
     inode->has_pages = false;
     inode_hold(inode);
-    struct entry *entry, *next;
+    struct dentry *entry, *next;
     LL_FOREACH_SAFE2(inode->names, entry, next, next_name)
     {
         entry->told_at = 0;
@@ -174,7 +174,7 @@ bool inode_path(const struct inode *inode, struct buf *out)
     static const char *parts[DEPTH_MAX];
     size_t depth = 0, len = 0;
     while (!is_root(inode)) {
-        const struct entry *entry = inode->names;
+        const struct dentry *entry = inode->names;
         if (!entry || depth == DEPTH_MAX)
             return false;
         parts[depth] = entry->move ? entry->move->other_name : entry->name;
@@ -206,37 +206,37 @@ bool is_too_deep(const struct inode *dir)
     return depth == DEPTH_MAX;
 }
 
-struct entry *entry_find(const struct inode *dir, const char *name)
+struct dentry *entry_find(const struct inode *dir, const char *name)
 {
-    struct entry *entry;
+    struct dentry *entry;
     HASH_FIND_STR(dir->folder->entries, name, entry);
     return entry;
 }
 
 struct inode *inode_named(const struct inode *dir, const char *name)
 {
-    const struct entry *entry = entry_find(dir, name);
+    const struct dentry *entry = entry_find(dir, name);
     return entry ? entry->inode : NULL;
 }
 
-static void append_entry(struct entry *entry)
+static void append_entry(struct dentry *entry)
 {
-    struct folder *folder = entry->parent->folder;
+    struct cached_dir *folder = entry->parent->folder;
     entry->cookie = ++folder->last_cookie;
     HASH_ADD_STR(folder->entries, name, entry);
 }
 
-static void unlist_entry(struct entry *entry)
+static void unlist_entry(struct dentry *entry)
 {
-    struct folder *folder = entry->parent->folder;
+    struct cached_dir *folder = entry->parent->folder;
     if (folder->cursor == entry)
         folder->cursor = entry->hh.prev;
     HASH_DEL(folder->entries, entry);
 }
 
-struct entry *entry_get(struct inode *dir, const char *name)
+struct dentry *entry_get(struct inode *dir, const char *name)
 {
-    struct entry *entry = entry_find(dir, name);
+    struct dentry *entry = entry_find(dir, name);
     if (entry)
         return entry;
     size_t len = strlen(name);
@@ -251,7 +251,7 @@ struct entry *entry_get(struct inode *dir, const char *name)
 }
 
 /* Gives the inode that it had, which the caller must see to. */
-static struct inode *rebind(struct entry *entry, struct inode *inode)
+static struct inode *rebind(struct dentry *entry, struct inode *inode)
 {
     struct inode *old = entry->inode;
     if (old)
@@ -264,7 +264,7 @@ static struct inode *rebind(struct entry *entry, struct inode *inode)
     return old;
 }
 
-void entry_bind(struct entry *entry, struct inode *inode)
+void entry_bind(struct dentry *entry, struct inode *inode)
 {
     struct inode *old = rebind(entry, inode);
     if (!old || old == inode)
@@ -274,13 +274,13 @@ void entry_bind(struct entry *entry, struct inode *inode)
     free_if_unused(old);
 }
 
-void entry_swap(struct entry *from, struct entry *to)
+void entry_swap(struct dentry *from, struct dentry *to)
 {
     struct inode *moved = rebind(from, NULL);
     rebind(from, rebind(to, moved));
 }
 
-void entry_remove(struct entry *entry)
+void entry_remove(struct dentry *entry)
 {
     kernel_drop_entry(entry);
     unlist_entry(entry);
@@ -289,7 +289,7 @@ void entry_remove(struct entry *entry)
     free(entry);
 }
 
-void folder_clear(struct folder *folder)
+void folder_clear(struct cached_dir *folder)
 {
     folder->listed_at = 0;
     folder->was_listed = false;

@@ -216,7 +216,7 @@ void kernel_drop_pages(struct inode *inode)
     inode->has_pages = false;
 }
 
-static void invalidate_entry(struct entry *entry, enum notice notice)
+static void invalidate_entry(struct dentry *entry, enum notice notice)
 {
     if (entry->parent->lookups) {
         notify(notice, entry->parent, entry->name);
@@ -226,13 +226,13 @@ static void invalidate_entry(struct entry *entry, enum notice notice)
     entry->told_at = 0;
 }
 
-void kernel_expire_entry(struct entry *entry)
+void kernel_expire_entry(struct dentry *entry)
 {
     if (entry->told_at)
         invalidate_entry(entry, EXPIRE_ENTRY);
 }
 
-void kernel_drop_entry(struct entry *entry)
+void kernel_drop_entry(struct dentry *entry)
 {
     if (entry->told_at || (entry->inode && entry->inode->lookups))
         invalidate_entry(entry, DROP_ENTRY);

@@ -32,7 +32,7 @@ static void put_budget(struct call *call, uint32_t most, uint32_t spare)
 /* A directory that has changed is listed again once asking name by name has cost as much. */
 static uint32_t worth_listing(struct inode *dir)
 {
-    struct folder *folder = dir->folder;
+    struct cached_dir *folder = dir->folder;
     uint32_t misses = ++folder->misses;
     if (!is_worth_keeping(dir) || dir->fetch)
         return 0;
@@ -71,9 +71,9 @@ static void on_looked_up(struct call *call, struct reader *result)
         reply_entry(steal(&call->req), entry_get(call->inode, call->name));
 }
 
-static struct entry *cached_entry(struct inode *dir, const char *name)
+static struct dentry *cached_entry(struct inode *dir, const char *name)
 {
-    struct entry *entry = entry_find(dir, name);
+    struct dentry *entry = entry_find(dir, name);
     if (!entry && listing_is_fresh(dir)) {
         entry = entry_get(dir, name);
         entry->known_at = dir->folder->listed_at;
@@ -95,7 +95,7 @@ static void look_up(fuse_req_t req, struct inode *dir, const char *name, bool ma
 {
     static const struct call_kind lookup_call = { FILE_LOOKUP, .done = on_looked_up };
     static const struct call_kind await_listing = { .done = on_listed_for_lookup };
-    struct entry *entry = cached_entry(dir, name);
+    struct dentry *entry = cached_entry(dir, name);
     bool needs_pin = entry && entry->inode && S_ISREG(entry->inode->attr.mode) &&
                      is_second_try(workspace_of(dir), req);
     if (entry && !needs_pin) {
@@ -148,9 +148,9 @@ void do_releasedir(struct inode *dir)
     inode_release(dir);
 }
 
-static struct entry *first_after(struct folder *folder, uint64_t cookie)
+static struct dentry *first_after(struct cached_dir *folder, uint64_t cookie)
 {
-    struct entry *entry = cookie && folder->cursor ? folder->cursor : folder->entries;
+    struct dentry *entry = cookie && folder->cursor ? folder->cursor : folder->entries;
     while (entry && entry->cookie > cookie && entry->hh.prev)
         entry = entry->hh.prev;
     while (entry && entry->cookie <= cookie)
@@ -193,9 +193,9 @@ static void reply_listing(fuse_req_t req, struct inode *dir, size_t size, uint64
 {
     cleanup_free char *data = xrealloc(NULL, size);
     struct page page = { req, is_plus, data, 0, size };
-    struct folder *folder = dir->folder;
+    struct cached_dir *folder = dir->folder;
     add_dots(&page, dir, offset);
-    struct entry *first = first_after(folder, MAX(offset, DOTS) - DOTS), *entry;
+    struct dentry *first = first_after(folder, MAX(offset, DOTS) - DOTS), *entry;
     for (entry = first; entry; entry = entry->hh.next) {
         struct fuse_entry_param told;
         if (!entry->inode)
@@ -209,7 +209,7 @@ static void reply_listing(fuse_req_t req, struct inode *dir, size_t size, uint64
     dir->has_pages = true;
     if (fuse_reply_buf(req, data, page.len) != 0 || !is_plus)
         return;
-    for (const struct entry *end = entry; first != end; first = first->hh.next)
+    for (const struct dentry *end = entry; first != end; first = first->hh.next)
         if (first->inode)
             first->inode->lookups++;
 }

@@ -9,9 +9,9 @@
 #define LAZY_BYTES_MAX (64 * MIB)
 
 /* The kernel applies the change to its own entry, so that needs no invalidation. */
-static struct entry *own_entry(const struct call *call, struct inode *dir, const char *name)
+static struct dentry *own_entry(const struct call *call, struct inode *dir, const char *name)
 {
-    struct entry *entry = entry_get(dir, name);
+    struct dentry *entry = entry_get(dir, name);
     if (call->req)
         entry->told_at = 0;
     return entry;
@@ -40,10 +40,10 @@ static void start_empty(struct inode *inode)
 }
 
 /* With sync=lazy, a name that is known to be free is answered for at once. */
-static struct entry *make_ahead(struct inode *dir, const char *name, mode_t mode, const char *link)
+static struct dentry *make_ahead(struct inode *dir, const char *name, mode_t mode, const char *link)
 {
     const uint32_t needs = W_OK | X_OK;
-    struct entry *entry = entry_find(dir, name);
+    struct dentry *entry = entry_find(dir, name);
     bool is_free = entry ? !entry->inode && entry_is_fresh(entry) : listing_is_fresh(dir);
     if (!the_mount.options.is_sync_lazy || !is_free || !dir->is_trusted ||
         (dir->attr.flags & needs) != needs || workspace_of(dir)->unwritten > LAZY_BYTES_MAX)
@@ -68,7 +68,7 @@ static struct entry *make_ahead(struct inode *dir, const char *name, mode_t mode
     return entry;
 }
 
-static void post_ahead(struct call *call, struct entry *entry)
+static void post_ahead(struct call *call, struct dentry *entry)
 {
     call->child = inode_hold(entry->inode);
     call->workspace->unwritten += LAZY_NAME_COST;
@@ -79,7 +79,7 @@ static void post_ahead(struct call *call, struct entry *entry)
 
 static void on_birth_lost(struct call *call, int code)
 {
-    struct entry *entry = call->child->names;
+    struct dentry *entry = call->child->names;
     call->workspace->unwritten -= LAZY_NAME_COST;
     call->inode->changes--;
     change_lose(call->child, code);
@@ -123,7 +123,7 @@ void do_create(fuse_req_t req, struct inode *dir, const char *name, mode_t mode,
     static const struct call_kind now = { FILE_CREATE, ECHOES, .done = on_created };
     static const struct call_kind later = { FILE_CREATE, ECHOES, .done = on_born,
                                             .failed = on_birth_lost };
-    struct entry *entry = make_ahead(dir, name, S_IFREG | (mode & 07777), "");
+    struct dentry *entry = make_ahead(dir, name, S_IFREG | (mode & 07777), "");
     struct call *call = entry ? call_begin(&later, NULL, dir) : call_begin(&now, req, dir);
     call->flags = open_mode(flags);
     call->offset = new_handle();
@@ -157,7 +157,7 @@ void do_make(fuse_req_t req, struct inode *dir, const char *name, mode_t mode, c
     static const struct call_kind now = { FILE_MAKE, ECHOES, .done = on_made };
     static const struct call_kind later = { FILE_MAKE, ECHOES, .done = on_born,
                                             .failed = on_birth_lost };
-    struct entry *entry = make_ahead(dir, name, mode, link);
+    struct dentry *entry = make_ahead(dir, name, mode, link);
     struct call *call = entry ? call_begin(&later, NULL, dir) : call_begin(&now, req, dir);
     call->flags = mode;
     call_add_name(call, name);
@@ -203,7 +203,7 @@ void do_link(fuse_req_t req, struct inode *inode, struct inode *dir, const char 
     call_send(call);
 }
 
-static void vacate(struct entry *entry)
+static void vacate(struct dentry *entry)
 {
     struct inode *inode = entry->inode;
     if (inode) {
@@ -238,13 +238,13 @@ void do_remove(fuse_req_t req, struct inode *dir, const char *name, bool is_fold
 
 static void end_move(struct call *call, int code)
 {
-    struct entry *from = entry_find(call->inode, call->name);
+    struct dentry *from = entry_find(call->inode, call->name);
     if (from && from->move == call)
         from->move = NULL;
 }
 
 /* Whether the daemon can do with its entries just what the kernel is about to do with its own. */
-static bool can_mirror(const struct call *call, const struct entry *from, const struct entry *to)
+static bool can_mirror(const struct call *call, const struct dentry *from, const struct dentry *to)
 {
     return call->req && from->inode && from->inode == call->child &&
            !lies_within(to->parent, from->inode) && !lies_within(from->parent, to->inode);
@@ -257,8 +257,8 @@ static void on_renamed(struct call *call, struct reader *result)
     take_attr(call->inode, result, call->req != NULL);
     take_attr(call->other, result, call->req != NULL);
     get_attr(result, &attr);
-    struct entry *from = entry_get(call->inode, call->name);
-    struct entry *to = entry_get(call->other, call->other_name);
+    struct dentry *from = entry_get(call->inode, call->name);
+    struct dentry *to = entry_get(call->other, call->other_name);
     from->told_at = to->told_at = stamp();
     if (result->bad || !can_mirror(call, from, to)) {
         if (call->req) { /* the kernel moves them, so their links must no longer be judged by this
@@ -286,7 +286,7 @@ void do_rename(fuse_req_t req, struct inode *dir, const char *name, struct inode
 {
     static const struct call_kind rename_call = { FILE_RENAME, EVENT_DELETED | EVENT_MOVED_HERE,
                                                   .done = on_renamed, .failed = end_move };
-    struct entry *from = entry_find(dir, name);
+    struct dentry *from = entry_find(dir, name);
     struct call *call = call_begin(&rename_call, req, dir);
     call->other = inode_hold(new_dir);
     call->child = inode_hold(from ? from->inode : NULL);

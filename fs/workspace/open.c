@@ -82,14 +82,14 @@ void file_fail(struct file *file, const struct error *why)
         return;
     file->failure = NEW(struct error);
     *file->failure = *why;
-    sandbox_blame(workspace_of(file->inode)->sandbox, why);
+    sandbox_set_error(workspace_of(file->inode)->sandbox, why);
 }
 
 bool refuse_failed(fuse_req_t req, struct file *file)
 {
     if (!file->failure)
         return false;
-    sandbox_blame(workspace_of(file->inode)->sandbox, file->failure);
+    sandbox_set_error(workspace_of(file->inode)->sandbox, file->failure);
     fuse_reply_err(req, file->failure->code);
     return true;
 }
@@ -147,7 +147,7 @@ static void defer(struct file *file)
         timer_start(&workspace->deferral, DEFERRAL_MS, on_deferral);
 }
 
-void reply_open(fuse_req_t req, struct file *file, struct entry *created)
+void reply_open(fuse_req_t req, struct file *file, struct dentry *created)
 {
     struct inode *inode = file->inode;
     struct fuse_file_info info = {

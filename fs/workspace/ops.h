@@ -9,11 +9,11 @@ extern const struct fuse_lowlevel_ops inode_ops;
 void fill_stat(const struct inode *inode, struct stat *st);
 /* These note what the kernel is told. The caller counts the lookup, once it is delivered. */
 void fill_entry(struct inode *inode, struct fuse_entry_param *out);
-void fill_named_entry(struct entry *entry, struct fuse_entry_param *out);
-void reply_entry(fuse_req_t req, struct entry *entry);
+void fill_named_entry(struct dentry *entry, struct fuse_entry_param *out);
+void reply_entry(fuse_req_t req, struct dentry *entry);
 void reply_attr(fuse_req_t req, struct inode *inode);
 /* For the answers that the kernel takes however late: it must keep none of a regular file. */
-void fill_made_entry(struct entry *entry, struct fuse_entry_param *out);
+void fill_made_entry(struct dentry *entry, struct fuse_entry_param *out);
 void reply_set(fuse_req_t req, struct inode *inode);
 void refresh_attr(struct inode *inode);
 /* For a change that is answered before the guest has made it: begin, then confirm or lose. */
@@ -63,7 +63,7 @@ void file_fail(struct file *file, const struct error *why);
 /* Answers with the file's failure, if it has one. */
 bool refuse_failed(fuse_req_t req, struct file *file);
 /* Gives the file to the kernel, or releases it. With an entry, it answers a CREATE. */
-void reply_open(fuse_req_t req, struct file *file, struct entry *created);
+void reply_open(fuse_req_t req, struct file *file, struct dentry *created);
 void do_open(fuse_req_t req, struct inode *inode, int flags);
 void do_release(struct file *file);
 

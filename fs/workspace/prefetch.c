@@ -13,22 +13,22 @@ enum {
     FOLDER_COST = 4,    /* in files */
 };
 
-struct survey {
-    struct scan *scan;
+struct prefetch_walk {
+    struct dir_fetch *scan;
     bool wants_files, stays_in_folder;
     size_t wanted, steps, bytes;
     bool has_leader;
     struct call *call; /* a fetch that is being put together */
 };
 
-static void end_fetch(struct survey *survey)
+static void end_fetch(struct prefetch_walk *survey)
 {
     if (survey->call)
         call_send(steal(&survey->call));
 }
 
 /* When the first of a window is used, the next window is asked for. */
-static void count_guess(struct survey *survey, struct inode *inode, size_t cost)
+static void count_guess(struct prefetch_walk *survey, struct inode *inode, size_t cost)
 {
     survey->wanted -= MIN(survey->wanted, cost);
     if (survey->wants_files == !inode->folder) {
@@ -39,7 +39,7 @@ static void count_guess(struct survey *survey, struct inode *inode, size_t cost)
     }
 }
 
-static void survey_file(struct survey *survey, struct entry *entry)
+static void survey_file(struct prefetch_walk *survey, struct dentry *entry)
 {
     static const struct call_kind fetch_call = { FILE_FETCH };
     struct inode *inode = entry->inode;
@@ -59,9 +59,9 @@ static void survey_file(struct survey *survey, struct entry *entry)
     count_guess(survey, inode, 1);
 }
 
-static void survey_entries(struct survey *survey, struct entry *entry);
+static void survey_entries(struct prefetch_walk *survey, struct dentry *entry);
 
-static void survey_folder(struct survey *survey, struct inode *dir)
+static void survey_folder(struct prefetch_walk *survey, struct inode *dir)
 {
     if (!dir->is_trusted || survey->stays_in_folder)
         return;
@@ -75,7 +75,7 @@ static void survey_folder(struct survey *survey, struct inode *dir)
     survey_entries(survey, dir->folder->entries);
 }
 
-static void survey_entries(struct survey *survey, struct entry *entry)
+static void survey_entries(struct prefetch_walk *survey, struct dentry *entry)
 {
     for (; entry && survey->wanted && survey->steps; entry = entry->hh.next) {
         survey->steps--;
@@ -87,10 +87,10 @@ static void survey_entries(struct survey *survey, struct entry *entry)
     end_fetch(survey);
 }
 
-static void look_ahead(struct scan *scan, struct inode *from, bool wants_files)
+static void look_ahead(struct dir_fetch *scan, struct inode *from, bool wants_files)
 {
     size_t allowance = FREE_GUESSES + GROWTH * scan->used;
-    struct survey survey = {
+    struct prefetch_walk survey = {
         .scan = scan,
         .wants_files = wants_files,
         .stays_in_folder = scan->window == FIRST_WINDOW,
@@ -111,7 +111,7 @@ static void look_ahead(struct scan *scan, struct inode *from, bool wants_files)
         survey_entries(&survey, from->folder->entries);
 }
 
-static void follow_scan(struct scan *scan, struct inode *inode, bool is_miss, bool wants_files)
+static void follow_scan(struct dir_fetch *scan, struct inode *inode, bool is_miss, bool wants_files)
 {
     bool goes_on = is_miss || inode->leads_scan;
     scan->used += inode->is_prefetched;
@@ -121,7 +121,7 @@ static void follow_scan(struct scan *scan, struct inode *inode, bool is_miss, bo
     if (is_recent(scan->active_at, SCAN_MS))
         scan->window = MIN(GROWTH * scan->window, LAST_WINDOW);
     else
-        *scan = (struct scan){ .window = FIRST_WINDOW };
+        *scan = (struct dir_fetch){ .window = FIRST_WINDOW };
     scan->active_at = stamp();
     look_ahead(scan, inode, wants_files);
 }

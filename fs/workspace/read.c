@@ -136,8 +136,9 @@ static void on_read(struct call *call, struct reader *result)
 static void on_read_failed(struct call *call, int code)
 {
     if (call->req)
-        sandbox_blame(call->workspace->sandbox,
-                      ERROR(code, "a file could not be read in the sandbox: %s", strerror(code)));
+        sandbox_set_error(
+            call->workspace->sandbox,
+            ERROR(code, "a file could not be read in the sandbox: %s", strerror(code)));
 }
 
 static void read_chunks(fuse_req_t req, struct file *file, size_t size, uint64_t offset);

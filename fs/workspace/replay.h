@@ -61,7 +61,7 @@ void replay_drop(struct workspace *workspace);
 /* NULL if the request is anyone else's. */
 struct replayer *replayer_of(fuse_req_t req);
 
-/* charade.c */
+/* replay_replies.c */
 bool is_replay(fuse_req_t req);
 void replay_lookup(fuse_req_t req, struct inode *dir, const char *name);
 void replay_attr(fuse_req_t req, struct inode *inode);

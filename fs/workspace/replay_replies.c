@@ -77,7 +77,7 @@ void replay_lookup(fuse_req_t req, struct inode *dir, const char *name)
     struct replayer *replayer = replayer_of(req);
     const struct change *change = replayer->current;
     bool is_acting = change && change->dir == dir && replayer->step <= STEP_MAKE;
-    struct entry *entry = entry_find(dir, name);
+    struct dentry *entry = entry_find(dir, name);
     if (is_acting && streq(name, change->name)) {
         /* Those who watch the old file itself hear of its end, unless it lives on elsewhere. */
         struct inode *old = change->old && !change->old->names ? change->old : NULL;

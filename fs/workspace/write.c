@@ -168,7 +168,7 @@ static void on_synced(struct call *call, struct reader *result)
     int code = call->req && the_mount.options.is_sync_lazy ? lost->code : 0;
     report_failure(call);
     if (code && call->req) {
-        sandbox_blame(call->workspace->sandbox, lost);
+        sandbox_set_error(call->workspace->sandbox, lost);
         fuse_reply_err(steal(&call->req), code);
     }
     if (code)

@@ -5,7 +5,7 @@ enum {
     CHECKPOINTS_MAX = 10000
 };
 
-struct errand {
+struct checkpoint_call {
     struct sandbox *sandbox;
     const char *service;
     char *name;
@@ -55,7 +55,7 @@ static void take_names(struct sandbox *sandbox, struct span list)
 
 static void finish(void *context, const struct error *unused, struct span result)
 {
-    cleanup_free struct errand *errand = context;
+    cleanup_free struct checkpoint_call *errand = context;
     roster_of(errand->sandbox)->restores -= streq(errand->service, SERVICE_RESTORE);
     op_finish(errand->op, errand->outcome.code ? &errand->outcome : NULL);
     sandbox_unuse(errand->sandbox);
@@ -65,7 +65,7 @@ static void finish(void *context, const struct error *unused, struct span result
 
 static void on_answer(void *context, const struct error *err, struct span result)
 {
-    struct errand *errand = context;
+    struct checkpoint_call *errand = context;
     bool takes = streq(errand->service, SERVICE_CHECKPOINT);
     if (err)
         errand->outcome = *err;
@@ -85,7 +85,7 @@ static void on_answer(void *context, const struct error *err, struct span result
 
 static void on_flushed(void *context, const struct error *err, struct span result)
 {
-    struct errand *errand = context;
+    struct checkpoint_call *errand = context;
     cleanup_buf struct buf args = { 0 };
     put_string(&args, errand->name);
     if (err)
@@ -94,16 +94,16 @@ static void on_flushed(void *context, const struct error *err, struct span resul
         link_call(errand->sandbox, errand->service, buf_span(&args), op_then(on_answer, errand));
 }
 
-static struct errand *errand_new(struct sandbox *sandbox, const char *service, const char *name,
-                                 struct op *op)
+static struct checkpoint_call *errand_new(struct sandbox *sandbox, const char *service,
+                                          const char *name, struct op *op)
 {
-    struct errand *errand = NEW(struct errand);
-    *errand = (struct errand){ sandbox_ref(sandbox), service, xstrdup(name), op };
+    struct checkpoint_call *errand = NEW(struct checkpoint_call);
+    *errand = (struct checkpoint_call){ sandbox_ref(sandbox), service, xstrdup(name), op };
     sandbox_use(sandbox);
     return errand;
 }
 
-static void after_writes(struct errand *errand)
+static void after_writes(struct checkpoint_call *errand)
 {
     cache_hooks->flush(errand->sandbox, op_then(on_flushed, errand));
 }

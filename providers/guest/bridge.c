@@ -31,7 +31,7 @@ static void settle(struct bridge *bridge, int failure)
 }
 
 /* Bytes for a reader that has gone are dropped, as a socket drops them: the read tells why. */
-static void on_socket(struct watch *watch, uint32_t events)
+static void on_socket(struct guest_watch *watch, uint32_t events)
 {
     struct bridge *bridge = container_of(watch, struct bridge, socket);
     conduit_deliver(&bridge->conduit, watch->fd, NO_BYTES);
@@ -73,7 +73,7 @@ void bridge_accept(struct bridge *bridge, const struct bridge_ops *ops, struct c
 {
     bridge->ops = ops;
     bridge->conduit.channel = channel;
-    bridge->socket = (struct watch){ .fd = -1, .ready = on_socket };
+    bridge->socket = (struct guest_watch){ .fd = -1, .ready = on_socket };
     channel_accept(channel, channel_ops, bridge);
 }
 

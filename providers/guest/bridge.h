@@ -6,7 +6,7 @@
 
 struct bridge {
     struct conduit conduit;
-    struct watch socket;
+    struct guest_watch socket;
     bool is_open; /* until then, what the channel brings is kept */
     const struct bridge_ops *ops;
 };

@@ -9,7 +9,7 @@
 struct dialled {
     struct bridge bridge;
     uint16_t port;
-    struct watch attempt;
+    struct guest_watch attempt;
     size_t tries;
 };
 
@@ -41,7 +41,7 @@ static void try_next(struct dialled *dialled)
                   NO_BYTES);
 }
 
-static void on_attempt(struct watch *watch, uint32_t events)
+static void on_attempt(struct guest_watch *watch, uint32_t events)
 {
     struct dialled *dialled = container_of(watch, struct dialled, attempt);
     int failure = 0;
@@ -80,7 +80,7 @@ void dial_service(struct channel *channel, struct reader *args)
         return;
     struct dialled *dialled = NEW(struct dialled);
     dialled->port = (uint16_t)port;
-    dialled->attempt = (struct watch){ .fd = -1, .ready = on_attempt };
+    dialled->attempt = (struct guest_watch){ .fd = -1, .ready = on_attempt };
     bridge_accept(&dialled->bridge, &ops, channel, &channel_ops);
     try_next(dialled);
 }

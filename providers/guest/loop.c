@@ -9,11 +9,11 @@
 #include <utlist.h>
 
 static int poller = -1;
-static struct timer *timers; /* soonest first */
-static struct child *children;
+static struct guest_timer *timers; /* soonest first */
+static struct guest_child *children;
 static void (*terminate)(void);
 
-void watch_set(struct watch *watch, uint32_t events)
+void watch_set(struct guest_watch *watch, uint32_t events)
 {
     if (events == watch->events)
         return;
@@ -23,36 +23,36 @@ void watch_set(struct watch *watch, uint32_t events)
         watch->events = events;
 }
 
-void watch_close(struct watch *watch)
+void watch_close(struct guest_watch *watch)
 {
     watch_set(watch, 0);
     close_at(&watch->fd);
 }
 
-void timer_stop(struct timer *timer)
+void timer_stop(struct guest_timer *timer)
 {
     if (timer->fire)
         DL_DELETE(timers, timer);
     timer->fire = NULL;
 }
 
-void timer_start(struct timer *timer, uint64_t ms, void (*fire)(struct timer *))
+void timer_start(struct guest_timer *timer, uint64_t ms, void (*fire)(struct guest_timer *))
 {
     timer_stop(timer);
     timer->fire = fire;
     timer->due = monotonic_ms() + ms;
-    struct timer *later = timers;
+    struct guest_timer *later = timers;
     while (later && later->due <= timer->due)
         later = later->next;
     DL_PREPEND_ELEM(timers, later, timer);
 }
 
-void child_watch(struct child *child)
+void child_watch(struct guest_child *child)
 {
     DL_APPEND(children, child);
 }
 
-void child_unwatch(struct child *child)
+void child_unwatch(struct guest_child *child)
 {
     if (child->pid)
         DL_DELETE(children, child);
@@ -64,7 +64,7 @@ static void reap_children(void)
     int status;
     struct rusage usage;
     for (pid_t pid; (pid = wait4(-1, &status, WNOHANG, &usage)) > 0;) {
-        struct child *child;
+        struct guest_child *child;
         DL_SEARCH_SCALAR(children, child, pid, pid);
         if (child) {
             child_unwatch(child);
@@ -73,7 +73,7 @@ static void reap_children(void)
     }
 }
 
-static void on_signal(struct watch *watch, uint32_t events)
+static void on_signal(struct guest_watch *watch, uint32_t events)
 {
     struct signalfd_siginfo info;
     if (read(watch->fd, &info, sizeof info) != sizeof info)
@@ -97,7 +97,7 @@ pid_t fork_clean(const int *keep, size_t count)
 
 int loop_init(void (*on_terminate)(void), struct error *err)
 {
-    static struct watch signals = { .ready = on_signal };
+    static struct guest_watch signals = { .ready = on_signal };
     static const int heard[] = { SIGCHLD, SIGTERM, SIGHUP, SIGINT, SIGPIPE, SIGXFSZ };
     sigset_t set;
     sigemptyset(&set);
@@ -127,14 +127,14 @@ void loop_run(void)
 {
     for (;;) {
         if (ms_to_next_timer() == 0) {
-            struct timer *timer = timers;
-            void (*fire)(struct timer *) = timer->fire;
+            struct guest_timer *timer = timers;
+            void (*fire)(struct guest_timer *) = timer->fire;
             timer_stop(timer);
             fire(timer);
         }
         struct epoll_event event;
         if (epoll_wait(poller, &event, 1, ms_to_next_timer()) == 1) {
-            struct watch *watch = event.data.ptr;
+            struct guest_watch *watch = event.data.ptr;
             watch->ready(watch, event.events);
         }
     }

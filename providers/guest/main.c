@@ -5,7 +5,7 @@
 
 struct guest guest = { .dir = -1 };
 
-static const struct command {
+static const struct guest_command {
     const char *name, *usage;
     int least_args;
     command_fn *run;

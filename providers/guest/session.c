@@ -11,26 +11,26 @@ enum {
     TRIM_MS = 2000
 };
 
-struct connection {
-    struct watch relay; /* the accepted socket, if it handed a stream over; it ends with us */
-    struct watch in, out;
+struct client_connection {
+    struct guest_watch relay; /* the accepted socket, if it handed a stream over; it ends with us */
+    struct guest_watch in, out;
     struct buf heard, to_say; /* the handshake */
-    struct timer deadline;
-    struct session *session;
+    struct guest_timer deadline;
+    struct guest_session *session;
 };
 
-struct session {
+struct guest_session {
     uint64_t client, id, client_clock;
     uint64_t heard_at, linger_ms;
     struct mux *mux;
-    struct connection *connection;
-    struct timer flush, trim, expiry;
-    struct session *prev, *next;
+    struct client_connection *connection;
+    struct guest_timer flush, trim, expiry;
+    struct guest_session *prev, *next;
 };
 
-static struct session *sessions;
+static struct guest_session *sessions;
 
-static void connection_free(struct connection *connection)
+static void connection_free(struct client_connection *connection)
 {
     if (connection->session)
         connection->session->connection = NULL;
@@ -43,7 +43,7 @@ static void connection_free(struct connection *connection)
     free(connection);
 }
 
-static void session_end(struct session *session)
+static void session_end(struct guest_session *session)
 {
     if (session->connection)
         connection_free(session->connection);
@@ -55,26 +55,26 @@ static void session_end(struct session *session)
     free(session);
 }
 
-static void on_expiry(struct timer *timer)
+static void on_expiry(struct guest_timer *timer)
 {
-    session_end(container_of(timer, struct session, expiry));
+    session_end(container_of(timer, struct guest_session, expiry));
 }
 
-static void hang_up(struct connection *connection)
+static void hang_up(struct client_connection *connection)
 {
-    struct session *session = connection->session;
+    struct guest_session *session = connection->session;
     connection_free(connection);
     if (session)
         timer_start(&session->expiry, session->linger_ms, on_expiry);
 }
 
-static void on_trim(struct timer *timer)
+static void on_trim(struct guest_timer *timer)
 {
-    mux_trim(container_of(timer, struct session, trim)->mux);
+    mux_trim(container_of(timer, struct guest_session, trim)->mux);
 }
 
 /* May hang up. */
-static void flush(struct connection *connection)
+static void flush(struct client_connection *connection)
 {
     bool is_handshake = connection->to_say.len || !connection->session;
     struct span bytes =
@@ -95,29 +95,29 @@ static void flush(struct connection *connection)
         timer_start(&connection->session->trim, TRIM_MS, on_trim);
 }
 
-static void on_flush(struct timer *timer)
+static void on_flush(struct guest_timer *timer)
 {
-    struct session *session = container_of(timer, struct session, flush);
+    struct guest_session *session = container_of(timer, struct guest_session, flush);
     if (session->connection && !session->connection->out.events)
         flush(session->connection);
 }
 
-static void on_writable(struct watch *watch, uint32_t events)
+static void on_writable(struct guest_watch *watch, uint32_t events)
 {
-    flush(container_of(watch, struct connection, out));
+    flush(container_of(watch, struct client_connection, out));
 }
 
 static void wake(struct mux *mux)
 {
-    struct session *session = mux_owner(mux);
+    struct guest_session *session = mux_owner(mux);
     if (!session->flush.fire)
         timer_start(&session->flush, 0, on_flush);
 }
 
-static struct session *session_new(uint64_t client, uint64_t id)
+static struct guest_session *session_new(uint64_t client, uint64_t id)
 {
     static const struct mux_ops ops = { .accept = serve_channel, .wake = wake };
-    struct session *session = NEW(struct session);
+    struct guest_session *session = NEW(struct guest_session);
     session->client = client;
     session->id = id;
     session->mux = mux_new(&ops, session);
@@ -126,18 +126,18 @@ static struct session *session_new(uint64_t client, uint64_t id)
 }
 
 /* A stalled link can deliver a hello that its client gave up on, after a newer one. */
-static bool is_overtaken(const struct session *session, uint64_t client_clock)
+static bool is_overtaken(const struct guest_session *session, uint64_t client_clock)
 {
     return session->connection && client_clock < session->client_clock &&
            monotonic_ms() - session->heard_at < session->linger_ms;
 }
 
-static bool attach(struct connection *connection, struct reader *hello)
+static bool attach(struct client_connection *connection, struct reader *hello)
 {
     uint64_t client = get_u64(hello), id = get_u64(hello), received = get_u64(hello);
     uint32_t linger_ms = get_u32(hello), flight = get_u32(hello);
     uint64_t client_clock = get_u64(hello);
-    struct session *session;
+    struct guest_session *session;
     DL_SEARCH_SCALAR(sessions, session, client, client);
     if (hello->bad || (session && is_overtaken(session, client_clock)))
         return false;
@@ -165,7 +165,7 @@ static bool attach(struct connection *connection, struct reader *hello)
     return true;
 }
 
-static void hear_hello(struct connection *connection, struct span bytes)
+static void hear_hello(struct client_connection *connection, struct span bytes)
 {
     struct message hello;
     int found = message_collect(&connection->heard, &bytes, HANDSHAKE_MAX, &hello);
@@ -177,11 +177,11 @@ static void hear_hello(struct connection *connection, struct span bytes)
         flush(connection);
 }
 
-static void on_readable(struct watch *watch, uint32_t events)
+static void on_readable(struct guest_watch *watch, uint32_t events)
 {
     static char input[MUX_CHUNK];
-    struct connection *connection = container_of(watch, struct connection, in);
-    struct session *session = connection->session;
+    struct client_connection *connection = container_of(watch, struct client_connection, in);
+    struct guest_session *session = connection->session;
     struct error err;
     ssize_t got = read(watch->fd, input, sizeof input);
     struct span bytes = { input, (size_t)got };
@@ -197,9 +197,9 @@ static void on_readable(struct watch *watch, uint32_t events)
         session->heard_at = monotonic_ms();
 }
 
-static void on_relay_gone(struct watch *watch, uint32_t events)
+static void on_relay_gone(struct guest_watch *watch, uint32_t events)
 {
-    hang_up(container_of(watch, struct connection, relay));
+    hang_up(container_of(watch, struct client_connection, relay));
 }
 
 /* Room for a whole frame, whether this is a pipe or a socket; best effort. */
@@ -211,9 +211,9 @@ static void widen(int fd)
 }
 
 /* The first byte brings the two ends of a stream with it; without them the socket is the stream. */
-static void on_first_byte(struct watch *watch, uint32_t events)
+static void on_first_byte(struct guest_watch *watch, uint32_t events)
 {
-    struct connection *connection = container_of(watch, struct connection, relay);
+    struct client_connection *connection = container_of(watch, struct client_connection, relay);
     int ends[2];
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof ends)];
     struct msghdr message = {
@@ -246,14 +246,14 @@ static void on_first_byte(struct watch *watch, uint32_t events)
     flush(connection);
 }
 
-static void on_no_hello(struct timer *timer)
+static void on_no_hello(struct guest_timer *timer)
 {
-    hang_up(container_of(timer, struct connection, deadline));
+    hang_up(container_of(timer, struct client_connection, deadline));
 }
 
 bool is_anyone_connected(void)
 {
-    struct session *session;
+    struct guest_session *session;
     DL_FOREACH (sessions, session)
         if (session->connection)
             return true;
@@ -262,10 +262,10 @@ bool is_anyone_connected(void)
 
 void connection_start(int socket)
 {
-    struct connection *connection = NEW(struct connection);
-    connection->relay = (struct watch){ .fd = socket, .ready = on_first_byte };
-    connection->in = (struct watch){ .fd = -1, .ready = on_readable };
-    connection->out = (struct watch){ .fd = -1, .ready = on_writable };
+    struct client_connection *connection = NEW(struct client_connection);
+    connection->relay = (struct guest_watch){ .fd = socket, .ready = on_first_byte };
+    connection->in = (struct guest_watch){ .fd = -1, .ready = on_readable };
+    connection->out = (struct guest_watch){ .fd = -1, .ready = on_writable };
     watch_set(&connection->relay, EPOLLIN);
     timer_start(&connection->deadline, HELLO_MS, on_no_hello);
 }

@@ -16,11 +16,11 @@ enum {
     CHECK_MS = 3000
 };
 
-static struct watch listening;
+static struct guest_watch listening;
 static int lock = -1;
-static struct timer check;
+static struct guest_timer check;
 
-static void on_check(struct timer *timer);
+static void on_check(struct guest_timer *timer);
 
 int open_guest_dir(const char *path, struct error *err)
 {
@@ -56,7 +56,7 @@ int guest_socket(bool listens)
     return ok ? steal_fd(&fd) : -1;
 }
 
-static void resume_accepting(struct timer *timer)
+static void resume_accepting(struct guest_timer *timer)
 {
     watch_set(&listening, EPOLLIN);
 }
@@ -68,9 +68,9 @@ static void show_busy(bool is_busy)
     timer_start(&check, CHECK_MS, on_check);
 }
 
-static void on_connection(struct watch *watch, uint32_t events)
+static void on_connection(struct guest_watch *watch, uint32_t events)
 {
-    static struct timer pause;
+    static struct guest_timer pause;
     int fd = accept4(watch->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (fd >= 0) {
         show_busy(true);
@@ -93,7 +93,7 @@ static void on_terminate(void)
 }
 
 /* With its directory deleted and its last stream gone, nobody could ever reach or stop it. */
-static void on_check(struct timer *timer)
+static void on_check(struct guest_timer *timer)
 {
     struct stat dir;
     if (fstat(guest.dir, &dir) == 0 && dir.st_nlink == 0 && !is_anyone_connected())
@@ -125,7 +125,8 @@ static int prepare(int listener, struct error *err)
 {
     if (take_lock(err) < 0 || loop_init(on_terminate, err) < 0)
         return -1;
-    listening = (struct watch){ listener < 0 ? guest_socket(true) : listener, on_connection, 0 };
+    listening =
+        (struct guest_watch){ listener < 0 ? guest_socket(true) : listener, on_connection, 0 };
     if (listening.fd < 0 || set_nonblocking(listening.fd) < 0)
         return error_errno(err, "cannot listen on %s/" GUEST_SOCKET, guest.path);
     fcntl(listening.fd, F_SETFD, FD_CLOEXEC);

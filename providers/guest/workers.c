@@ -9,7 +9,7 @@
 
 struct worker {
     struct bridge bridge;
-    struct watch verdict; /* where it writes its error and result */
+    struct guest_watch verdict; /* where it writes its error and result */
     struct buf said;
     int run_ends;
     struct worker *prev, *next;
@@ -38,7 +38,7 @@ static void on_socket_ended(struct bridge *bridge, int failure)
     watch_set(&container_of(bridge, struct worker, bridge)->verdict, EPOLLIN);
 }
 
-static void on_verdict(struct watch *watch, uint32_t events)
+static void on_verdict(struct guest_watch *watch, uint32_t events)
 {
     struct worker *worker = container_of(watch, struct worker, verdict);
     if (read_all(watch->fd, MUX_ARGS_MAX, &worker->said) < 0 && errno == EAGAIN)
@@ -98,7 +98,7 @@ void serve_in_worker(struct channel *channel, struct reader *args, worker_fn *wo
 
     struct worker *worker = NEW(struct worker);
     worker->bridge.conduit.withholds_eof = true;
-    worker->verdict = (struct watch){ .fd = verdict[OURS], .ready = on_verdict };
+    worker->verdict = (struct guest_watch){ .fd = verdict[OURS], .ready = on_verdict };
     worker->run_ends = run_ends[OURS];
     DL_APPEND(workers, worker);
     bridge_accept(&worker->bridge, &ops, channel, &channel_ops);

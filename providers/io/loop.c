@@ -149,7 +149,7 @@ void op_finish_all(struct op **waiters, const struct error *err)
         op->done(op, copy.code ? &copy : NULL);
 }
 
-struct step {
+struct heap_op {
     struct op op;
     then_fn *then;
     void *context;
@@ -157,7 +157,7 @@ struct step {
 
 static void step_done(struct op *op, const struct error *err)
 {
-    struct step *step = container_of(op, struct step, op);
+    struct heap_op *step = container_of(op, struct heap_op, op);
     if (step->then)
         step->then(step->context, err, buf_span(&op->result));
     buf_free(&op->result);
@@ -166,8 +166,8 @@ static void step_done(struct op *op, const struct error *err)
 
 struct op *op_then(then_fn *then, void *context)
 {
-    struct step *step = NEW(struct step);
-    *step = (struct step){ { .done = step_done }, then, context };
+    struct heap_op *step = NEW(struct heap_op);
+    *step = (struct heap_op){ { .done = step_done }, then, context };
     return &step->op;
 }
 

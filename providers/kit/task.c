@@ -11,13 +11,13 @@ enum {
     PAGES_MAX = 10000,
 };
 
-struct listing {
+struct paged_call {
     const struct paging *paging;
     struct prepared first;
     json_t *cursors; /* those seen, as keys */
 };
 
-struct runner {
+struct managed_task {
     struct task task;
     outcome_fn *ended;
     struct error outcome;
@@ -42,15 +42,15 @@ struct runner {
 
     reply_fn *then;
     struct http_request request; /* for its flags and callbacks */
-    struct listing listing;
+    struct paged_call listing;
 };
 
-static struct runner *runner_of(const struct task *task)
+static struct managed_task *runner_of(const struct task *task)
 {
-    return container_of(task, struct runner, task);
+    return container_of(task, struct managed_task, task);
 }
 
-static void stop_waiting(struct runner *runner)
+static void stop_waiting(struct managed_task *runner)
 {
     soon_stop(&runner->go);
     timer_stop(&runner->pause);
@@ -60,23 +60,23 @@ static void stop_waiting(struct runner *runner)
         steal (&runner->drop)(runner->what);
 }
 
-static void drop_listing(struct listing *listing)
+static void drop_listing(struct paged_call *listing)
 {
     prepared_free(&listing->first);
     json_decref(listing->cursors);
-    *listing = (struct listing){ 0 };
+    *listing = (struct paged_call){ 0 };
 }
 
 static void discard(struct soon *soon)
 {
-    struct runner *runner = container_of(soon, struct runner, go);
+    struct managed_task *runner = container_of(soon, struct managed_task, go);
     drop_listing(&runner->listing);
     words_free(&runner->secrets);
     json_decref(runner->task.notes);
     free(runner);
 }
 
-static void let_go(struct runner *runner)
+static void let_go(struct managed_task *runner)
 {
     stop_waiting(runner);
     if (runner->task.release)
@@ -85,7 +85,7 @@ static void let_go(struct runner *runner)
 
 void task_cancel(struct task *task)
 {
-    struct runner *runner = runner_of(task);
+    struct managed_task *runner = runner_of(task);
     runner->is_cancelled = true;
     if (runner->callbacks)
         return;
@@ -93,7 +93,7 @@ void task_cancel(struct task *task)
     discard(&runner->go);
 }
 
-static void end_callback(struct runner *runner)
+static void end_callback(struct managed_task *runner)
 {
     if (--runner->callbacks > 0 || !runner->is_cancelled)
         return;
@@ -105,14 +105,14 @@ static void end_callback(struct runner *runner)
 
 static void finish(struct soon *soon)
 {
-    struct runner *runner = container_of(soon, struct runner, go);
+    struct managed_task *runner = container_of(soon, struct managed_task, go);
     runner->ended(&runner->task, runner->outcome.code ? &runner->outcome : NULL);
     task_cancel(&runner->task);
 }
 
 void task_end(struct task *task, const struct error *err)
 {
-    struct runner *runner = runner_of(task);
+    struct managed_task *runner = runner_of(task);
     if (runner->go.run == finish || runner->is_cancelled)
         return;
     if (err) {
@@ -126,12 +126,12 @@ void task_end(struct task *task, const struct error *err)
     soon_start(&runner->go, finish);
 }
 
-static bool is_waiting(const struct runner *runner)
+static bool is_waiting(const struct managed_task *runner)
 {
     return runner->go.run || runner->pause.handle || runner->call || runner->drop;
 }
 
-static void proceed(struct runner *runner)
+static void proceed(struct managed_task *runner)
 {
     while (!is_waiting(runner)) {
         if (runner->depth < 0) {
@@ -149,13 +149,13 @@ static void proceed(struct runner *runner)
 
 static void on_go(struct soon *soon)
 {
-    proceed(container_of(soon, struct runner, go));
+    proceed(container_of(soon, struct managed_task, go));
 }
 
 struct task *task_background(struct provider *provider, struct endpoint *endpoint,
                              step_fn *const *plan, outcome_fn *ended)
 {
-    struct runner *runner = NEW(struct runner);
+    struct managed_task *runner = NEW(struct managed_task);
     runner->task = (struct task){ .provider = provider, .endpoint = endpoint };
     runner->task.notes = json_object();
     runner->ended = ended;
@@ -211,7 +211,7 @@ const char *task_noted(const struct task *task, const char *key)
 
 static void on_reply(void *owner, struct http_reply *reply)
 {
-    struct runner *runner = runner_of(owner);
+    struct managed_task *runner = runner_of(owner);
     runner->call = NULL;
     if (reply->error.code && !runner->request.takes_failure)
         task_end(&runner->task, &reply->error);
@@ -235,7 +235,7 @@ static void on_open(void *owner)
     CALL_BACK(runner_of(owner), runner_of(owner)->request.on_open(owner));
 }
 
-static void send_request(struct runner *runner, struct prepared *request, http_done_fn *done)
+static void send_request(struct managed_task *runner, struct prepared *request, http_done_fn *done)
 {
     stop_waiting(runner);
     for (size_t i = 0; i < runner->secrets.count; i++)
@@ -261,9 +261,9 @@ void task_call(struct task *task, const struct http_request *request, reply_fn *
 
 static void on_page(void *owner, struct http_reply *reply);
 
-static void ask_for_page(struct runner *runner, const char *cursor)
+static void ask_for_page(struct managed_task *runner, const char *cursor)
 {
-    struct listing *listing = &runner->listing;
+    struct paged_call *listing = &runner->listing;
     struct prepared request;
     if (json_object_get(listing->cursors, cursor) ||
         json_object_size(listing->cursors) > PAGES_MAX) {
@@ -280,7 +280,7 @@ static void ask_for_page(struct runner *runner, const char *cursor)
 static void on_page(void *owner, struct http_reply *reply)
 {
     struct task *task = owner;
-    struct runner *runner = runner_of(task);
+    struct managed_task *runner = runner_of(task);
     const struct paging *paging = runner->listing.paging;
     runner->call = NULL;
     if (reply->error.code || reply->status / 100 != 2) {
@@ -304,9 +304,9 @@ static void on_page(void *owner, struct http_reply *reply)
 void task_list(struct task *task, const struct http_request *request, const struct paging *paging,
                reply_fn *then, const char *format, ...)
 {
-    struct runner *runner = runner_of(task);
+    struct managed_task *runner = runner_of(task);
     drop_listing(&runner->listing);
-    runner->listing = (struct listing){ paging, .cursors = json_object() };
+    runner->listing = (struct paged_call){ paging, .cursors = json_object() };
     va_list args;
     va_start(args, format);
     prepare_request(&runner->listing.first, request, format, args);
@@ -317,14 +317,14 @@ void task_list(struct task *task, const struct http_request *request, const stru
 
 static void on_repeat(struct timer *timer)
 {
-    struct runner *runner = container_of(timer, struct runner, pause);
+    struct managed_task *runner = container_of(timer, struct managed_task, pause);
     CALL_BACK(runner, runner->step(&runner->task));
     proceed(runner);
 }
 
 void task_repeat(struct task *task)
 {
-    struct runner *runner = runner_of(task);
+    struct managed_task *runner = runner_of(task);
     stop_waiting(runner);
     /* A fraction of the time so far, so that whatever is awaited is seen without much delay. */
     uint64_t ms = MAX(task_step_ms(task) / 4, FIRST_PAUSE_MS);
@@ -344,7 +344,7 @@ uint64_t task_step_ms(const struct task *task)
 
 static void on_slept(struct timer *timer)
 {
-    proceed(container_of(timer, struct runner, pause));
+    proceed(container_of(timer, struct managed_task, pause));
 }
 
 void task_sleep(struct task *task, uint64_t ms)
@@ -355,7 +355,7 @@ void task_sleep(struct task *task, uint64_t ms)
 
 void task_switch(struct task *task, step_fn *const *plan)
 {
-    struct runner *runner = runner_of(task);
+    struct managed_task *runner = runner_of(task);
     stop_waiting(runner);
     runner->plans[runner->depth] = plan;
     soon_start(&runner->go, on_go);
@@ -370,7 +370,7 @@ void task_enter(struct task *task, step_fn *const *plan)
 
 void task_wait(struct task *task, void (*drop)(void *what), void *what)
 {
-    struct runner *runner = runner_of(task);
+    struct managed_task *runner = runner_of(task);
     stop_waiting(runner);
     runner->drop = drop;
     runner->what = what;
@@ -378,7 +378,7 @@ void task_wait(struct task *task, void (*drop)(void *what), void *what)
 
 void task_resume(struct task *task, outcome_fn *then, const struct error *err)
 {
-    struct runner *runner = runner_of(task);
+    struct managed_task *runner = runner_of(task);
     runner->drop = NULL;
     if (then)
         CALL_BACK(runner, then(task, err));

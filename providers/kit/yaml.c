@@ -10,20 +10,20 @@ enum {
     FILE_MAX = 16 * MIB
 };
 
-struct reading {
+struct yaml_reader {
     yaml_parser_t parser;
     yaml_event_t event;
     json_t *anchors; /* an alias shares its anchor's value, so it cannot multiply the memory */
     struct error *err;
 };
 
-static json_t *refuse(struct reading *reading, const char *why)
+static json_t *refuse(struct yaml_reader *reading, const char *why)
 {
     error_format(reading->err, EINVAL, "line %zu: %s", reading->event.start_mark.line + 1, why);
     return NULL;
 }
 
-static bool advance(struct reading *reading)
+static bool advance(struct yaml_reader *reading)
 {
     yaml_event_delete(&reading->event);
     if (yaml_parser_parse(&reading->parser, &reading->event))
@@ -33,7 +33,7 @@ static bool advance(struct reading *reading)
     return false;
 }
 
-static json_t *read_scalar(struct reading *reading)
+static json_t *read_scalar(struct yaml_reader *reading)
 {
     const char *text = (const char *)reading->event.data.scalar.value;
     if (strlen(text) != reading->event.data.scalar.length)
@@ -47,9 +47,9 @@ static json_t *read_scalar(struct reading *reading)
     return json_string_nocheck(text);
 }
 
-static json_t *read_value(struct reading *reading, int depth);
+static json_t *read_value(struct yaml_reader *reading, int depth);
 
-static json_t *read_sequence(struct reading *reading, int depth)
+static json_t *read_sequence(struct yaml_reader *reading, int depth)
 {
     json_auto_t *array = json_array();
     while (advance(reading)) {
@@ -68,7 +68,7 @@ static void merge(json_t *object, json_t *defaults)
         json_object_update_missing(object, json_array_get(defaults, i));
 }
 
-static json_t *read_mapping(struct reading *reading, int depth)
+static json_t *read_mapping(struct yaml_reader *reading, int depth)
 {
     json_auto_t *object = json_object();
     while (advance(reading)) {
@@ -89,7 +89,7 @@ static json_t *read_mapping(struct reading *reading, int depth)
 }
 
 /* The value that begins with the current event. */
-static json_t *read_value(struct reading *reading, int depth)
+static json_t *read_value(struct yaml_reader *reading, int depth)
 {
     const yaml_event_t *event = &reading->event;
     /* Every kind of node has its anchor first. */
@@ -109,7 +109,7 @@ static json_t *read_value(struct reading *reading, int depth)
     return value;
 }
 
-static json_t *read_document(struct reading *reading)
+static json_t *read_document(struct yaml_reader *reading)
 {
     do {
         if (!advance(reading))
@@ -121,7 +121,7 @@ static json_t *read_document(struct reading *reading)
 
 json_t *yaml_to_json(struct span text, struct error *err)
 {
-    struct reading reading = { .anchors = json_object(), .err = err };
+    struct yaml_reader reading = { .anchors = json_object(), .err = err };
     if (!yaml_parser_initialize(&reading.parser))
         abort(); /* out of memory */
     yaml_parser_set_input_string(&reading.parser, (const unsigned char *)text.data, text.len);

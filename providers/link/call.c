@@ -9,7 +9,7 @@ enum {
 };
 
 /* Any other is answered at once, and with its result alone. */
-static const struct service {
+static const struct service_traits {
     const char *name;
     bool may_take_long, sends_text;
 } services[] = {
@@ -19,7 +19,7 @@ static const struct service {
     { SERVICE_CHANGES, true, true },
 };
 
-struct call {
+struct link_call {
     struct sandbox *sandbox;
     const char *service;
     struct op *op;
@@ -29,7 +29,7 @@ struct call {
     uint64_t patience_ms;
 };
 
-static void end_call(struct call *call, const struct error *err)
+static void end_call(struct link_call *call, const struct error *err)
 {
     timer_stop(&call->deadline);
     link_count_call(call->sandbox, -1);
@@ -38,7 +38,7 @@ static void end_call(struct call *call, const struct error *err)
     free(call);
 }
 
-static void give_up(struct call *call, const struct error *why)
+static void give_up(struct link_call *call, const struct error *why)
 {
     channel_close(call->channel, why, NO_BYTES);
     buf_free(&call->op->result);
@@ -47,7 +47,7 @@ static void give_up(struct call *call, const struct error *why)
 
 static void on_call_data(struct channel *channel, struct span bytes)
 {
-    struct call *call = channel->owner;
+    struct link_call *call = channel->owner;
     if (call->op->result.len + bytes.len > TEXT_MAX) {
         give_up(call,
                 ERROR(EFBIG, "the list of %s is over %zu MiB", call->service, TEXT_MAX / MIB));
@@ -59,13 +59,13 @@ static void on_call_data(struct channel *channel, struct span bytes)
 
 static void on_stray_data(struct channel *channel, struct span bytes)
 {
-    const struct call *call = channel->owner;
+    const struct link_call *call = channel->owner;
     link_distrust(call->sandbox, ERROR(EPROTO, "it sent data in answer to '%s'", call->service));
 }
 
 static void on_call_closed(struct channel *channel, const struct error *err, struct span result)
 {
-    struct call *call = channel->owner;
+    struct link_call *call = channel->owner;
     if (!err && !link_is_up(call->sandbox)) /* it came behind a lie, in the same read */
         err = link_trouble(call->sandbox);
     bool is_unsent = err && err->code == ETIMEDOUT && !link_was_up_since(call->sandbox, call->mark);
@@ -76,7 +76,7 @@ static void on_call_closed(struct channel *channel, const struct error *err, str
 /* For a guest that keeps the link alive and does not answer. A broken link has its own deadline. */
 static void on_deadline(struct timer *timer)
 {
-    struct call *call = container_of(timer, struct call, deadline);
+    struct link_call *call = container_of(timer, struct link_call, deadline);
     const struct sandbox *sandbox = call->sandbox;
     bool has_had_time = link_was_up_since(sandbox, call->mark) &&
                         monotonic_ms() - sandbox->changed_at >= call->patience_ms;
@@ -87,12 +87,12 @@ static void on_deadline(struct timer *timer)
                             sandbox->path, call->service, (double)call->patience_ms / 1000));
 }
 
-static struct service service_named(const char *name)
+static struct service_traits service_named(const char *name)
 {
     for_each_row (service, services)
         if (streq(service->name, name))
             return *service;
-    return (struct service){ name };
+    return (struct service_traits){ name };
 }
 
 void link_call(struct sandbox *sandbox, const char *service, struct span args, struct op *op)
@@ -101,8 +101,8 @@ void link_call(struct sandbox *sandbox, const char *service, struct span args, s
      */
     static const struct channel_ops plain = { KIB, on_stray_data, .closed = on_call_closed };
     static const struct channel_ops with_text = { MIB, on_call_data, .closed = on_call_closed };
-    const struct service kind = service_named(service);
-    struct call *call = NEW(struct call);
+    const struct service_traits kind = service_named(service);
+    struct link_call *call = NEW(struct link_call);
     struct error err;
     struct channel *channel =
         link_open(sandbox, service, args, kind.sends_text ? &with_text : &plain, call, &err);
@@ -112,7 +112,7 @@ void link_call(struct sandbox *sandbox, const char *service, struct span args, s
         return;
     }
     uint64_t ahead = (uint64_t)link_count_call(sandbox, +1);
-    *call = (struct call){ sandbox_ref(sandbox), kind.name, op, channel, link_mark(sandbox) };
+    *call = (struct link_call){ sandbox_ref(sandbox), kind.name, op, channel, link_mark(sandbox) };
     call->patience_ms =
         link_timeout_ms + ANSWER_GRACE_MS + ahead * MS_PER_CALL_AHEAD + args.len / BYTES_PER_MS;
     if (!kind.may_take_long)

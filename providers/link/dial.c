@@ -27,7 +27,7 @@ static void flush(struct soon *soon)
     link->is_stream_full = taken < bytes.len;
     link_stats.bytes_out += taken;
     mux_wrote(mux, taken);
-    link_keep_pulse(link);
+    link_start_heartbeat(link);
 }
 
 void link_flush_soon(struct link *link)
@@ -51,7 +51,7 @@ void link_hang_up(struct link *link)
     timer_stop(&link->rest);
     timer_stop(&link->attempt);
     timer_stop(&link->retry);
-    timer_stop(&link->pulse);
+    timer_stop(&link->heartbeat);
 }
 
 static void say_hello(struct link *link)
@@ -128,7 +128,7 @@ static void on_rested(struct timer *timer);
 static void feed(struct link *link, struct span bytes, uint64_t began_ms)
 {
     struct error err;
-    link->quiet_pulses = 0;
+    link->quiet_heartbeats = 0;
     if (mux_feed(link->session->mux, bytes, &err) < 0)
         link_distrust(link->sandbox, &err);
     uint64_t took_ms = cpu_ms() - began_ms;
@@ -170,7 +170,7 @@ static void on_data(struct stream *stream, struct span bytes)
     struct link *link = stream->user;
     struct sandbox *sandbox = sandbox_ref(link->sandbox);
     link_stats.bytes_in += bytes.len;
-    link->quiet_pulses = 0;
+    link->quiet_heartbeats = 0;
     if (link->phase == AWAITING_GREETING)
         hear_greeting(link, bytes);
     else if (link->phase == AWAITING_WELCOME)

@@ -3,8 +3,8 @@
 #include "providers/link/internal.h"
 
 enum {
-    PULSES_PER_TIMEOUT = 4,
-    PULSES_TO_SILENCE = 3, /* a ping goes after the first */
+    HEARTBEATS_PER_TIMEOUT = 4,
+    HEARTBEATS_TO_SILENCE = 3, /* a ping goes after the first */
 };
 
 static bool is_idle(struct link *link)
@@ -18,29 +18,31 @@ static bool is_idle(struct link *link)
     return limit && monotonic_ms() - link->active_at >= limit;
 }
 
-/* Counts pulses, not time, so that a daemon that was itself held up blames nobody. */
-static void on_pulse(struct timer *timer)
+/* Counts heartbeats, not time, so that a daemon that was itself held up blames nobody. */
+static void on_heartbeat(struct timer *timer)
 {
-    struct link *link = container_of(timer, struct link, pulse);
+    struct link *link = container_of(timer, struct link, heartbeat);
     struct sandbox *sandbox = link->sandbox;
     mux_trim(link->session->mux);
     if (is_idle(link)) {
         link_close(sandbox, ERROR(EHOSTUNREACH, "the link to %s was idle", sandbox->path));
-    } else if (link->quiet_pulses == PULSES_TO_SILENCE) {
+    } else if (link->quiet_heartbeats == HEARTBEATS_TO_SILENCE) {
         error_format(&link->trouble, EHOSTUNREACH, "the link has gone silent");
         log_action("%s: link down: it has gone silent", sandbox->path);
         link_broke(link, link_timeout_ms / 2);
         sandbox_inspect(sandbox, NULL);
         sandbox_announce(sandbox);
-    } else if (link->quiet_pulses || link->calls || !sandbox->provider->driver->is_on_this_host) {
-        if (link->quiet_pulses++ == 1)
+    } else if (link->quiet_heartbeats || link->calls ||
+               !sandbox->provider->driver->is_on_this_host) {
+        if (link->quiet_heartbeats++ == 1)
             mux_ping(link->session->mux);
-        link_keep_pulse(link);
+        link_start_heartbeat(link);
     }
 }
 
-void link_keep_pulse(struct link *link)
+void link_start_heartbeat(struct link *link)
 {
-    if (!link->pulse.handle)
-        timer_start(&link->pulse, MAX(link_timeout_ms / PULSES_PER_TIMEOUT, 1), on_pulse);
+    if (!link->heartbeat.handle)
+        timer_start(&link->heartbeat, MAX(link_timeout_ms / HEARTBEATS_PER_TIMEOUT, 1),
+                    on_heartbeat);
 }

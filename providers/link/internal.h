@@ -41,8 +41,8 @@ struct link {
     uint64_t times_up;
     struct timer attempt, retry, patience;
 
-    struct timer pulse;
-    int quiet_pulses, calls;
+    struct timer heartbeat;
+    int quiet_heartbeats, calls;
     uint64_t activity, active_at;
 };
 
@@ -62,5 +62,5 @@ void link_flush_soon(struct link *link);
 /* Closes the stream, or ends the attempt at one. The session stays. */
 void link_hang_up(struct link *link);
 
-/* pulse.c */
-void link_keep_pulse(struct link *link);
+/* heartbeat.c */
+void link_start_heartbeat(struct link *link);

@@ -109,7 +109,7 @@ static void give_up(struct link *link, const struct error *why)
 {
     link->is_down = true;
     session_end(link, why);
-    sandbox_blame(link->sandbox, why);
+    sandbox_set_error(link->sandbox, why);
 }
 
 static void on_impatience(struct timer *timer)
@@ -200,7 +200,7 @@ void link_come_up(struct link *link)
     free(steal(&link->sandbox->unseen));
     link->trouble.code = 0;
     link->is_down = false;
-    link->quiet_pulses = 0;
+    link->quiet_heartbeats = 0;
     link_stats.links++;
     timer_stop(&link->attempt);
     timer_stop(&link->patience);

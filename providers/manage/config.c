@@ -12,23 +12,23 @@
 struct section {
     char *name, *driver;
     int line, driver_line;
-    struct entry *entries;
+    struct config_line *entries;
 };
 
-struct entry {
+struct config_line {
     char *key, *text;
     int line;
-    struct entry *prev, *next;
+    struct config_line *prev, *next;
 };
 
-struct reading {
+struct config_reader {
     struct section section;
     int line;
 };
 
 static void section_free(struct section *section)
 {
-    struct entry *entry, *next;
+    struct config_line *entry, *next;
     DL_FOREACH_SAFE (section->entries, entry, next) {
         free(entry->key);
         free(entry->text);
@@ -39,7 +39,8 @@ static void section_free(struct section *section)
     *section = (struct section){ 0 };
 }
 
-static int apply_entry(struct provider *provider, const struct entry *entry, struct error *err)
+static int apply_entry(struct provider *provider, const struct config_line *entry,
+                       struct error *err)
 {
     static const struct option_def none[] = { { 0 } }, driver_key[] = { { "driver" }, { 0 } };
     const struct driver *driver = provider->driver;
@@ -60,7 +61,7 @@ static int apply_entry(struct provider *provider, const struct entry *entry, str
     return 0;
 }
 
-static int end_section(struct reading *reading, struct error *err)
+static int end_section(struct config_reader *reading, struct error *err)
 {
     struct section *section = &reading->section;
     if (!section->name)
@@ -79,7 +80,7 @@ static int end_section(struct reading *reading, struct error *err)
     if (provider_find(name))
         return error_set(err, EINVAL, "there is a [%s] already: join the two", name);
     struct provider *provider = provider_add(name, driver);
-    struct entry *entry;
+    struct config_line *entry;
     DL_FOREACH (section->entries, entry) {
         reading->line = entry->line;
         if (apply_entry(provider, entry, err) < 0)
@@ -90,7 +91,7 @@ static int end_section(struct reading *reading, struct error *err)
     return 0;
 }
 
-static int begin_section(struct reading *reading, struct span line, struct error *err)
+static int begin_section(struct config_reader *reading, struct span line, struct error *err)
 {
     static const char *const taken[] = { "ctl", "journal", "providers", "stats" };
     const char *close = memchr(line.data, ']', line.len);
@@ -112,7 +113,7 @@ static int begin_section(struct reading *reading, struct span line, struct error
 
 static int add_entry(void *context, const char *key, const char *text, struct error *err)
 {
-    struct reading *reading = context;
+    struct config_reader *reading = context;
     struct section *section = &reading->section;
     /* The line is not quoted, since it may be a secret that lacks its '='. */
     if (!text && key[strcspn(key, " \t:")])
@@ -126,7 +127,7 @@ static int add_entry(void *context, const char *key, const char *text, struct er
         section->driver_line = reading->line;
         return 0;
     }
-    struct entry *entry = NEW(struct entry);
+    struct config_line *entry = NEW(struct config_line);
     entry->key = xstrdup(key);
     entry->line = reading->line;
     set_string(&entry->text, text);
@@ -134,7 +135,7 @@ static int add_entry(void *context, const char *key, const char *text, struct er
     return 0;
 }
 
-static int read_lines(struct reading *reading, struct span text, struct error *err)
+static int read_lines(struct config_reader *reading, struct span text, struct error *err)
 {
     struct span line;
     for (reading->line = 1; text_next_line(&text, &line); reading->line++) {
@@ -155,7 +156,7 @@ static int read_config(const char *file, struct error *err)
         return error_errno(err, "cannot read the configuration %s", file);
     if (text_from_editor(&text, err) < 0)
         return error_prefix(err, "%s", file);
-    struct reading reading = { 0 };
+    struct config_reader reading = { 0 };
     int result = read_lines(&reading, buf_span(&text), err);
     section_free(&reading.section);
     return result < 0 ? error_prefix(err, "%s, line %d", file, reading.line) : 0;

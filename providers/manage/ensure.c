@@ -88,10 +88,11 @@ static void look_again(void *context, const struct error *failure, struct span r
     struct sandbox *sandbox = sandbox_find(self->provider, self->name);
     struct error differs;
     options_free(&self->changes);
-    bool is_unfit = sandbox && wishes_compare(sandbox, &self->wanted, &self->changes, &differs) < 0;
+    bool is_unfit =
+        sandbox && sandbox_options_compare(sandbox, &self->wanted, &self->changes, &differs) < 0;
     if (failure)
         ensured(self, failure, NO_BYTES);
-    else if (sandbox && sandbox->missions)
+    else if (sandbox && sandbox->transitions)
         lifecycle_await(sandbox, op_then(after_waiting, self));
     else if (++self->rounds > ROUNDS_MAX)
         ensured(self, ERROR(EBUSY, "%s/%s keeps changing", self->provider->name, self->name),
@@ -119,13 +120,13 @@ void sandbox_ensure(struct provider *provider, const char *name, struct options 
     /* Before anything is replaced. One that exists may lack what a create needs, such as `via`. */
     struct error err;
     if ((replaces || !sandbox_find(provider, name)) &&
-        wishes_check(provider, name, &self->wanted, &err) < 0)
+        sandbox_options_check(provider, name, &self->wanted, &err) < 0)
         ensured(self, &err, NO_BYTES);
     else
         provider_refresh(provider, op_then(look_again, self));
 }
 
-struct sweep {
+struct bulk_destroy {
     struct provider *provider;
     const struct words *targets;
     struct op *op;
@@ -164,7 +165,7 @@ static bool matches(const struct sandbox *sandbox, const struct words *targets)
 /* Those on record are tried even if the listing failed, and then its failure is the result. */
 static void sweep_provider(void *context, const struct error *unlisted, struct span result)
 {
-    cleanup_free struct sweep *sweep = context;
+    cleanup_free struct bulk_destroy *sweep = context;
     struct gather *gather = gather_begin(sweep->op);
     cleanup_words struct words names = { 0 };
     for (struct sandbox *each = sweep->provider->sandboxes; each; each = each->hh.next)
@@ -201,8 +202,8 @@ void sandboxes_destroy(const struct words *targets, struct op *op)
             is_concerned |= is_label(targets->word[i]) || name_in(provider, targets->word[i]);
         if (!is_concerned)
             continue;
-        struct sweep *sweep = NEW(struct sweep);
-        *sweep = (struct sweep){ provider, targets, gather_part(gather) };
+        struct bulk_destroy *sweep = NEW(struct bulk_destroy);
+        *sweep = (struct bulk_destroy){ provider, targets, gather_part(gather) };
         provider->listed_at = 0; /* only the provider can say that it lacks a name */
         provider_refresh(provider, op_then(sweep_provider, sweep));
     }

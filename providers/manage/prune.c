@@ -82,7 +82,7 @@ struct pass {
 };
 
 /* One line of the report, which is written when the thing's fate is known. */
-struct item {
+struct prune_item {
     struct pass *pass;
     struct provider *provider;
     char *path;
@@ -96,7 +96,7 @@ static void keep(struct pass *pass, const char *path, const char *why)
 
 static void report(void *context, const struct error *err, struct span result)
 {
-    cleanup_free struct item *item = context;
+    cleanup_free struct prune_item *item = context;
     struct pass *pass = item->pass;
     pass->failures += err != NULL;
     if (err)
@@ -107,10 +107,12 @@ static void report(void *context, const struct error *err, struct span result)
     op_finish(item->part, err);
 }
 
-static struct item *item_new(struct pass *pass, const char *path)
+static struct prune_item *item_new(struct pass *pass, const char *path)
 {
-    struct item *item = NEW(struct item);
-    *item = (struct item){ .pass = pass, .path = xstrdup(path), .part = gather_part(pass->gather) };
+    struct prune_item *item = NEW(struct prune_item);
+    *item = (struct prune_item){ .pass = pass,
+                                 .path = xstrdup(path),
+                                 .part = gather_part(pass->gather) };
     return item;
 }
 
@@ -206,7 +208,7 @@ static void prune_journals(struct pass *pass, struct provider *provider)
 
 static void prune_provider(void *context, const struct error *unlisted, struct span result)
 {
-    struct item *item = context;
+    struct prune_item *item = context;
     if (unlisted) {
         report(item, unlisted, NO_BYTES);
         return;
@@ -238,7 +240,7 @@ void prune(struct pruning how, struct op *op)
     *pass = (struct pass){ how, op, gather_begin(op_then(on_pruned, pass)) };
     struct provider *provider;
     DL_FOREACH (providers, provider) {
-        struct item *item = item_new(pass, provider->name);
+        struct prune_item *item = item_new(pass, provider->name);
         item->provider = provider;
         if (how.is_routine) {
             prune_provider(item, provider->trouble.code ? &provider->trouble : NULL, NO_BYTES);

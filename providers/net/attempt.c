@@ -63,7 +63,7 @@ void attempt_broke(struct http_call *call, int code, const char *why)
                                  call->reply.status ? "only part of an" : "no", why));
 }
 
-static void on_finished(struct transfer *transfer, CURLcode result)
+static void on_finished(struct http_transfer *transfer, CURLcode result)
 {
     struct http_call *call = container_of(transfer, struct http_call, transfer);
     long cause = 0;

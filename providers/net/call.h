@@ -35,7 +35,7 @@ struct http_call {
 
     /* The rest is of the attempt under way, and is cleared after it. */
     struct http_reply reply;
-    struct transfer transfer;
+    struct http_transfer transfer;
     struct pump *pump;
     CURL *easy;
     CURLU *url;

@@ -7,7 +7,7 @@ enum {
     NOISE_MAX = 64 * KIB
 };
 
-struct listener {
+struct greeting_wait {
     struct stream stream;
     struct stream *inner;
     struct task *task; /* until the greeting */
@@ -19,13 +19,13 @@ struct listener {
 
 static size_t pass_write(struct stream *stream, struct span bytes)
 {
-    struct stream *inner = container_of(stream, struct listener, stream)->inner;
+    struct stream *inner = container_of(stream, struct greeting_wait, stream)->inner;
     return inner->write(inner, bytes);
 }
 
 static void drop_listener(void *what)
 {
-    struct listener *self = what;
+    struct greeting_wait *self = what;
     self->inner->close(self->inner);
     timer_stop(&self->replay);
     buf_free(&self->heard);
@@ -34,13 +34,13 @@ static void drop_listener(void *what)
 
 static void pass_close(struct stream *stream)
 {
-    drop_listener(container_of(stream, struct listener, stream));
+    drop_listener(container_of(stream, struct greeting_wait, stream));
 }
 
 /* One callback a turn, since any of them may close the stream. */
 static void on_replay(struct timer *timer)
 {
-    struct listener *self = container_of(timer, struct listener, replay);
+    struct greeting_wait *self = container_of(timer, struct greeting_wait, replay);
     if (!self->stream.on_data) {
         timer_start(timer, 1, on_replay);
     } else if (self->heard.len) {
@@ -54,7 +54,7 @@ static void on_replay(struct timer *timer)
     }
 }
 
-static void give_up(struct listener *self, const struct error *why)
+static void give_up(struct greeting_wait *self, const struct error *why)
 {
     struct span noise = text_trim(buf_span(&self->heard));
     struct task *task = self->task;
@@ -68,7 +68,7 @@ static void give_up(struct listener *self, const struct error *why)
 
 static void on_data(struct stream *inner, struct span bytes)
 {
-    struct listener *self = inner->user;
+    struct greeting_wait *self = inner->user;
     if (!self->task && !self->heard.len) {
         self->stream.on_data(&self->stream, bytes);
         return;
@@ -87,14 +87,14 @@ static void on_data(struct stream *inner, struct span bytes)
 
 static void on_drain(struct stream *inner)
 {
-    struct listener *self = inner->user;
+    struct greeting_wait *self = inner->user;
     if (self->stream.on_drain)
         self->stream.on_drain(&self->stream);
 }
 
 static void on_end(struct stream *inner, const struct error *why)
 {
-    struct listener *self = inner->user;
+    struct greeting_wait *self = inner->user;
     self->end = *why;
     if (self->task)
         give_up(self, why);
@@ -104,8 +104,8 @@ static void on_end(struct stream *inner, const struct error *why)
 
 void task_await_greeting(struct task *task, struct stream *stream, outcome_fn *otherwise)
 {
-    struct listener *self = NEW(struct listener);
-    *self = (struct listener){
+    struct greeting_wait *self = NEW(struct greeting_wait);
+    *self = (struct greeting_wait){
         { pass_write, pass_close, stream->flight_limit }, stream, task, otherwise
     };
     stream->user = self;

@@ -18,7 +18,7 @@ static void turn(struct pump *pump, curl_socket_t fd, int events)
     for (CURLMsg *message; (message = curl.multi_info_read(pump->multi, &count));) {
         char *private = NULL;
         curl.easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &private);
-        struct transfer *transfer = (void *)private;
+        struct http_transfer *transfer = (void *)private;
         transfer->finished(transfer, message->data.result);
     }
 }

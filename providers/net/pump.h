@@ -7,8 +7,8 @@
 struct pump;
 
 /* CURLOPT_PRIVATE points to one of these. `finished` must not free the pump. */
-struct transfer {
-    void (*finished)(struct transfer *transfer, CURLcode result);
+struct http_transfer {
+    void (*finished)(struct http_transfer *transfer, CURLcode result);
 };
 
 /* The one whose connections are kept for the next call. */

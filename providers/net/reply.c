@@ -8,7 +8,7 @@ enum {
     MESSAGE_MAX = 64 * KIB,
 };
 
-static const struct meaning {
+static const struct status_rule {
     int status, code;
     bool is_transient;
 } meanings[] = {

@@ -16,21 +16,21 @@ struct forward {
     int listener; /* -1 if the port was taken at this mount; it stays on record */
     struct watch watch;
     struct timer pause;
-    struct connection *connections;
+    struct forwarded_connection *connections;
     size_t connection_count;
     struct forward *prev, *next;
 };
 
-struct connection {
+struct forwarded_connection {
     struct forward *forward;
     struct conduit conduit;
     int fd;
     struct watch watch;
-    struct connection *prev, *next;
+    struct forwarded_connection *prev, *next;
 };
 
 /* A failure must not look like an orderly end, so the client gets a reset. */
-static void hang_up(struct connection *connection, const struct error *why)
+static void hang_up(struct forwarded_connection *connection, const struct error *why)
 {
     struct forward *forward = connection->forward;
     if (connection->conduit.channel)
@@ -48,7 +48,7 @@ static void hang_up(struct connection *connection, const struct error *why)
 }
 
 /* Decides what to wait for next, given how the socket did. May free the connection. */
-static void settle(struct connection *connection, int result)
+static void settle(struct forwarded_connection *connection, int result)
 {
     const struct conduit *conduit = &connection->conduit;
     if (result < 0) {
@@ -67,7 +67,8 @@ static void settle(struct connection *connection, int result)
 
 static void on_socket(struct watch *watch, int events)
 {
-    struct connection *connection = container_of(watch, struct connection, watch);
+    struct forwarded_connection *connection =
+        container_of(watch, struct forwarded_connection, watch);
     int result = conduit_deliver(&connection->conduit, connection->fd, NO_BYTES);
     if (result == 0 && (events & watch->events & UV_READABLE))
         result = conduit_collect(&connection->conduit, connection->fd);
@@ -76,30 +77,30 @@ static void on_socket(struct watch *watch, int events)
 
 static void on_data(struct channel *channel, struct span bytes)
 {
-    struct connection *connection = channel->owner;
+    struct forwarded_connection *connection = channel->owner;
     settle(connection, conduit_deliver(&connection->conduit, connection->fd, bytes));
 }
 
 static void on_eof(struct channel *channel)
 {
-    struct connection *connection = channel->owner;
+    struct forwarded_connection *connection = channel->owner;
     connection->conduit.channel_ended = true;
     settle(connection, 0);
 }
 
 static void on_room(struct channel *channel)
 {
-    struct connection *connection = channel->owner;
+    struct forwarded_connection *connection = channel->owner;
     connection->conduit.awaits_room = false;
     settle(connection, 0);
 }
 
 static void on_closed(struct channel *channel, const struct error *err, struct span result)
 {
-    struct connection *connection = channel->owner;
+    struct forwarded_connection *connection = channel->owner;
     connection->conduit.channel = NULL;
     if (err) {
-        sandbox_blame(connection->forward->sandbox, err);
+        sandbox_set_error(connection->forward->sandbox, err);
         hang_up(connection, err);
     } else {
         settle(connection, 0);
@@ -124,7 +125,7 @@ static void on_client(struct watch *watch, int events)
         return;
     }
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
-    struct connection *connection = NEW(struct connection);
+    struct forwarded_connection *connection = NEW(struct forwarded_connection);
     connection->forward = forward;
     connection->fd = fd;
     DL_APPEND(forward->connections, connection);
@@ -138,7 +139,7 @@ static void on_client(struct watch *watch, int events)
     connection->conduit.channel =
         link_open(forward->sandbox, SERVICE_DIAL, buf_span(&args), &ops, connection, &err);
     if (!connection->conduit.channel) {
-        sandbox_blame(forward->sandbox, &err);
+        sandbox_set_error(forward->sandbox, &err);
         hang_up(connection, &err);
     }
 }
@@ -168,7 +169,7 @@ static struct forward *forward_new(struct sandbox *sandbox, uint16_t local, uint
 
 static void forward_free(struct forward *forward)
 {
-    struct connection *connection, *next;
+    struct forwarded_connection *connection, *next;
     DL_FOREACH_SAFE (forward->connections, connection, next)
         hang_up(connection, ERROR(ECONNABORTED, "the forward was closed"));
     timer_stop(&forward->pause);
@@ -233,7 +234,7 @@ void forwards_load(struct sandbox *sandbox, const json_t *saved)
         if (listen_on(forward_new(sandbox, (uint16_t)json_number(each, "local"),
                                   (uint16_t)json_number(each, "port")),
                       &err) < 0)
-            sandbox_blame(sandbox, &err);
+            sandbox_set_error(sandbox, &err);
     }
 }
 

@@ -5,7 +5,7 @@ static void show_held(struct run *run)
 {
     struct error err;
     if (run->follower && capture_show_held(run->follower->capture, true, &err) < 0)
-        run_blame(run, &err);
+        run_set_error(run, &err);
 }
 
 void run_tell_start(struct run *run, int64_t time, uint32_t pid)
@@ -35,9 +35,9 @@ static void tell_end(struct run *run)
                   json_pack("{s:o, s:s, s:s*}", "exit", run_exit_json(run), "status",
                             run_status(run), "reason", run->end.reason));
     if (run->end.outcome >= OUTCOME_FAILED && run->end.reason)
-        run_blame(run,
-                  ERROR(EIO, "run %s %s: %s", run->id,
-                        run->end.outcome == OUTCOME_LOST ? "was lost" : "failed", run->end.reason));
+        run_set_error(run, ERROR(EIO, "run %s %s: %s", run->id,
+                                 run->end.outcome == OUTCOME_LOST ? "was lost" : "failed",
+                                 run->end.reason));
 }
 
 /* Publishes whatever is due: the end, once the workspace has settled, and that all is over. */
@@ -124,7 +124,7 @@ void run_fail(struct run *run, const struct error *why)
 {
     struct failing *failing = NEW(struct failing);
     *failing = (struct failing){ run_ref(run), *why };
-    run_blame(run, why);
+    run_set_error(run, why);
     if (run->phase != RUN_ENDED) { /* an end that is not yet published does not count */
         free((char *)run->end.reason);
         run_take_end(run, &(struct run_end){ realtime_ns(), OUTCOME_FAILED, .reason = why->text });

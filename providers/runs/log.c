@@ -55,7 +55,7 @@ static void on_log_end(void *context, struct job *job, const struct error *err)
         return;
     }
     if (err)
-        run_blame(run, err);
+        run_set_error(run, err);
     timer_start(&follower->log_timer, LOG_RETRY_MS, listen_again);
     run_changed(run);
 }

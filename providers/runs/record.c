@@ -84,7 +84,7 @@ void run_keep(struct run *run)
 {
     struct error err;
     if (run_commit(run, &err) < 0)
-        run_blame(run, &err);
+        run_set_error(run, &err);
 }
 
 void run_drop_record(struct run *run)
@@ -133,7 +133,7 @@ static int load(struct sandbox *sandbox, const char *id, const char *path, struc
         return error_set(err, EINVAL, "it is damaged: its phase and its end do not agree");
     struct run *run = run_add(sandbox, id, err);
     if (!run) { /* the record is sound, and stays */
-        sandbox_blame(sandbox, err);
+        sandbox_set_error(sandbox, err);
         return 0;
     }
     run->token = (uint64_t)json_number(record, "token");

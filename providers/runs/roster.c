@@ -96,8 +96,8 @@ static bool passes_over(struct sandbox *sandbox)
         error_format(&err, EDQUOT, "%d others have not finished", FOLLOWED_MAX);
     else if (roster_check_room(sandbox, &err) == 0)
         return false;
-    sandbox_blame(sandbox,
-                  ERROR(EDQUOT, "the sandbox has runs that are not listed yet: %s", err.text));
+    sandbox_set_error(sandbox,
+                      ERROR(EDQUOT, "the sandbox has runs that are not listed yet: %s", err.text));
     timer_start(&roster->second_look, SECOND_LOOK_MS, look_again);
     return true;
 }
@@ -117,7 +117,7 @@ static int on_run(struct sandbox *sandbox, struct reader *in, struct error *err)
     if (run_settle_removal(sandbox, id, &token))
         return 0;
     if (!run && !(run = run_add(sandbox, id, err))) {
-        sandbox_blame(sandbox, err);
+        sandbox_set_error(sandbox, err);
         return 0;
     }
     /* Another mount started it; the first record of its spool says what it is. */
@@ -288,7 +288,7 @@ struct run *roster_main(struct sandbox *sandbox)
     if (run)
         supersede(run);
     if (!(run = run_add(sandbox, "main", &err))) {
-        sandbox_blame(sandbox, &err);
+        sandbox_set_error(sandbox, &err);
         return NULL;
     }
     run->token = token;

@@ -102,10 +102,10 @@ void run_changed(struct run *run)
     op_finish_all(&run->watchers, NULL);
 }
 
-void run_blame(struct run *run, const struct error *err)
+void run_set_error(struct run *run, const struct error *err)
 {
     set_string(&run->last_error, err->text);
-    sandbox_blame(run->sandbox, err);
+    sandbox_set_error(run->sandbox, err);
 }
 
 void run_event(struct run *run, const char *type, json_t *details)
@@ -114,7 +114,7 @@ void run_event(struct run *run, const char *type, json_t *details)
     struct error err;
     journal_event(journal, run->id, run->is_listed ? &run->events : NULL, type, details);
     if (journal_commit(journal, &err) < 0)
-        run_blame(run, &err);
+        run_set_error(run, &err);
 }
 
 void run_unlist(struct run *run)

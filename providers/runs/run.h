@@ -113,7 +113,7 @@ void run_unref(struct run *run);
 void run_enter(struct run *run, enum run_phase phase);
 void run_mark_done(struct run *run);
 void run_changed(struct run *run);
-void run_blame(struct run *run, const struct error *err);
+void run_set_error(struct run *run, const struct error *err);
 /* A step of its own. Takes the reference to `details`. */
 void run_event(struct run *run, const char *type, json_t *details);
 void run_unlist(struct run *run);

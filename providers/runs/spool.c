@@ -76,7 +76,7 @@ static int on_done(struct run *run, struct reader *in, struct error *err)
     if (*cut_off) {
         const struct error *why = ERROR(EIO, "what it left behind was killed: %s", cut_off);
         set_string((char **)&run->end.reason, why->text);
-        run_blame(run, why);
+        run_set_error(run, why);
     }
     run->is_over = true;
     return 0;

@@ -22,25 +22,25 @@ int config_load(const char *file, bool detects, struct error *err);
 
 /* Splits PROVIDER/NAME. */
 struct provider *provider_of_path(const char *path, const char **name, struct error *err);
-void provider_blame(struct provider *provider, const struct error *err);
+void provider_set_error(struct provider *provider, const struct error *err);
 void provider_run_verb(struct provider *provider, const struct driver_verb *verb,
                        const struct words *words, struct op *op);
 
-/* wishes.c: options on their way to a sandbox. */
+/* options.c: options on their way to a sandbox. */
 
 /* KEY=VALUE words for one of this provider's sandboxes. */
-int wishes_parse(const struct provider *provider, char *const *words, struct options *options,
-                 struct error *err);
+int sandbox_options_parse(const struct provider *provider, char *const *words,
+                          struct options *options, struct error *err);
 /* Refuses what the provider cannot enforce. */
-int wishes_check(struct provider *provider, const char *name, const struct options *options,
-                 struct error *err);
-int wishes_check_changes(const struct sandbox *sandbox, const struct options *changes,
-                         struct error *err);
+int sandbox_options_check(struct provider *provider, const char *name,
+                          const struct options *options, struct error *err);
+int sandbox_options_check_changes(const struct sandbox *sandbox, const struct options *changes,
+                                  struct error *err);
 /* Those of `wanted` that the sandbox lacks; EEXIST if `set` could not change one. */
-int wishes_compare(const struct sandbox *sandbox, const struct options *wanted,
-                   struct options *changes, struct error *err);
+int sandbox_options_compare(const struct sandbox *sandbox, const struct options *wanted,
+                            struct options *changes, struct error *err);
 /* An object of the options that are not secret, or of those with `prefix` and without it. */
-json_t *wishes_json(const struct options *options, const char *prefix);
+json_t *sandbox_options_json(const struct options *options, const char *prefix);
 
 /* sandbox.c */
 

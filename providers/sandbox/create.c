@@ -18,78 +18,82 @@ bool sandbox_was_never_made(const struct sandbox *sandbox)
 
 static void on_unmade(void *context, struct job *job, const struct error *err)
 {
-    struct mission *mission = context;
-    struct sandbox *sandbox = mission->sandbox;
-    mission->job = NULL;
+    struct transition *transition = context;
+    struct sandbox *sandbox = transition->sandbox;
+    transition->job = NULL;
     forget_secrets(&sandbox->options);
     if (err && err->code != ENODEV) {
         leave_unconfirmed(sandbox, ERROR(err->code,
                                          "its create failed (%.200s), and so did the "
                                          "clean-up: %s",
-                                         mission->failure.text, err->text));
+                                         transition->failure.text, err->text));
     } else {
         sandbox->intent = INTENT_NONE;
         json_object_set_new(sandbox->memo, "never_made", json_true());
-        sandbox_enter(sandbox, SB_FAILED, mission->failure.text);
+        sandbox_enter(sandbox, SB_FAILED, transition->failure.text);
         /* mkdir has nobody to tell; a name that the provider has is listed as the provider's. */
-        if (!mission->order.persists || mission->failure.code == EEXIST)
+        if (!transition->order.persists || transition->failure.code == EEXIST)
             sandbox_retire(sandbox);
-        if (mission->failure.code == EEXIST)
+        if (transition->failure.code == EEXIST)
             provider_changed(sandbox->provider);
     }
-    mission_next(mission, NULL);
+    transition_next(transition, NULL);
 }
 
-static void unmake(struct mission *mission)
+static void unmake(struct transition *transition)
 {
-    link_close(mission->sandbox, &mission->failure);
-    if (mission->left_nothing)
-        on_unmade(mission, NULL, NULL);
+    link_close(transition->sandbox, &transition->failure);
+    if (transition->left_nothing)
+        on_unmade(transition, NULL, NULL);
     else
-        mission_call(mission, driver_of(mission)->destroy, "deletion", destroy_timeout_ms,
-                     on_unmade);
+        transition_call(transition, driver_of(transition)->destroy, "deletion", destroy_timeout_ms,
+                        on_unmade);
 }
 
 static void on_made(void *context, struct job *job, const struct error *err)
 {
-    struct mission *mission = context;
-    mission->job = NULL;
-    mission->is_made = !err;
-    mission->left_nothing = err && (job->made_nothing || err->code == EEXIST);
-    mission_next(mission, err);
+    struct transition *transition = context;
+    transition->job = NULL;
+    transition->is_made = !err;
+    transition->left_nothing = err && (job->made_nothing || err->code == EEXIST);
+    transition_next(transition, err);
 }
 
-static void make(struct mission *mission)
+static void make(struct transition *transition)
 {
-    mission->undo = unmake;
-    mission_call(mission, mission->source ? driver_of(mission)->fork : driver_of(mission)->create,
-                 "creation", mission_long_deadline(mission), on_made);
+    transition->undo = unmake;
+    transition_call(transition,
+                    transition->source ? driver_of(transition)->fork
+                                       : driver_of(transition)->create,
+                    "creation", transition_long_deadline(transition), on_made);
 }
 
 static void on_create_deadline(struct timer *timer)
 {
-    struct mission *mission = container_of(timer, struct mission, deadline);
-    mission_next(mission, ERROR(ETIMEDOUT, "the helper in %s did not answer within create-timeout",
-                                mission->sandbox->path));
+    struct transition *transition = container_of(timer, struct transition, deadline);
+    transition_next(transition,
+                    ERROR(ETIMEDOUT, "the helper in %s did not answer within create-timeout",
+                          transition->sandbox->path));
 }
 
 /* One with a process of its own may have ended already, and its log and status are the point. */
-static void first_greeting(struct mission *mission)
+static void first_greeting(struct transition *transition)
 {
-    if (mission->sandbox->main_token) {
-        mission_next(mission, NULL);
+    if (transition->sandbox->main_token) {
+        transition_next(transition, NULL);
         return;
     }
-    uint64_t spent_ms = (uint64_t)MAX(realtime_ns() - mission->sandbox->created_at, 0) / 1000000;
-    timer_start(&mission->deadline,
-                mission_long_deadline(mission) - MIN(spent_ms, mission_long_deadline(mission)),
+    uint64_t spent_ms = (uint64_t)MAX(realtime_ns() - transition->sandbox->created_at, 0) / 1000000;
+    timer_start(&transition->deadline,
+                transition_long_deadline(transition) -
+                    MIN(spent_ms, transition_long_deadline(transition)),
                 on_create_deadline);
-    setup_call(mission->sandbox, NULL, mission_op(mission, mission_next));
+    setup_call(transition->sandbox, NULL, transition_op(transition, transition_next));
 }
 
-static void created(struct mission *mission)
+static void created(struct transition *transition)
 {
-    struct sandbox *sandbox = mission->sandbox;
+    struct sandbox *sandbox = transition->sandbox;
     struct error err;
     forget_secrets(&sandbox->options);
     /* With the intent still on record, the next mount would destroy it. */
@@ -97,14 +101,14 @@ static void created(struct mission *mission)
     sandbox->state = SB_RUNNING;
     if (sandbox_save(sandbox, &err) < 0) {
         sandbox->state = SB_CREATING;
-        mission_next(mission, &err);
+        transition_next(transition, &err);
         return;
     }
-    mission->undo = NULL;
+    transition->undo = NULL;
     sandbox_event(sandbox, "sandbox.created", NULL);
     sandbox_check_expiry(sandbox);
     sandbox_enter(sandbox, SB_RUNNING, NULL);
-    mission_next(mission, NULL);
+    transition_next(transition, NULL);
 }
 
 move_fn *const create_plan[] = { make, first_greeting, created, NULL };

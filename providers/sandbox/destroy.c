@@ -10,40 +10,40 @@ enum {
 
 /* Draining: every run is ended, and its journal whole, before the sandbox goes down. */
 
-static void on_drained(struct mission *mission, const struct error *err)
+static void on_drained(struct transition *transition, const struct error *err)
 {
     struct error failure = err ? *err : (struct error){ 0 };
-    mission->is_draining = false;
-    if (!err || !sandbox_has_live_runs(mission->sandbox) || mission->order.persists) {
-        mission_next(mission, NULL);
+    transition->is_draining = false;
+    if (!err || !sandbox_has_live_runs(transition->sandbox) || transition->order.persists) {
+        transition_next(transition, NULL);
         return;
     }
     error_format_prefix(&failure, "nothing was %s, since its runs could not be drained%s",
-                        mission->order.verb == VERB_DESTROY ? "deleted" : "stopped",
-                        mission->order.verb == VERB_DESTROY ? " ('force' skips that)" : "");
-    mission_next(mission, &failure);
+                        transition->order.verb == VERB_DESTROY ? "deleted" : "stopped",
+                        transition->order.verb == VERB_DESTROY ? " ('force' skips that)" : "");
+    transition_next(transition, &failure);
 }
 
 static void on_drain_deadline(struct timer *timer)
 {
-    on_drained(container_of(timer, struct mission, deadline),
+    on_drained(container_of(timer, struct transition, deadline),
                ERROR(ETIMEDOUT, "it took over %g s", (double)destroy_timeout_ms / 1000));
 }
 
-void move_drain(struct mission *mission)
+void move_drain(struct transition *transition)
 {
-    struct sandbox *sandbox = mission->sandbox;
-    bool destroys = mission->order.verb == VERB_DESTROY;
+    struct sandbox *sandbox = transition->sandbox;
+    bool destroys = transition->order.verb == VERB_DESTROY;
     /* A stop leaves runs/main's log with the provider; a destroy takes it away. */
-    struct run *main_run = destroys && !mission->order.force ? roster_main(sandbox) : NULL;
-    if (mission->order.force ||
+    struct run *main_run = destroys && !transition->order.force ? roster_main(sandbox) : NULL;
+    if (transition->order.force ||
         (!sandbox_has_live_runs(sandbox) && (!main_run || main_run->is_done))) {
-        mission_next(mission, NULL);
+        transition_next(transition, NULL);
         return;
     }
-    mission->is_draining = true;
-    timer_start(&mission->deadline, destroy_timeout_ms, on_drain_deadline);
-    struct op *drained = mission_op(mission, on_drained);
+    transition->is_draining = true;
+    timer_start(&transition->deadline, destroy_timeout_ms, on_drain_deadline);
+    struct op *drained = transition_op(transition, on_drained);
     if (!destroys)
         roster_drain(sandbox, STOP_GRACE_MS, drained);
     else if (sandbox_has_live_runs(sandbox))
@@ -76,117 +76,119 @@ static void bury(struct sandbox *sandbox)
     sandbox_retire(sandbox);
 }
 
-static void spare(struct mission *mission)
+static void spare(struct transition *transition)
 {
-    mission->sandbox->intent = INTENT_NONE;
-    sandbox_keep(mission->sandbox);
-    sandbox_announce(mission->sandbox);
-    mission_next(mission, NULL);
+    transition->sandbox->intent = INTENT_NONE;
+    sandbox_keep(transition->sandbox);
+    sandbox_announce(transition->sandbox);
+    transition_next(transition, NULL);
 }
 
 /* A full disk must not stand in the way of the verb that frees it. */
-void move_intend_destroy(struct mission *mission)
+void move_intend_destroy(struct transition *transition)
 {
-    mission->sandbox->intent = INTENT_DESTROY;
-    mission->undo = spare;
-    sandbox_keep(mission->sandbox);
-    sandbox_announce(mission->sandbox);
-    mission_next(mission, NULL);
+    transition->sandbox->intent = INTENT_DESTROY;
+    transition->undo = spare;
+    sandbox_keep(transition->sandbox);
+    sandbox_announce(transition->sandbox);
+    transition_next(transition, NULL);
 }
 
-static void on_last_flush(struct mission *mission, const struct error *err)
+static void on_last_flush(struct transition *transition, const struct error *err)
 {
-    mission->is_draining = false;
-    mission_next(mission, mission->order.persists ? NULL : err);
+    transition->is_draining = false;
+    transition_next(transition, transition->order.persists ? NULL : err);
 }
 
-void move_last_flush(struct mission *mission)
+void move_last_flush(struct transition *transition)
 {
-    if (mission->order.force) {
-        mission_next(mission, NULL);
+    if (transition->order.force) {
+        transition_next(transition, NULL);
         return;
     }
-    mission->is_draining = true;
-    cache_hooks->flush(mission->sandbox, mission_op(mission, on_last_flush));
+    transition->is_draining = true;
+    cache_hooks->flush(transition->sandbox, transition_op(transition, on_last_flush));
 }
 
 /* If it stays frozen, the draining says so. */
 static void on_thawed(void *context, struct job *job, const struct error *err)
 {
-    struct mission *mission = context;
-    mission->job = NULL;
+    struct transition *transition = context;
+    transition->job = NULL;
     if (!err)
-        sandbox_enter(mission->sandbox, SB_RUNNING, NULL);
-    mission_next(mission, NULL);
+        sandbox_enter(transition->sandbox, SB_RUNNING, NULL);
+    transition_next(transition, NULL);
 }
 
-void move_thaw_to_drain(struct mission *mission)
+void move_thaw_to_drain(struct transition *transition)
 {
-    if (!mission->order.force && sandbox_has_live_runs(mission->sandbox) &&
-        driver_of(mission)->resume)
-        mission_call(mission, driver_of(mission)->resume, "resume", destroy_timeout_ms, on_thawed);
+    if (!transition->order.force && sandbox_has_live_runs(transition->sandbox) &&
+        driver_of(transition)->resume)
+        transition_call(transition, driver_of(transition)->resume, "resume", destroy_timeout_ms,
+                        on_thawed);
     else
-        mission_next(mission, NULL);
+        transition_next(transition, NULL);
 }
 
 static void on_deleted(void *context, struct job *job, const struct error *err)
 {
-    struct mission *mission = context;
-    struct sandbox *sandbox = mission->sandbox;
-    mission->job = NULL;
+    struct transition *transition = context;
+    struct sandbox *sandbox = transition->sandbox;
+    transition->job = NULL;
     if (!err || err->code == ENODEV) {
         bury(sandbox);
-        mission_next(mission, NULL);
+        transition_next(transition, NULL);
         return;
     }
     /* Someone who is told that it failed must not see it vanish later, unless they insisted. */
-    bool stays_wanted = mission->order.persists || mission->before == SB_UNCONFIRMED ||
-                        (mission->order.force && err->code == EHOSTUNREACH);
+    bool stays_wanted = transition->order.persists || transition->before == SB_UNCONFIRMED ||
+                        (transition->order.force && err->code == EHOSTUNREACH);
     if (err->code == ETIMEDOUT || stays_wanted) {
-        mission->undo = NULL;
+        transition->undo = NULL;
         leave_unconfirmed(sandbox, err);
     } else {
-        sandbox_enter(sandbox, mission->before, NULL);
+        sandbox_enter(sandbox, transition->before, NULL);
         sandbox_inspect(sandbox, NULL);
     }
-    mission_next(mission, err);
+    transition_next(transition, err);
 }
 
-void move_delete(struct mission *mission)
+void move_delete(struct transition *transition)
 {
-    mission->is_draining = false;
-    mission->before = mission->sandbox->state;
-    timer_stop(&mission->sandbox->retry);
-    if (mission->before != SB_UNCONFIRMED)
-        sandbox_enter(mission->sandbox, SB_DESTROYING, NULL);
-    mission_call(mission, driver_of(mission)->destroy, "deletion", destroy_timeout_ms, on_deleted);
+    transition->is_draining = false;
+    transition->before = transition->sandbox->state;
+    timer_stop(&transition->sandbox->retry);
+    if (transition->before != SB_UNCONFIRMED)
+        sandbox_enter(transition->sandbox, SB_DESTROYING, NULL);
+    transition_call(transition, driver_of(transition)->destroy, "deletion", destroy_timeout_ms,
+                    on_deleted);
 }
 
 /* The provider has said that it is gone; the driver may still have traces to clear. */
 static void on_cleared(void *context, struct job *job, const struct error *err)
 {
-    struct mission *mission = context;
+    struct transition *transition = context;
     bool is_clear = !err || err->code == ENODEV;
-    mission->job = NULL;
+    transition->job = NULL;
     if (is_clear)
-        bury(mission->sandbox);
-    mission_next(mission, is_clear ? NULL : err);
+        bury(transition->sandbox);
+    transition_next(transition, is_clear ? NULL : err);
 }
 
-void move_clear(struct mission *mission)
+void move_clear(struct transition *transition)
 {
-    if (mission->sandbox->is_listed)
-        mission_call(mission, driver_of(mission)->destroy, "deletion",
-                     MIN(link_timeout_ms, destroy_timeout_ms), on_cleared);
+    if (transition->sandbox->is_listed)
+        transition_call(transition, driver_of(transition)->destroy, "deletion",
+                        MIN(link_timeout_ms, destroy_timeout_ms), on_cleared);
     else
-        on_cleared(mission, NULL, NULL);
+        on_cleared(transition, NULL, NULL);
 }
 
 /* What a failed create left is gone already, and its name may be someone else's by now. */
-void move_delete_failed(struct mission *mission)
+void move_delete_failed(struct transition *transition)
 {
-    if (sandbox_was_never_made(mission->sandbox))
-        on_cleared(mission, NULL, NULL);
+    if (sandbox_was_never_made(transition->sandbox))
+        on_cleared(transition, NULL, NULL);
     else
-        move_delete(mission);
+        move_delete(transition);
 }

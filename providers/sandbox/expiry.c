@@ -29,7 +29,7 @@ static void on_due(struct timer *timer)
     if (!can_expire && !can_idle)
         return;
 
-    bool is_busy = sandbox->missions || sandbox->users || sandbox_has_live_runs(sandbox);
+    bool is_busy = sandbox->transitions || sandbox->users || sandbox_has_live_runs(sandbox);
     if (is_busy)
         sandbox->used_at = monotonic_ms();
     uint64_t unused_ms = monotonic_ms() - sandbox->used_at, next_ms = CLOCK_CHECK_MS;

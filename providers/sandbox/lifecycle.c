@@ -54,126 +54,127 @@ static int refuse(const struct sandbox *sandbox, int code, struct error *err)
 
 int lifecycle_reach(const struct sandbox *sandbox, struct error *err)
 {
-    const struct mission *mission = sandbox->missions;
+    const struct transition *transition = sandbox->transitions;
     const struct cell *cell = &lifecycle_table[sandbox->state][VERB_USE];
-    if (mission && mission->order.verb == VERB_CREATE && sandbox->state == SB_CREATING) {
-        *err = mission->failure;
-        return mission->failure.code ? -1 : mission->is_made;
+    if (transition && transition->order.verb == VERB_CREATE && sandbox->state == SB_CREATING) {
+        *err = transition->failure;
+        return transition->failure.code ? -1 : transition->is_made;
     }
     if (!cell->plan)
         return refuse(sandbox, cell->refusal, err);
     if (!sandbox->is_listed)
         return error_set(err, ENODEV, "%s has been forgotten", sandbox->path);
-    if (mission && mission->cuts_link)
+    if (transition && transition->cuts_link)
         return error_set(err, EHOSTDOWN, "%s is in the middle of ctl/%s", sandbox->path,
-                         verbs[mission->order.verb].name);
+                         verbs[transition->order.verb].name);
     return 1;
 }
 
-/* Moves that wait hold a ticket, not the mission, which may be gone when they end. */
+/* Moves that wait hold a ticket, not the transition, which may be gone when they end. */
 struct ticket {
-    struct mission *mission;
-    void (*then)(struct mission *mission, const struct error *err);
+    struct transition *transition;
+    void (*then)(struct transition *transition, const struct error *err);
 };
 
 static void redeem(void *context, const struct error *err, struct span result)
 {
     cleanup_free struct ticket *ticket = context;
-    if (!ticket->mission)
+    if (!ticket->transition)
         return;
-    ticket->mission->ticket = NULL;
-    ticket->then(ticket->mission, err);
+    ticket->transition->ticket = NULL;
+    ticket->then(ticket->transition, err);
 }
 
-struct op *mission_op(struct mission *mission, void (*then)(struct mission *, const struct error *))
+struct op *transition_op(struct transition *transition,
+                         void (*then)(struct transition *, const struct error *))
 {
-    mission->ticket = NEW(struct ticket);
-    *mission->ticket = (struct ticket){ mission, then };
-    return op_then(redeem, mission->ticket);
+    transition->ticket = NEW(struct ticket);
+    *transition->ticket = (struct ticket){ transition, then };
+    return op_then(redeem, transition->ticket);
 }
 
-static void stop_waiting(struct mission *mission)
+static void stop_waiting(struct transition *transition)
 {
-    job_cancel(&mission->job);
-    timer_stop(&mission->deadline);
-    if (mission->ticket)
-        steal(&mission->ticket)->mission = NULL;
+    job_cancel(&transition->job);
+    timer_stop(&transition->deadline);
+    if (transition->ticket)
+        steal(&transition->ticket)->transition = NULL;
 }
 
-static void mission_end(struct mission *mission, const struct error *err)
+static void transition_end(struct transition *transition, const struct error *err)
 {
-    stop_waiting(mission);
-    DL_DELETE(mission->sandbox->missions, mission);
-    op_finish_all(&mission->waiters, err);
-    if (mission->source)
-        sandbox_unref(mission->source);
-    sandbox_unref(mission->sandbox);
-    free(mission);
+    stop_waiting(transition);
+    DL_DELETE(transition->sandbox->transitions, transition);
+    op_finish_all(&transition->waiters, err);
+    if (transition->source)
+        sandbox_unref(transition->source);
+    sandbox_unref(transition->sandbox);
+    free(transition);
 }
 
 static void begin_next(struct sandbox *sandbox)
 {
-    while (sandbox->missions && !sandbox->missions->plan) {
-        struct mission *mission = sandbox->missions;
-        const struct cell *cell = &lifecycle_table[sandbox->state][mission->order.verb];
+    while (sandbox->transitions && !sandbox->transitions->plan) {
+        struct transition *transition = sandbox->transitions;
+        const struct cell *cell = &lifecycle_table[sandbox->state][transition->order.verb];
         struct error refusal;
-        if ((mission->plan = cell->plan)) {
-            mission_next(mission, NULL);
+        if ((transition->plan = cell->plan)) {
+            transition_next(transition, NULL);
             return;
         }
         refuse(sandbox, cell->refusal, &refusal);
-        mission_end(mission, &refusal);
+        transition_end(transition, &refusal);
     }
 }
 
-void mission_next(struct mission *mission, const struct error *err)
+void transition_next(struct transition *transition, const struct error *err)
 {
     static move_fn *const nothing_more[] = { NULL };
-    if (err && !mission->failure.code)
-        mission->failure = *err;
-    stop_waiting(mission);
+    if (err && !transition->failure.code)
+        transition->failure = *err;
+    stop_waiting(transition);
     if (err)
-        mission->plan = nothing_more;
-    if (err && mission->undo) {
-        steal (&mission->undo)(mission);
-    } else if (*mission->plan) {
-        (*mission->plan++)(mission);
+        transition->plan = nothing_more;
+    if (err && transition->undo) {
+        steal (&transition->undo)(transition);
+    } else if (*transition->plan) {
+        (*transition->plan++)(transition);
     } else {
-        struct sandbox *sandbox = sandbox_ref(mission->sandbox);
-        if (mission->failure.code)
-            sandbox_blame(sandbox, &mission->failure);
+        struct sandbox *sandbox = sandbox_ref(transition->sandbox);
+        if (transition->failure.code)
+            sandbox_set_error(sandbox, &transition->failure);
         sandbox->changed_at = monotonic_ms();
-        mission_end(mission, mission->failure.code ? &mission->failure : NULL);
+        transition_end(transition, transition->failure.code ? &transition->failure : NULL);
         begin_next(sandbox);
         link_wake(sandbox);
         sandbox_unref(sandbox);
     }
 }
 
-static struct mission *mission_add(struct sandbox *sandbox, const struct order *order,
-                                   struct op *op)
+static struct transition *transition_add(struct sandbox *sandbox, const struct order *order,
+                                         struct op *op)
 {
-    struct mission *mission = NEW(struct mission);
-    mission->sandbox = sandbox_ref(sandbox);
-    mission->order = *order;
+    struct transition *transition = NEW(struct transition);
+    transition->sandbox = sandbox_ref(sandbox);
+    transition->order = *order;
     if (op)
-        op_wait(&mission->waiters, op);
-    DL_APPEND(sandbox->missions, mission);
-    return mission;
+        op_wait(&transition->waiters, op);
+    DL_APPEND(sandbox->transitions, transition);
+    return transition;
 }
 
-static void join(struct mission *mission, const struct order *order, struct op *op)
+static void join(struct transition *transition, const struct order *order, struct op *op)
 {
-    op_wait(&mission->waiters, op);
-    mission->order.persists |= order->persists;
-    mission->order.force |= order->force;
-    if (order->force && mission->is_draining)
-        mission_next(mission, NULL);
+    op_wait(&transition->waiters, op);
+    transition->order.persists |= order->persists;
+    transition->order.force |= order->force;
+    if (order->force && transition->is_draining)
+        transition_next(transition, NULL);
 }
 
 void lifecycle_order(struct sandbox *sandbox, const struct order *order, struct op *op)
 {
-    struct mission *first = sandbox->missions, *last = first ? first->prev : NULL;
+    struct transition *first = sandbox->transitions, *last = first ? first->prev : NULL;
     struct error err;
     if (lifecycle_can(sandbox->provider, order->verb, &err) < 0) {
         op_finish(op, &err);
@@ -184,11 +185,11 @@ void lifecycle_order(struct sandbox *sandbox, const struct order *order, struct 
     } else if (sandbox->intent == INTENT_DESTROY && order->verb != VERB_DESTROY) {
         op_finish(op, ERROR(ENODEV, "%s is being destroyed", sandbox->path));
     } else {
-        mission_add(sandbox, order, op);
+        transition_add(sandbox, order, op);
         /* A destroy does not wait ten minutes for a create. */
         if (order->verb == VERB_DESTROY && first && first->order.verb == VERB_CREATE && first->undo)
-            mission_next(first,
-                         ERROR(ENODEV, "%s was destroyed as it was being made", sandbox->path));
+            transition_next(first,
+                            ERROR(ENODEV, "%s was destroyed as it was being made", sandbox->path));
         else
             begin_next(sandbox);
     }
@@ -196,8 +197,8 @@ void lifecycle_order(struct sandbox *sandbox, const struct order *order, struct 
 
 void lifecycle_await(struct sandbox *sandbox, struct op *op)
 {
-    if (sandbox->missions)
-        op_wait(&sandbox->missions->prev->waiters, op);
+    if (sandbox->transitions)
+        op_wait(&sandbox->transitions->prev->waiters, op);
     else
         op_finish(op, NULL);
 }
@@ -222,7 +223,7 @@ struct sandbox *lifecycle_create(struct provider *provider, const char *name,
                                  struct error *err)
 {
     if (check_name_is_free(provider, name, err) < 0 ||
-        wishes_check(provider, name, options, err) < 0 ||
+        sandbox_options_check(provider, name, options, err) < 0 ||
         options_set(options, TABLES(standard_options), "label." OWNER_LABEL, state_owner(), err) <
             0)
         return NULL;
@@ -239,12 +240,12 @@ struct sandbox *lifecycle_create(struct provider *provider, const char *name,
     sandbox->announced = "";
     sandbox_announce(sandbox);
 
-    /* Its first move is a job, so the mission cannot end before this returns. */
-    struct mission *mission =
-        mission_add(sandbox, &(struct order){ VERB_CREATE, .persists = !op }, op);
-    mission->source = source ? sandbox_ref(source) : NULL;
-    mission->plan = create_plan;
-    mission_next(mission, NULL);
+    /* Its first move is a job, so the transition cannot end before this returns. */
+    struct transition *transition =
+        transition_add(sandbox, &(struct order){ VERB_CREATE, .persists = !op }, op);
+    transition->source = source ? sandbox_ref(source) : NULL;
+    transition->plan = create_plan;
+    transition_next(transition, NULL);
     return sandbox;
 }
 
@@ -263,14 +264,14 @@ void lifecycle_reconcile(struct sandbox *sandbox)
 
 void lifecycle_abandon(struct sandbox *sandbox, const struct error *why)
 {
-    while (sandbox->missions)
-        mission_end(sandbox->missions, why);
+    while (sandbox->transitions)
+        transition_end(sandbox->transitions, why);
 }
 
 bool lifecycle_accepts(struct sandbox *sandbox, enum sandbox_state state)
 {
-    const struct mission *mission = sandbox->missions;
-    if (mission && (mission->job || mission->order.verb == VERB_CREATE))
+    const struct transition *transition = sandbox->transitions;
+    if (transition && (transition->job || transition->order.verb == VERB_CREATE))
         return false;
     if (sandbox->state == SB_UNCONFIRMED && state == SB_GONE && sandbox->retry.handle)
         timer_start(&sandbox->retry, 1, sandbox->retry.fire);
@@ -280,5 +281,5 @@ bool lifecycle_accepts(struct sandbox *sandbox, enum sandbox_state state)
 
 bool lifecycle_is_stopping(const struct sandbox *sandbox)
 {
-    return sandbox->missions && sandbox->missions->order.verb == VERB_STOP;
+    return sandbox->transitions && sandbox->transitions->order.verb == VERB_STOP;
 }

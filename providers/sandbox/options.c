@@ -39,8 +39,8 @@ static bool enforces(const struct driver *driver, const char *key)
     return strstr(all, one) != NULL;
 }
 
-int wishes_parse(const struct provider *provider, char *const *words, struct options *options,
-                 struct error *err)
+int sandbox_options_parse(const struct provider *provider, char *const *words,
+                          struct options *options, struct error *err)
 {
     for (; words && *words; words++)
         if (options_set_word(options, TABLES(standard_options, provider->driver->options), *words,
@@ -84,8 +84,8 @@ int check_image_beside_from(const struct provider *provider, const struct option
     return 0;
 }
 
-int wishes_check(struct provider *provider, const char *name, const struct options *options,
-                 struct error *err)
+int sandbox_options_check(struct provider *provider, const char *name,
+                          const struct options *options, struct error *err)
 {
     if (!provider->is_open) {
         *err = provider->trouble;
@@ -97,8 +97,8 @@ int wishes_check(struct provider *provider, const char *name, const struct optio
     return provider->driver->check ? provider->driver->check(provider, name, options, err) : 0;
 }
 
-int wishes_check_changes(const struct sandbox *sandbox, const struct options *changes,
-                         struct error *err)
+int sandbox_options_check_changes(const struct sandbox *sandbox, const struct options *changes,
+                                  struct error *err)
 {
     const struct provider *provider = sandbox->provider;
     for_each_option (option, changes) {
@@ -143,8 +143,8 @@ static bool is_granted(const struct sandbox *sandbox, const struct option_value 
     return known && streq(known, wish->text);
 }
 
-int wishes_compare(const struct sandbox *sandbox, const struct options *wanted,
-                   struct options *changes, struct error *err)
+int sandbox_options_compare(const struct sandbox *sandbox, const struct options *wanted,
+                            struct options *changes, struct error *err)
 {
     for_each_option (wish, wanted) {
         if ((wish->def->traits & OPTION_SECRET) || streq(wish->key, "create-timeout"))
@@ -153,7 +153,7 @@ int wishes_compare(const struct sandbox *sandbox, const struct options *wanted,
             count_key(&sandbox->options, wish->key) <= count_key(wanted, wish->key))
             continue;
         options_put(changes, wish);
-        if (wishes_check_changes(sandbox, changes, err) < 0)
+        if (sandbox_options_check_changes(sandbox, changes, err) < 0)
             return error_set(err, EEXIST,
                              "%s exists with another %s; add 'replace' to make it anew",
                              sandbox->path, wish->key);
@@ -161,7 +161,7 @@ int wishes_compare(const struct sandbox *sandbox, const struct options *wanted,
     return 0;
 }
 
-json_t *wishes_json(const struct options *options, const char *prefix)
+json_t *sandbox_options_json(const struct options *options, const char *prefix)
 {
     json_t *object = json_object();
     for_each_option (option, options) {

@@ -6,186 +6,186 @@ enum {
     QUICK_MS = 60000,
 };
 
-uint64_t mission_long_deadline(const struct mission *mission)
+uint64_t transition_long_deadline(const struct transition *transition)
 {
-    return options_number(&mission->sandbox->options, "create-timeout", CREATE_MS);
+    return options_number(&transition->sandbox->options, "create-timeout", CREATE_MS);
 }
 
-void mission_call(struct mission *mission, job_fn *run, const char *what, uint64_t ms,
-                  job_end_fn *end)
+void transition_call(struct transition *transition, job_fn *run, const char *what, uint64_t ms,
+                     job_end_fn *end)
 {
-    struct job *job = mission->job =
-        job_new(mission->sandbox->provider, mission->sandbox, end, mission);
-    job->source = mission->source;
-    job->name = mission->order.name;
-    job->changes = mission->order.changes;
-    job->words = mission->order.words;
+    struct job *job = transition->job =
+        job_new(transition->sandbox->provider, transition->sandbox, end, transition);
+    job->source = transition->source;
+    job->name = transition->order.name;
+    job->changes = transition->order.changes;
+    job->words = transition->order.words;
     job_run(job, run, what, ms);
 }
 
 /* After a failure the state is in doubt, so the provider is asked. */
 static void on_called(void *context, struct job *job, const struct error *err)
 {
-    struct mission *mission = context;
-    mission->job = NULL;
-    mission->cuts_link = false;
-    if (mission->waiters)
-        buf_add_span(&mission->waiters->result, buf_span(&job->result));
+    struct transition *transition = context;
+    transition->job = NULL;
+    transition->cuts_link = false;
+    if (transition->waiters)
+        buf_add_span(&transition->waiters->result, buf_span(&job->result));
     if (err)
-        sandbox_inspect(mission->sandbox, NULL);
-    mission_next(mission, err);
+        sandbox_inspect(transition->sandbox, NULL);
+    transition_next(transition, err);
 }
 
-static void arrive(struct mission *mission, enum sandbox_state state)
+static void arrive(struct transition *transition, enum sandbox_state state)
 {
-    sandbox_enter(mission->sandbox, state, NULL);
-    mission_next(mission, NULL);
+    sandbox_enter(transition->sandbox, state, NULL);
+    transition_next(transition, NULL);
 }
 
-static void now_running(struct mission *mission)
+static void now_running(struct transition *transition)
 {
-    arrive(mission, SB_RUNNING);
+    arrive(transition, SB_RUNNING);
 }
 
-static void now_stopped(struct mission *mission)
+static void now_stopped(struct transition *transition)
 {
-    arrive(mission, SB_STOPPED);
+    arrive(transition, SB_STOPPED);
 }
 
-static void now_paused(struct mission *mission)
+static void now_paused(struct transition *transition)
 {
-    arrive(mission, SB_PAUSED);
+    arrive(transition, SB_PAUSED);
 }
 
-static void flush(struct mission *mission)
+static void flush(struct transition *transition)
 {
-    cache_hooks->flush(mission->sandbox, mission_op(mission, mission_next));
+    cache_hooks->flush(transition->sandbox, transition_op(transition, transition_next));
 }
 
-static void cut_link(struct mission *mission)
+static void cut_link(struct transition *transition)
 {
     struct error why;
-    mission->cuts_link = true;
-    lifecycle_reach(mission->sandbox, &why);
-    link_close(mission->sandbox, &why);
-    mission_next(mission, NULL);
+    transition->cuts_link = true;
+    lifecycle_reach(transition->sandbox, &why);
+    link_close(transition->sandbox, &why);
+    transition_next(transition, NULL);
 }
 
 /* One that has never had the helper does not get it for this. */
-static void greet(struct mission *mission)
+static void greet(struct transition *transition)
 {
-    if (mission->sandbox->workspace)
-        setup_call(mission->sandbox, NULL, mission_op(mission, mission_next));
+    if (transition->sandbox->workspace)
+        setup_call(transition->sandbox, NULL, transition_op(transition, transition_next));
     else
-        mission_next(mission, NULL);
+        transition_next(transition, NULL);
 }
 
-static void start(struct mission *mission)
+static void start(struct transition *transition)
 {
-    mission_call(mission, driver_of(mission)->start, "start", mission_long_deadline(mission),
-                 on_called);
+    transition_call(transition, driver_of(transition)->start, "start",
+                    transition_long_deadline(transition), on_called);
 }
 
-static void stop(struct mission *mission)
+static void stop(struct transition *transition)
 {
-    mission_call(mission, driver_of(mission)->stop, "stop", mission_long_deadline(mission),
-                 on_called);
+    transition_call(transition, driver_of(transition)->stop, "stop",
+                    transition_long_deadline(transition), on_called);
 }
 
-static void freeze(struct mission *mission)
+static void freeze(struct transition *transition)
 {
-    mission_call(mission, driver_of(mission)->pause, "pause", QUICK_MS, on_called);
+    transition_call(transition, driver_of(transition)->pause, "pause", QUICK_MS, on_called);
 }
 
-static void thaw(struct mission *mission)
+static void thaw(struct transition *transition)
 {
     struct error err;
-    if (lifecycle_can(mission->sandbox->provider, VERB_RESUME, &err) < 0)
-        mission_next(mission, &err);
+    if (lifecycle_can(transition->sandbox->provider, VERB_RESUME, &err) < 0)
+        transition_next(transition, &err);
     else
-        mission_call(mission, driver_of(mission)->resume, "resume", QUICK_MS, on_called);
+        transition_call(transition, driver_of(transition)->resume, "resume", QUICK_MS, on_called);
 }
 
-static void snapshot(struct mission *mission)
+static void snapshot(struct transition *transition)
 {
-    mission_call(mission, driver_of(mission)->snapshot, "snapshot", mission_long_deadline(mission),
-                 on_called);
+    transition_call(transition, driver_of(transition)->snapshot, "snapshot",
+                    transition_long_deadline(transition), on_called);
 }
 
-static void own_verb(struct mission *mission)
+static void own_verb(struct transition *transition)
 {
-    mission_call(mission, mission->order.own->run, mission->order.own->name,
-                 MAX(2 * QUICK_MS, mission_long_deadline(mission)), on_called);
+    transition_call(transition, transition->order.own->run, transition->order.own->name,
+                    MAX(2 * QUICK_MS, transition_long_deadline(transition)), on_called);
 }
 
-static void set(struct mission *mission)
+static void set(struct transition *transition)
 {
-    if (driver_of(mission)->set)
-        mission_call(mission, driver_of(mission)->set, "change", QUICK_MS, on_called);
+    if (driver_of(transition)->set)
+        transition_call(transition, driver_of(transition)->set, "change", QUICK_MS, on_called);
     else
-        mission_next(mission, NULL);
+        transition_next(transition, NULL);
 }
 
-static void note_changes(struct mission *mission)
+static void note_changes(struct transition *transition)
 {
-    struct sandbox *sandbox = mission->sandbox;
+    struct sandbox *sandbox = transition->sandbox;
     struct error err;
-    options_merge(&sandbox->options, mission->order.changes);
+    options_merge(&sandbox->options, transition->order.changes);
     if (!sandbox->created_at) /* made elsewhere: its ttl counts from now */
         sandbox->created_at = realtime_ns();
     int saved = sandbox_save(sandbox, &err);
     sandbox_check_expiry(sandbox);
-    mission_next(mission, saved < 0 ? &err : NULL);
+    transition_next(transition, saved < 0 ? &err : NULL);
 }
 
-static void copy(struct mission *mission)
+static void copy(struct transition *transition)
 {
-    struct sandbox *source = mission->sandbox;
+    struct sandbox *source = transition->sandbox;
     cleanup_options struct options options = { 0 };
     struct error err;
     options_merge(&options, &source->options);
     options_remove(&options, "label." OWNER_LABEL);
     /* Beside `from` it was the default of its time, which may since have changed. */
     if (options_find(&options, "from") &&
-        wishes_check(source->provider, mission->order.name, &options, &err) < 0)
+        sandbox_options_check(source->provider, transition->order.name, &options, &err) < 0)
         options_remove(&options, "image");
-    struct op *made = mission_op(mission, mission_next);
-    if (!lifecycle_create(source->provider, mission->order.name, &options, source, made, &err))
+    struct op *made = transition_op(transition, transition_next);
+    if (!lifecycle_create(source->provider, transition->order.name, &options, source, made, &err))
         op_finish(made, &err);
 }
 
-static void stop_without_draining(struct mission *mission)
+static void stop_without_draining(struct transition *transition)
 {
     static move_fn *const plan[] = { stop, now_stopped, NULL };
-    mission->plan = plan;
-    mission_next(mission, NULL);
+    transition->plan = plan;
+    transition_next(transition, NULL);
 }
 
 /* A provider that cannot resume has paused it on the way to a stop. */
-static void thaw_to_stop(struct mission *mission)
+static void thaw_to_stop(struct transition *transition)
 {
-    if (driver_of(mission)->resume || sandbox_has_live_runs(mission->sandbox))
-        thaw(mission);
+    if (driver_of(transition)->resume || sandbox_has_live_runs(transition->sandbox))
+        thaw(transition);
     else
-        stop_without_draining(mission);
+        stop_without_draining(transition);
 }
 
-static void finish_transit(struct mission *mission)
+static void finish_transit(struct transition *transition)
 {
-    if (mission->sandbox->is_in_transit)
-        stop_without_draining(mission);
+    if (transition->sandbox->is_in_transit)
+        stop_without_draining(transition);
     else
-        mission_next(mission, NULL);
+        transition_next(transition, NULL);
 }
 
 /* Stopped with runs undecided: start it just long enough to fetch what they left. */
-static void recover(struct mission *mission)
+static void recover(struct transition *transition)
 {
     static move_fn *const plan[] = { start, now_running, move_drain, cut_link,
                                      stop,  now_stopped, NULL };
-    if (sandbox_has_live_runs(mission->sandbox))
-        mission->plan = plan;
-    mission_next(mission, NULL);
+    if (sandbox_has_live_runs(transition->sandbox))
+        transition->plan = plan;
+    transition_next(transition, NULL);
 }
 
 /* clang-format off */

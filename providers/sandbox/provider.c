@@ -59,7 +59,7 @@ struct provider *provider_of_path(const char *path, const char **name, struct er
     return NULL;
 }
 
-void provider_blame(struct provider *provider, const struct error *err)
+void provider_set_error(struct provider *provider, const struct error *err)
 {
     mount_error = provider->last_error = *err;
 }
@@ -97,7 +97,7 @@ static bool is_overtaken(const struct provider *provider, const struct sandbox *
                          const char *name)
 {
     if (sandbox)
-        return sandbox->missions ||
+        return sandbox->transitions ||
                (provider->is_listing && sandbox->changed_at >= provider->listing_began);
     for (size_t i = 0; i < provider->destroyed.count; i++)
         if (streq(provider->destroyed.word[i], name))
@@ -127,10 +127,10 @@ struct sandbox *provider_saw(struct provider *provider, const char *native_name,
     }
     if (!sandbox && (!*name || strlen(name) > NAME_MAX - 8 ||
                      HASH_COUNT(provider->sandboxes) >= SANDBOXES_MAX)) {
-        provider_blame(provider, ERROR(EREMOTEIO,
-                                       "%s/%.80s is not listed: its name is too long, or "
-                                       "there are over %d sandboxes",
-                                       provider->name, name, SANDBOXES_MAX));
+        provider_set_error(provider, ERROR(EREMOTEIO,
+                                           "%s/%.80s is not listed: its name is too long, or "
+                                           "there are over %d sandboxes",
+                                           provider->name, name, SANDBOXES_MAX));
         return NULL;
     }
     if (!sandbox)
@@ -203,7 +203,7 @@ static void on_listed(void *context, struct job *job, const struct error *err)
     for (struct sandbox *sandbox = provider->sandboxes; sandbox; sandbox = sandbox->hh.next)
         sandbox_announce(sandbox);
     if (err) {
-        provider_blame(provider, err);
+        provider_set_error(provider, err);
         end_listing(provider);
     } else {
         inspect_unseen(provider);

@@ -124,7 +124,7 @@ void sandbox_keep(struct sandbox *sandbox)
 {
     struct error err;
     if (sandbox_save(sandbox, &err) < 0)
-        sandbox_blame(sandbox, &err);
+        sandbox_set_error(sandbox, &err);
 }
 
 void report_damaged_record(const char *path, struct error *why)
@@ -144,9 +144,9 @@ static void load_options(struct sandbox *sandbox, const json_t *saved)
         cleanup_buf struct buf word = { 0 };
         struct error err;
         json_to_bytes(each, &word);
-        if (wishes_parse(sandbox->provider, (char *[]){ buf_string(&word), NULL },
-                         &sandbox->options, &err) < 0)
-            sandbox_blame(sandbox, &err);
+        if (sandbox_options_parse(sandbox->provider, (char *[]){ buf_string(&word), NULL },
+                                  &sandbox->options, &err) < 0)
+            sandbox_set_error(sandbox, &err);
     }
 }
 
@@ -190,8 +190,9 @@ static int load(struct provider *provider, const char *name, const char *dir, st
         return error_set(err, EINVAL, "it is damaged: its name, state or intent is missing");
     const char *driver = json_text(record, "driver", "");
     if (!streq(driver, provider->driver->name)) {
-        provider_blame(provider, ERROR(EINVAL, "%s/%s is not listed, since the driver %s made it",
-                                       provider->name, name, driver));
+        provider_set_error(provider,
+                           ERROR(EINVAL, "%s/%s is not listed, since the driver %s made it",
+                                 provider->name, name, driver));
         return 0;
     }
 
@@ -204,7 +205,7 @@ static int load(struct provider *provider, const char *name, const char *dir, st
     if (sandbox_journal(sandbox, err))
         roster_load(sandbox);
     else
-        sandbox_blame(sandbox, err);
+        sandbox_set_error(sandbox, err);
     return 0;
 }
 

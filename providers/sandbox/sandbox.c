@@ -93,7 +93,7 @@ void sandbox_retire(struct sandbox *sandbox)
     cleanup_free char *records = sandbox_record_dir(sandbox->provider, sandbox->name);
     struct error err;
     if (sandbox->is_recorded && journal_discard(records, &err) < 0)
-        sandbox_blame(sandbox, &err);
+        sandbox_set_error(sandbox, &err);
     sandbox->is_recorded = false;
     empty_trash_soon();
     if (sandbox->provider->is_listing)
@@ -126,10 +126,10 @@ static const struct error *with_name(const struct sandbox *sandbox, struct error
     return err;
 }
 
-void sandbox_blame(struct sandbox *sandbox, const struct error *err)
+void sandbox_set_error(struct sandbox *sandbox, const struct error *err)
 {
     struct error named = sandbox->last_error = *err;
-    provider_blame(sandbox->provider, with_name(sandbox, &named));
+    provider_set_error(sandbox->provider, with_name(sandbox, &named));
 }
 
 struct naming {
@@ -166,7 +166,7 @@ static void commit(struct sandbox *sandbox)
 {
     struct error err;
     if (journal_commit(sandbox->journal, &err) < 0)
-        sandbox_blame(sandbox, &err);
+        sandbox_set_error(sandbox, &err);
 }
 
 void sandbox_event(struct sandbox *sandbox, const char *type, json_t *details)
@@ -245,7 +245,8 @@ static bool may_hold_ends(const struct sandbox *sandbox)
 {
     return sandbox->state == SB_STOPPED &&
            (sandbox->provider->driver->starts_only_helper || sandbox->starts_only_helper) &&
-           sandbox_has_live_runs(sandbox) && !link_was_up_since(sandbox, 0) && !sandbox->missions;
+           sandbox_has_live_runs(sandbox) && !link_was_up_since(sandbox, 0) &&
+           !sandbox->transitions;
 }
 
 static void take_state(struct sandbox *sandbox, enum sandbox_state state, const char *reason)
@@ -293,7 +294,7 @@ void sandbox_observe(struct sandbox *sandbox, enum sandbox_state state, const ch
         return;
     sandbox_ref(sandbox);
     take_state(sandbox, state, reason);
-    if (state == SB_GONE && !sandbox->is_recorded && !sandbox->missions)
+    if (state == SB_GONE && !sandbox->is_recorded && !sandbox->transitions)
         sandbox_retire(sandbox);
     sandbox_unref(sandbox);
 }
@@ -343,7 +344,7 @@ json_t *sandbox_info(const struct sandbox *sandbox)
         "sandbox", sandbox->path, "driver", sandbox->provider->driver->name, "status",
         sandbox_status(sandbox), "reason", reason_of(sandbox), "id", sandbox->id, "image",
         image ? json_from_text(span_of(image)) : NULL, "limits", "labels", "options",
-        wishes_json(&sandbox->options, ""), "workspace",
+        sandbox_options_json(&sandbox->options, ""), "workspace",
         sandbox->workspace ? json_from_text(span_of(sandbox->workspace)) : NULL, "isolation",
         sandbox->isolation, "created_at", json_time(sandbox->created_at), "observed_at",
         json_time(link_is_up(sandbox) ? realtime_ns() : sandbox->observed_at), "expires_at",
@@ -351,7 +352,7 @@ json_t *sandbox_info(const struct sandbox *sandbox)
     json_object_set_new(info, "journal_bytes", json_integer((json_int_t)journal_bytes(sandbox)));
     json_object_set_new(info, "journal_limit", json_integer((json_int_t)journal_limit(sandbox)));
     json_object_update(info, sandbox->facts);
-    json_t *labels = wishes_json(&sandbox->options, "label.");
+    json_t *labels = sandbox_options_json(&sandbox->options, "label.");
     json_object_update_missing(labels, json_object_get(info, "labels"));
     json_object_set_new(info, "labels", labels);
     return info;

@@ -74,7 +74,7 @@ struct sandbox {
     json_t *isolation;
     struct journal *journal;
     struct link *link;
-    struct mission *missions; /* the verb under way, then those that wait for it */
+    struct transition *transitions; /* the verb under way, then those that wait for it */
     struct roster *roster;
     struct forward *forwards;
     struct words checkpoints;
@@ -98,7 +98,7 @@ void sandbox_unuse(struct sandbox *sandbox);
 const char *sandbox_status(const struct sandbox *sandbox);
 json_t *sandbox_info(const struct sandbox *sandbox);
 /* Puts the sentence in the `error` file of the sandbox and the levels above it. */
-void sandbox_blame(struct sandbox *sandbox, const struct error *err);
+void sandbox_set_error(struct sandbox *sandbox, const struct error *err);
 
 /* For drivers: the provider says it is in this state; `reason` may be NULL. */
 void sandbox_observe(struct sandbox *sandbox, enum sandbox_state state, const char *reason);

@@ -60,7 +60,7 @@ static void on_closed(struct channel *channel, const struct error *err, struct s
     if (!err)
         learn(sandbox, result);
     else if (link_is_up(sandbox))
-        sandbox_blame(sandbox, err);
+        sandbox_set_error(sandbox, err);
 }
 
 void setup_open(struct sandbox *sandbox, struct mux *mux)

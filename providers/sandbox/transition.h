@@ -1,11 +1,11 @@
-/* A mission is one verb being carried out, by the moves of its cell in the table. */
+/* A transition is one verb being carried out, by the moves of its cell in the table. */
 #pragma once
 
 #include "providers/sandbox/core.h"
 #include "providers/sandbox/lifecycle.h"
 
-struct mission;
-typedef void move_fn(struct mission *mission);
+struct transition;
+typedef void move_fn(struct transition *transition);
 
 struct cell {
     move_fn *const *plan; /* ends in NULL; an empty plan means that it is so already */
@@ -15,12 +15,12 @@ struct cell {
 extern const struct cell lifecycle_table[SB_STATES][VERBS];
 extern move_fn *const create_plan[];
 
-struct mission {
+struct transition {
     struct sandbox *sandbox;
     struct order order;
     struct op *waiters;
     move_fn *const *plan; /* the moves still to come; NULL until it begins */
-    move_fn *undo;        /* if a move fails: runs once, and then the mission fails */
+    move_fn *undo;        /* if a move fails: runs once, and then the transition fails */
     struct error failure;
 
     struct job *job;
@@ -32,23 +32,23 @@ struct mission {
     bool is_draining;
     struct sandbox *source;
     enum sandbox_state before;
-    struct mission *prev, *next;
+    struct transition *prev, *next;
 };
 
 /* Each move ends in this, at once or later. */
-void mission_next(struct mission *mission, const struct error *err);
-/* An op whose outcome goes to `then`, unless the mission has moved on by that time. */
-struct op *mission_op(struct mission *mission,
-                      void (*then)(struct mission *, const struct error *));
-/* Calls the driver, with the order's arguments. `end` must empty mission->job. */
-void mission_call(struct mission *mission, job_fn *run, const char *what, uint64_t ms,
-                  job_end_fn *end);
+void transition_next(struct transition *transition, const struct error *err);
+/* An op whose outcome goes to `then`, unless the transition has moved on by that time. */
+struct op *transition_op(struct transition *transition,
+                         void (*then)(struct transition *, const struct error *));
+/* Calls the driver, with the order's arguments. `end` must empty transition->job. */
+void transition_call(struct transition *transition, job_fn *run, const char *what, uint64_t ms,
+                     job_end_fn *end);
 /* create-timeout, which also bounds whatever else may have to boot or copy a machine. */
-uint64_t mission_long_deadline(const struct mission *mission);
+uint64_t transition_long_deadline(const struct transition *transition);
 
-static inline const struct driver *driver_of(const struct mission *mission)
+static inline const struct driver *driver_of(const struct transition *transition)
 {
-    return mission->sandbox->provider->driver;
+    return transition->sandbox->provider->driver;
 }
 
 /* destroy.c */

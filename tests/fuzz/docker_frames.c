@@ -5,7 +5,7 @@
 
 static void read_frames(struct pieces *pieces, struct buf *outcome)
 {
-    struct feed feed = FEED;
+    struct fuzz_feed feed = FEED;
     size_t len = pieces->rest.len;
     note_stream(exec_stream(&feed.stream), outcome);
     while (feed_next(&feed, pieces))

@@ -4,7 +4,7 @@
 #include "providers/io/stream.h"
 #include "tests/fuzz/fuzz.h"
 
-struct feed {
+struct fuzz_feed {
     struct stream stream;
     bool is_closed;
 };
@@ -16,15 +16,15 @@ static inline size_t feed_write(struct stream *stream, struct span bytes)
 
 static inline void feed_close(struct stream *stream)
 {
-    struct feed *feed = container_of(stream, struct feed, stream);
+    struct fuzz_feed *feed = container_of(stream, struct fuzz_feed, stream);
     check(!feed->is_closed);
     feed->is_closed = true;
 }
 
-#define FEED ((struct feed){ { feed_write, feed_close } })
+#define FEED ((struct fuzz_feed){ { feed_write, feed_close } })
 
 /* Gives false once the stream is closed, or has ended. */
-static inline bool feed_next(struct feed *feed, struct pieces *pieces)
+static inline bool feed_next(struct fuzz_feed *feed, struct pieces *pieces)
 {
     struct span piece;
     if (feed->is_closed)

@@ -50,7 +50,7 @@ static void turn_loop(void)
 static void await_greeting(struct pieces *pieces, struct buf *outcome)
 {
     struct span input = pieces->rest;
-    struct feed feed = FEED;
+    struct fuzz_feed feed = FEED;
     struct job job = { 0 };
     struct task task = { .job = &job };
     noted = outcome;

@@ -7,20 +7,20 @@ enum {
 };
 
 /* Data is passed on as it comes, so part of a frame that is then refused may have been seen. */
-struct listener {
+struct mux_listener {
     struct buf *outcome;
     struct buf data;
     size_t open;
 };
 
-static struct listener *listener_of(struct channel *channel)
+static struct mux_listener *listener_of(struct channel *channel)
 {
     return mux_owner(channel->mux);
 }
 
 static void note(struct channel *channel, char event, struct span detail)
 {
-    struct listener *listener = listener_of(channel);
+    struct mux_listener *listener = listener_of(channel);
     buf_printf(listener->outcome, "%c%u", event, channel->id);
     put_bytes(listener->outcome, buf_span(&listener->data));
     put_bytes(listener->outcome, detail);
@@ -76,7 +76,7 @@ static void on_wake(struct mux *mux)
 static void listen_to(struct pieces *pieces, struct buf *outcome)
 {
     static const struct mux_ops ops = { on_accept, on_wake };
-    struct listener listener = { outcome, .open = 1 };
+    struct mux_listener listener = { outcome, .open = 1 };
     struct mux *mux = mux_new(&ops, &listener);
     mux_open(mux, "first", NO_BYTES, &channel_ops, NEW(size_t));
     mux_wrote(mux, mux_output(mux).len);

@@ -39,12 +39,12 @@ struct run *run_add(struct sandbox *sandbox, const char *id, struct error *err)
     return &the_run;
 }
 
-void sandbox_blame(struct sandbox *sandbox, const struct error *err)
+void sandbox_set_error(struct sandbox *sandbox, const struct error *err)
 {
     check_error(err);
 }
 
-void provider_blame(struct provider *provider, const struct error *err)
+void provider_set_error(struct provider *provider, const struct error *err)
 {
     check_error(err);
     reports++;

@@ -65,7 +65,7 @@ void run_abandon(struct run *run, enum outcome outcome, const char *reason)
     check(!"a spool that is closed without an error was known to the guest");
 }
 
-void run_blame(struct run *run, const struct error *err)
+void run_set_error(struct run *run, const struct error *err)
 {
     check_error(err);
 }

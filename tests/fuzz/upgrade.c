@@ -2,7 +2,7 @@
 #include "providers/net/call.h"
 #include "tests/fuzz/feed.h"
 
-static struct feed feed;
+static struct fuzz_feed feed;
 static struct buf unread;
 static struct error broken;
 

@@ -70,7 +70,7 @@ static int act(struct provider *local, const char *name, char **args, struct err
 {
     struct options options = { 0 };
     if (streq(args[0], "create"))
-        return wishes_parse(local, args + 1, &options, err) == 0 &&
+        return sandbox_options_parse(local, args + 1, &options, err) == 0 &&
                        lifecycle_create(local, name, &options, NULL, expect(), err)
                    ? 0
                    : -1;

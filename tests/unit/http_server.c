@@ -9,10 +9,10 @@
 struct test_server server;
 struct outcome_of_call got;
 
-static struct connection {
+static struct served_connection {
     struct stream *stream;
     struct buf input;
-    struct connection *next;
+    struct served_connection *next;
 } * connections;
 static struct words replies;
 static struct watch listening;
@@ -20,7 +20,7 @@ static int listener = -1;
 
 static void hang_up(struct stream *stream, const struct error *why)
 {
-    struct connection *connection = stream->user;
+    struct served_connection *connection = stream->user;
     LL_DELETE(connections, connection);
     if (server.last == stream)
         server.last = NULL;
@@ -58,7 +58,7 @@ static void answer(struct stream *stream, const char *request)
 
 static void on_data(struct stream *stream, struct span bytes)
 {
-    struct buf *input = &((struct connection *)stream->user)->input;
+    struct buf *input = &((struct served_connection *)stream->user)->input;
     buf_add_span(stream == server.last ? &server.after : input, bytes);
     const char *text = buf_string(input), *end = strstr(text, "\r\n\r\n");
     const char *length = strstr(text, "Content-Length: ");
@@ -74,7 +74,7 @@ static void on_connection(struct watch *watch, int events)
     int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
     if (fd < 0)
         return;
-    struct connection *connection = NEW(struct connection);
+    struct served_connection *connection = NEW(struct served_connection);
     connection->stream = stream_from_fds(fd, fd);
     connection->stream->user = connection;
     connection->stream->on_data = on_data;

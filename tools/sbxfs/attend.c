@@ -22,7 +22,7 @@ enum direction {
     DIRECTIONS,
 };
 
-struct pump {
+struct stream_copier {
     const char *file, *job;
     enum direction ours;
     int theirs;
@@ -30,7 +30,7 @@ struct pump {
 };
 
 /* Static, since a pump that waits for input outlives attend_run. */
-static struct pump pumps[DIRECTIONS] = {
+static struct stream_copier pumps[DIRECTIONS] = {
     { "stdin", "read standard input", INPUT },
     { "follow", "write standard output", OUTPUT },
     { "follow-stderr", "write standard error", ERRORS },
@@ -99,7 +99,7 @@ static int copy(int from, int to)
 
 static void *pump_main(void *context)
 {
-    struct pump *pump = context;
+    struct stream_copier *pump = context;
     int ours = (int)pump->ours;
     int failed = ours == INPUT ? copy(ours, pump->theirs) : copy(pump->theirs, ours);
     if (failed == ours)
@@ -120,7 +120,7 @@ static int start_pumps(enum direction first, struct error *err)
     sigdelset(&all, SIGTTOU);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int code = 0;
-    for (struct pump *pump = &pumps[first]; pump < pumps + DIRECTIONS && !code; pump++) {
+    for (struct stream_copier *pump = &pumps[first]; pump < pumps + DIRECTIONS && !code; pump++) {
         pthread_t thread;
         if ((code = pthread_create(&thread, NULL, pump_main, pump)) == 0)
             pthread_detach(thread);
@@ -173,7 +173,7 @@ static int end_unread(int wait_fd, struct error *err)
     return has_ended() ? 0 : deliver("ctl/kill", "term", err);
 }
 
-static int pump_ended(const struct pump *pump, int wait_fd, struct error *err)
+static int pump_ended(const struct stream_copier *pump, int wait_fd, struct error *err)
 {
     int code = pump->failure.code;
     if (code == 0 || (pump->ours == INPUT && (code == EPIPE || has_ended())))
@@ -202,7 +202,7 @@ static int serve_until_end(const struct run_request *request, int wait_fd, struc
 /* The files are opened first, so that they outlast a sandbox that someone destroys. */
 static int start(enum direction first, struct error *err)
 {
-    for (struct pump *pump = &pumps[first]; pump < pumps + DIRECTIONS; pump++) {
+    for (struct stream_copier *pump = &pumps[first]; pump < pumps + DIRECTIONS; pump++) {
         pump->theirs = open_in(run_dir, pump->file, pump->ours == INPUT ? O_WRONLY : O_RDONLY, err);
         if (pump->theirs < 0)
             return -1;

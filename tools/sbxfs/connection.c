@@ -64,7 +64,7 @@ bool await_exit(pid_t pid, uint64_t ms)
 }
 
 /* Asks from a process of its own, since a request that is never answered cannot be taken back. */
-static int ask_daemon(const struct mount *mount, pid_t daemon)
+static int ask_daemon(const struct mount_line *mount, pid_t daemon)
 {
     int answer[2], code = ETIMEDOUT;
     if (pipe2(answer, O_CLOEXEC) < 0)
@@ -96,7 +96,7 @@ static int ask_daemon(const struct mount *mount, pid_t daemon)
     return code;
 }
 
-enum health mount_health(const struct mount *mount, struct error *err)
+enum health mount_health(const struct mount_line *mount, struct error *err)
 {
     int code = ask_daemon(mount, pid_file_read(mount->state_dir));
     if (code == ENOTCONN || code == ECONNABORTED) {
@@ -126,7 +126,7 @@ int open_connections(void)
     return (int)syscall(SYS_fsmount, setup, FSMOUNT_CLOEXEC, 0);
 }
 
-int open_abort(const struct mount *mount)
+int open_abort(const struct mount_line *mount)
 {
     cleanup_close int connections = open_connections();
     cleanup_free char *path = xasprintf("%u/abort", minor(mount->device));
@@ -139,7 +139,7 @@ void pull_abort(int fd)
         write_all(fd, span_of("1"));
 }
 
-static int unmount(const struct mount *mount, int flags, struct error *err)
+static int unmount(const struct mount_line *mount, int flags, struct error *err)
 {
     if (syscall(SYS_umount2, mount->path, flags | UNMOUNT_NOFOLLOW) == 0)
         return 0;
@@ -152,12 +152,12 @@ static int unmount(const struct mount *mount, int flags, struct error *err)
     return -1;
 }
 
-int mount_remove(const struct mount *mount, struct error *err)
+int mount_remove(const struct mount_line *mount, struct error *err)
 {
     return unmount(mount, 0, err);
 }
 
-int mount_clear(const struct mount *mount, struct error *err)
+int mount_clear(const struct mount_line *mount, struct error *err)
 {
     pid_t daemon = pid_file_read(mount->state_dir);
     cleanup_close int abort_fd = open_abort(mount);

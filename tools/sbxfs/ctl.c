@@ -53,7 +53,7 @@ int ctl_command(int argc, char **argv)
     const char *name = argv[optind++];
 
     struct error err;
-    struct place file;
+    struct mount_place file;
     if (find_place(name, &file, &err) < 0)
         return fail(&err);
     char *slash = strrchr(file.in_mount, '/');

@@ -140,7 +140,7 @@ static int report_provider(const json_t *provider)
 static int examine_mount(const char *path)
 {
     struct error err;
-    struct mount mount;
+    struct mount_line mount;
     cleanup_survey struct survey survey = { 0 };
     if (mount_find(path, &mount, &err) < 0)
         return report(path ? FAULT : WARNING, "mount",

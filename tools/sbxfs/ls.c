@@ -51,7 +51,7 @@ int ls_command(int argc, char **argv)
     expect_operands(argc, 0, 0);
 
     struct error err;
-    struct mount mount;
+    struct mount_line mount;
     cleanup_survey struct survey survey = { 0 };
     if (mount_find(NULL, &mount, &err) < 0 || survey_take(mount.path, &survey, &err) < 0)
         return fail(&err);

@@ -19,7 +19,7 @@
     "PATH starts from the workspace, and is the workspace if left out. A directory's contents\n"   \
     "are merged into the destination. Files with the same size, time and mode are skipped.\n"
 
-static const struct command {
+static const struct subcommand {
     const char *name, *usage, *summary, *details;
     int (*run)(int argc, char **argv);
     bool exits_as_run;
@@ -64,7 +64,7 @@ static const struct command {
       "Exits with 1 if a check fails; a warning is no failure.\n", doctor_command },
 };
 
-static const struct command *current;
+static const struct subcommand *current;
 
 void say(const char *format, ...)
 {
@@ -158,7 +158,7 @@ int next_option(int argc, char **argv, const char *letters, const struct option 
     usage_error("there is no option %s; did you mean --%s?", word, nearest.best);
 }
 
-static const struct command *command_named(const char *name)
+static const struct subcommand *command_named(const char *name)
 {
     if (streq(name, "umount"))
         name = "unmount";

@@ -11,7 +11,7 @@
 #include <sys/un.h>
 #include <sys/wait.h>
 
-struct launch {
+struct daemon_launch {
     char *mountpoint, *state_dir, *config_file, *default_config_file, *notify_socket;
     struct buf options;
     bool is_foreground, names_state;
@@ -21,7 +21,7 @@ struct launch {
     pid_t watchdog;
 };
 
-static void launch_free(struct launch *launch)
+static void launch_free(struct daemon_launch *launch)
 {
     free(launch->mountpoint);
     free(launch->state_dir);
@@ -43,7 +43,7 @@ static void set_absolute(char **slot, const char *path)
     *slot = here ? xasprintf("%s/%s", here, path) : xstrdup(path);
 }
 
-static void read_arguments(int argc, char **argv, struct launch *launch)
+static void read_arguments(int argc, char **argv, struct daemon_launch *launch)
 {
     static const struct option names[] = {
         { "foreground", no_argument, NULL, 'f' },
@@ -84,9 +84,9 @@ static int resolve(char **slot)
 }
 
 /* Whether a healthy mount is there already: 1, 0, or -1 for one that does not answer. */
-static int is_mounted(struct launch *launch, struct error *err)
+static int is_mounted(struct daemon_launch *launch, struct error *err)
 {
-    struct mount mount;
+    struct mount_line mount;
     if (resolve(&launch->mountpoint) < 0 || !mount_at(launch->mountpoint, &mount))
         return 0;
     enum health health = mount_health(&mount, err);
@@ -102,9 +102,9 @@ static int is_mounted(struct launch *launch, struct error *err)
     return 1;
 }
 
-static int prepare_place(struct launch *launch, struct error *err)
+static int prepare_place(struct daemon_launch *launch, struct error *err)
 {
-    struct mount mount;
+    struct mount_line mount;
     while (mount_at(launch->mountpoint, &mount) && mount_health(&mount, err) == MOUNT_DEAD)
         if (mount_clear(&mount, err) < 0)
             return error_prefix(err, "cannot clear the dead mount at %s", mount.path);
@@ -123,7 +123,7 @@ static int prepare_place(struct launch *launch, struct error *err)
     return 0;
 }
 
-static void send_report(struct launch *launch, const struct error *err)
+static void send_report(struct daemon_launch *launch, const struct error *err)
 {
     if (launch->report >= 0)
         write_all(launch->report, (struct span){ (const char *)err, sizeof *err });
@@ -145,7 +145,7 @@ static void tell_systemd(const char *path)
 
 static void on_ready(void *context)
 {
-    struct launch *launch = context;
+    struct daemon_launch *launch = context;
     struct error err;
     launch->watchdog = watchdog_start(launch->mountpoint, &err);
     if (launch->watchdog < 0)
@@ -157,7 +157,7 @@ static void on_ready(void *context)
         tell_systemd(launch->notify_socket);
 }
 
-static int serve(struct launch *launch)
+static int serve(struct daemon_launch *launch)
 {
     const struct daemon_args args = {
         .mountpoint = launch->mountpoint,
@@ -182,7 +182,7 @@ static int serve(struct launch *launch)
 }
 
 /* Keeps nothing of the caller's, so that a pipe from `sbxfs mount` ends when the command does. */
-static void detach(const struct launch *launch, int log)
+static void detach(const struct daemon_launch *launch, int log)
 {
     setsid();
     int nothing = open("/dev/null", O_RDONLY);
@@ -192,7 +192,7 @@ static void detach(const struct launch *launch, int log)
     close_others((int[]){ launch->report, launch->pid_file }, 2);
 }
 
-static int serve_detached(struct launch *launch)
+static int serve_detached(struct daemon_launch *launch)
 {
     struct error err;
     int log = log_open(launch->state_dir, &err), ends[2];
@@ -220,7 +220,8 @@ static int serve_detached(struct launch *launch)
 
 int mount_command(int argc, char **argv)
 {
-    __attribute__((cleanup(launch_free))) struct launch launch = { .pid_file = -1, .report = -1 };
+    __attribute__((cleanup(launch_free))) struct daemon_launch launch = { .pid_file = -1,
+                                                                          .report = -1 };
     read_arguments(argc, argv, &launch);
 
     struct error err;

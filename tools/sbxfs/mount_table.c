@@ -46,7 +46,7 @@ static void unescape(const char *field, char out[PATH_MAX])
 }
 
 /* ID PARENT MAJOR:MINOR ROOT PATH FLAGS [TAG...] - TYPE SOURCE OPTIONS */
-static bool parse_mount(char *line, struct mount *mount)
+static bool parse_mount(char *line, struct mount_line *mount)
 {
     static const char type[] = " - fuse.sbxfs ";
     char *tail = strstr(line, type), *field[5];
@@ -69,15 +69,15 @@ static bool parse_mount(char *line, struct mount *mount)
     return true;
 }
 
-typedef bool mount_test(const struct mount *mount, const char *path);
+typedef bool mount_test(const struct mount_line *mount, const char *path);
 
 /* Counts the mounts that pass, and gives the last of them, which is the uppermost. */
-static int search(mount_test *passes, const char *path, struct mount *found)
+static int search(mount_test *passes, const char *path, struct mount_line *found)
 {
     cleanup_buf struct buf table = { 0 };
     read_file(AT_FDCWD, "/proc/self/mountinfo", 64 * MIB, &table);
     int count = 0;
-    struct mount mount;
+    struct mount_line mount;
     for (char *rest = buf_string(&table); rest;) {
         if (parse_mount(strsep(&rest, "\n"), &mount) && passes(&mount, path)) {
             count += count == 0 || mount.device != found->device;
@@ -87,32 +87,32 @@ static int search(mount_test *passes, const char *path, struct mount *found)
     return count;
 }
 
-static bool is_at(const struct mount *mount, const char *path)
+static bool is_at(const struct mount_line *mount, const char *path)
 {
     return streq(mount->path, path);
 }
 
-static bool is_around(const struct mount *mount, const char *path)
+static bool is_around(const struct mount_line *mount, const char *path)
 {
     return path_within(path, mount->path);
 }
 
-static bool is_mine(const struct mount *mount, const char *path)
+static bool is_mine(const struct mount_line *mount, const char *path)
 {
     return mount->owner == getuid();
 }
 
-bool mount_at(const char *path, struct mount *mount)
+bool mount_at(const char *path, struct mount_line *mount)
 {
     return search(is_at, path, mount);
 }
 
-bool mount_around(const char *path, struct mount *mount)
+bool mount_around(const char *path, struct mount_line *mount)
 {
     return search(is_around, path, mount);
 }
 
-static int mount_named(const char *path, struct mount *mount, struct error *err)
+static int mount_named(const char *path, struct mount_line *mount, struct error *err)
 {
     cleanup_free char *resolved = resolved_path(path);
     if (!resolved && errno != ENOENT)
@@ -122,7 +122,7 @@ static int mount_named(const char *path, struct mount *mount, struct error *err)
     return 0;
 }
 
-int mount_find(const char *path, struct mount *mount, struct error *err)
+int mount_find(const char *path, struct mount_line *mount, struct error *err)
 {
     if (path)
         return mount_named(path, mount, err);

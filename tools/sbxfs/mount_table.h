@@ -6,7 +6,7 @@
 #include <limits.h>
 #include <sys/types.h>
 
-struct mount {
+struct mount_line {
     char path[PATH_MAX];
     char state_dir[PATH_MAX];
     dev_t device;
@@ -20,8 +20,8 @@ char *resolved_path(const char *path);
 const char *path_within(const char *path, const char *dir);
 
 /* The sbxfs mount at a resolved path, and the one that holds such a path. */
-bool mount_at(const char *path, struct mount *mount);
-bool mount_around(const char *path, struct mount *mount);
+bool mount_at(const char *path, struct mount_line *mount);
+bool mount_around(const char *path, struct mount_line *mount);
 /* The one at `path`. For NULL: $SBXFS_MOUNT, the current directory's, or else the user's only one.
  */
-int mount_find(const char *path, struct mount *mount, struct error *err);
+int mount_find(const char *path, struct mount_line *mount, struct error *err);

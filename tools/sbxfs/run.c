@@ -190,7 +190,7 @@ static int run_in(const char *sandbox, const struct run_request *run)
 }
 
 /* Whether we may have made it, so that it is ours to destroy. `err` says if it cannot be used. */
-static bool create(const struct place *sandbox, struct buf *options, struct error *err)
+static bool create(const struct mount_place *sandbox, struct buf *options, struct error *err)
 {
     *err = (struct error){ 0 };
     if (access(sandbox->path, F_OK) < 0) {
@@ -215,7 +215,7 @@ static bool create(const struct place *sandbox, struct buf *options, struct erro
 static int carry_out(struct invocation *call)
 {
     struct error err = { 0 };
-    struct place sandbox;
+    struct mount_place sandbox;
     if ((call->removes ? find_sandbox_place : find_sandbox)(call->sandbox, &sandbox, &err) < 0)
         return fail(&err);
     add_streams(&call->run);

@@ -24,8 +24,8 @@ struct row {
     struct activity activity;
 };
 
-struct view {
-    struct mount mount;
+struct top_view {
+    struct mount_line mount;
     json_t *memos; /* by sandbox */
 };
 
@@ -39,7 +39,7 @@ static int busiest_first(const void *left, const void *right)
                     : strverscmp(text_at(a->info, "sandbox"), text_at(b->info, "sandbox"));
 }
 
-static struct row *measure_all(struct view *view, const json_t *sandboxes)
+static struct row *measure_all(struct top_view *view, const json_t *sandboxes)
 {
     struct row *rows = xcalloc(json_array_size(sandboxes) + 1, sizeof *rows);
     json_auto_t *old_memos = view->memos;
@@ -75,7 +75,7 @@ static void add_row(struct table *table, const struct row *row)
     table_add(table, activity->last_line);
 }
 
-static int render(struct view *view, size_t height, size_t width, struct buf *out,
+static int render(struct top_view *view, size_t height, size_t width, struct buf *out,
                   struct error *err)
 {
     cleanup_survey struct survey survey = { 0 };
@@ -104,7 +104,7 @@ static int render(struct view *view, size_t height, size_t width, struct buf *ou
 }
 
 /* A mount that fails is shown as such, since it may come back. */
-static void draw(struct view *view)
+static void draw(struct top_view *view)
 {
     struct error err;
     struct winsize size = terminal_size();
@@ -134,7 +134,7 @@ static bool wants_more(int signals, uint64_t delay_ms)
            (read(STDIN_FILENO, &key, 1) == 1 && (!key || !strchr("qQ\003\004", key)));
 }
 
-static int show_live(struct view *view, uint64_t delay_ms)
+static int show_live(struct top_view *view, uint64_t delay_ms)
 {
     sigset_t set;
     sigemptyset(&set);
@@ -155,7 +155,7 @@ static int show_live(struct view *view, uint64_t delay_ms)
 }
 
 /* The first look makes the daemon ask for measurements, and the second finds them. */
-static int show_once(struct view *view)
+static int show_once(struct top_view *view)
 {
     struct error err;
     cleanup_buf struct buf text = { 0 };
@@ -188,7 +188,7 @@ int top_command(int argc, char **argv)
     }
     expect_operands(argc, 0, 0);
 
-    struct view view = { 0 };
+    struct top_view view = { 0 };
     if (mount_find(NULL, &view.mount, &err) < 0)
         return fail(&err);
     int status = is_live ? show_live(&view, delay_ms) : show_once(&view);

@@ -28,7 +28,7 @@ static char *resolved_so_far(const char *path)
     return xasprintf("%s/%.*s", streq(start, "/") ? "" : start, (int)(path + len - last), last);
 }
 
-static int settle_in(const char *path, struct place *place, struct error *err)
+static int settle_in(const char *path, struct mount_place *place, struct error *err)
 {
     if (!path || !path_within(path, place->mount.path))
         return error_set(err, ENOENT, "%s is not in an sbxfs mount", path ? path : "that");
@@ -51,7 +51,7 @@ static bool is_meant_as_path(const char *name, const char *path, const char *mou
     return !strchr(name, '/') || access(path, F_OK) == 0;
 }
 
-int find_place(const char *name, struct place *place, struct error *err)
+int find_place(const char *name, struct mount_place *place, struct error *err)
 {
     cleanup_free char *path = resolved_so_far(name);
     bool leads_in = path && mount_around(path, &place->mount);
@@ -89,7 +89,7 @@ static int check_provider(const char *mount, const char *name, struct error *err
                      buf_string(&known));
 }
 
-int find_sandbox_place(const char *name, struct place *sandbox, struct error *err)
+int find_sandbox_place(const char *name, struct mount_place *sandbox, struct error *err)
 {
     if (find_place(name, sandbox, err) < 0)
         return -1;
@@ -101,7 +101,7 @@ int find_sandbox_place(const char *name, struct place *sandbox, struct error *er
     return check_provider(sandbox->mount.path, provider, err);
 }
 
-int find_sandbox(const char *name, struct place *sandbox, struct error *err)
+int find_sandbox(const char *name, struct mount_place *sandbox, struct error *err)
 {
     if (find_sandbox_place(name, sandbox, err) < 0)
         return -1;

@@ -7,18 +7,18 @@
 #include <jansson.h>
 
 /* A place in a mount, whether or not anything is there yet. */
-struct place {
-    struct mount mount;
+struct mount_place {
+    struct mount_line mount;
     char path[PATH_MAX];  /* absolute */
     const char *in_mount; /* the end of `path`, such as PROVIDER/NAME */
 };
 
 /* `name` is a path that leads into a mount, or else is relative to mount_find's. */
-int find_place(const char *name, struct place *place, struct error *err);
+int find_place(const char *name, struct mount_place *place, struct error *err);
 /* The same, for PROVIDER/NAME of a provider that exists. */
-int find_sandbox_place(const char *name, struct place *sandbox, struct error *err);
+int find_sandbox_place(const char *name, struct mount_place *sandbox, struct error *err);
 /* The same, for a sandbox that exists. */
-int find_sandbox(const char *name, struct place *sandbox, struct error *err);
+int find_sandbox(const char *name, struct mount_place *sandbox, struct error *err);
 
 /*
  * After a call on DIR/FILE has failed and set errno: the sentence in DIR/error if the daemon wrote

@@ -14,7 +14,7 @@ enum {
     USERS_NAMED = 5,
 };
 
-static int deliver_writes(const struct mount *mount, struct error *err)
+static int deliver_writes(const struct mount_line *mount, struct error *err)
 {
     cleanup_close int root = open_in(mount->path, "", O_RDONLY | O_DIRECTORY, err);
     if (root >= 0 && fsync(root) == 0)
@@ -25,7 +25,7 @@ static int deliver_writes(const struct mount *mount, struct error *err)
 }
 
 /* Adds "NAME (PID)" for processes that have a file or their current directory in the mount. */
-static void name_users(const struct mount *mount, struct buf *names)
+static void name_users(const struct mount_line *mount, struct buf *names)
 {
     glob_t links = { 0 };
     glob("/proc/[0-9]*/{cwd,fd/*}", GLOB_BRACE | GLOB_NOSORT, NULL, &links);
@@ -43,7 +43,7 @@ static void name_users(const struct mount *mount, struct buf *names)
     globfree(&links);
 }
 
-static int remove_when_idle(const struct mount *mount, struct error *err)
+static int remove_when_idle(const struct mount_line *mount, struct error *err)
 {
     for (uint64_t end = monotonic_ms() + BUSY_WAIT_MS; monotonic_ms() < end; usleep(20000)) {
         if (mount_remove(mount, err) == 0)
@@ -58,7 +58,7 @@ static int remove_when_idle(const struct mount *mount, struct error *err)
                      mount->path, buf_string(&names));
 }
 
-static int unmount_gently(const struct mount *mount, struct error *err)
+static int unmount_gently(const struct mount_line *mount, struct error *err)
 {
     cleanup_close int abort_fd = open_abort(mount);
     if (deliver_writes(mount, err) < 0 || remove_when_idle(mount, err) < 0)
@@ -68,7 +68,7 @@ static int unmount_gently(const struct mount *mount, struct error *err)
     return 0;
 }
 
-static pid_t daemon_pid(const struct mount *mount, struct error *err)
+static pid_t daemon_pid(const struct mount_line *mount, struct error *err)
 {
     json_t *stats = read_json(mount->path, "stats", err);
     pid_t pid = stats ? (pid_t)json_integer_value(json_object_get(stats, "pid")) : -1;
@@ -76,7 +76,7 @@ static pid_t daemon_pid(const struct mount *mount, struct error *err)
     return pid;
 }
 
-static int unmount(const struct mount *mount, bool is_forced, struct error *err)
+static int unmount(const struct mount_line *mount, bool is_forced, struct error *err)
 {
     enum health health = mount_health(mount, err);
     if (health != MOUNT_HEALTHY)
@@ -105,7 +105,7 @@ int unmount_command(int argc, char **argv)
     expect_operands(argc, 0, 1);
 
     struct error err;
-    struct mount mount;
+    struct mount_line mount;
     if (mount_find(argv[optind], &mount, &err) < 0)
         return fail(&err);
     if (chdir("/") < 0) /* or we would keep it busy ourselves */

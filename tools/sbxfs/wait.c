@@ -31,7 +31,7 @@ int await_status(const char *dir, int wait_fd)
 }
 
 /* A sandbox stands for its last run; `last` is followed once, since it may move. */
-static int find_run(const char *name, struct place *run, struct error *err)
+static int find_run(const char *name, struct mount_place *run, struct error *err)
 {
     if (find_place(name, run, err) < 0)
         return -1;
@@ -57,7 +57,7 @@ int wait_command(int argc, char **argv)
     next_option(argc, argv, ":", NULL);
     expect_operands(argc, 1, 1);
     struct error err;
-    struct place run;
+    struct mount_place run;
     if (find_run(argv[optind], &run, &err) < 0)
         return fail(&err);
     cleanup_close int fd = open_in(run.path, "wait", O_RDONLY, &err);

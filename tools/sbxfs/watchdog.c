@@ -32,7 +32,7 @@ static _Noreturn void watch(pid_t daemon, int abort_fd)
 
 pid_t watchdog_start(const char *mountpoint, struct error *err)
 {
-    struct mount mount;
+    struct mount_line mount;
     cleanup_close int abort_fd = mount_at(mountpoint, &mount) ? open_abort(&mount) : -1;
     if (abort_fd < 0)
         return error_set(err, ENOENT, "/sys/fs/fuse/connections is not mounted");

@@ -36,7 +36,7 @@ static void say_left_out(const struct folder *folder, const char *name)
 }
 
 /* Splits SANDBOX[:PATH], and gives the path. The mount's own path may have colons too. */
-static const char *find_remote(const char *operand, struct place *sandbox, struct error *err)
+static const char *find_remote(const char *operand, struct mount_place *sandbox, struct error *err)
 {
     struct error later;
     for (const char *end = strchrnul(operand, ':');; end = strchrnul(end + 1, ':'), err = &later) {
@@ -79,7 +79,7 @@ static int pull(const char *local, const char *remote, struct error *err)
 }
 
 /* The channel gives an errno alone; the sentence is in the sandbox's `error`. */
-static void explain_break(const struct place *sandbox, struct error *err)
+static void explain_break(const struct mount_place *sandbox, struct error *err)
 {
     cleanup_free char *sentence = read_value(sandbox->path, "error", &(struct error){ 0 });
     errno = err->code;
@@ -91,7 +91,7 @@ static void explain_break(const struct place *sandbox, struct error *err)
 
 static int transfer(direction_fn *direction, const char *local, const char *operand)
 {
-    struct place sandbox;
+    struct mount_place sandbox;
     struct error err;
     if (!*local || !*operand)
         usage_error("an argument is empty");

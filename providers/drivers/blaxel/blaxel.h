@@ -35,8 +35,8 @@ struct account {
 struct route {
     const struct guest_image *image;
     char *data_plane;
-    char *gate, *key;    /* the URL of the helper's port, and what admits us there */
-    char *preview_token; /* if that URL is a preview's */
+    char *server_url, *key; /* the URL of the helper's port, and what admits us there */
+    char *preview_token;    /* if that URL is a preview's */
     struct task *holding;
     bool cannot_hold;
 };

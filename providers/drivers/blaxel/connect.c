@@ -28,7 +28,7 @@ static void keep_route(struct task *task)
 {
     struct route *route = blaxel_route(task->sandbox);
     set_string(&route->data_plane, task_noted(task, "data_plane"));
-    set_string(&route->gate, task_noted(task, "url"));
+    set_string(&route->server_url, task_noted(task, "url"));
     set_string(&route->key, task_noted(task, "key"));
     set_string(&route->preview_token, json_string_value(dig(task->notes, "token")));
 }
@@ -37,7 +37,7 @@ static void ask_to_upgrade(struct task *task, reply_fn *then)
 {
     const struct route *route = blaxel_route(task->sandbox);
     struct http_request request = {
-        .base = route->gate,
+        .base = route->server_url,
         .headers =
             PAIRS(GUEST_KEY_HEADER, route->key, "X-Blaxel-Preview-Token", route->preview_token),
         .secrets = FIELDS(route->key, route->preview_token),
@@ -51,7 +51,7 @@ static void ask_to_upgrade(struct task *task, reply_fn *then)
 static void on_upgraded(struct task *task, struct http_reply *reply)
 {
     if (reply->error.code)
-        free(steal(&blaxel_route(task->sandbox)->gate));
+        free(steal(&blaxel_route(task->sandbox)->server_url));
     if (blaxel_is_unreached(task, reply))
         return;
     blaxel_hold(task->sandbox);
@@ -62,14 +62,14 @@ static void on_upgraded(struct task *task, struct http_reply *reply)
 static void on_tried(struct task *task, struct http_reply *reply)
 {
     if (reply->error.code)
-        free(steal(&blaxel_route(task->sandbox)->gate));
+        free(steal(&blaxel_route(task->sandbox)->server_url));
     else
         on_upgraded(task, reply);
 }
 
 static void try_known_route(struct task *task)
 {
-    if (blaxel_route(task->sandbox)->gate)
+    if (blaxel_route(task->sandbox)->server_url)
         ask_to_upgrade(task, on_tried);
 }
 

@@ -27,7 +27,7 @@ void blaxel_release(struct sandbox *sandbox)
     if (route->holding)
         task_cancel(route->holding);
     free(route->data_plane);
-    free(route->gate);
+    free(route->server_url);
     free(route->key);
     free(route->preview_token);
 }
@@ -142,8 +142,8 @@ static void upload(struct task *task)
     task_call(task, &request, on_written, "PUT /filesystem/%s", path);
 }
 
-static step_fn open_gate;
-static step_fn *const installation[] = { make_directory, upload, open_gate, NULL };
+static step_fn start_server;
+static step_fn *const installation[] = { make_directory, upload, start_server, NULL };
 
 static void on_opened(struct task *task, struct http_reply *reply)
 {
@@ -161,7 +161,7 @@ static void on_opened(struct task *task, struct http_reply *reply)
 }
 
 /* The command goes into Blaxel's audit log, so the helper makes the key, and we fetch it. */
-static void open_gate(struct task *task)
+static void start_server(struct task *task)
 {
     const char *uploaded = task_noted(task, "upload");
     cleanup_free char *helper = helper_path(task->sandbox);
@@ -183,7 +183,7 @@ static void install_or_open(struct task *task)
     if (task->sandbox->state == SB_CREATING && !dig_flag(task->sandbox->memo, "is_copy"))
         task_enter(task, installation);
     else
-        open_gate(task);
+        start_server(task);
 }
 
 static void on_key(struct task *task, struct http_reply *reply)

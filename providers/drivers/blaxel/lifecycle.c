@@ -42,14 +42,14 @@ JOB(blaxel_set, skip_if_ours_alone, blaxel_fetch, send_changes, verify_changes)
 
 /* Stop and start. */
 
-static const struct passage {
+static const struct state_change {
     const char *verb, *from, *during, *to;
 } archiving = { "archive", "DEPLOYED", "ARCHIVING", "ARCHIVED" },
   unarchiving = { "unarchive", "ARCHIVED", "UNARCHIVING", "DEPLOYED" };
 
 static void ask_to_pass(struct task *task)
 {
-    const struct passage *passage = task->data;
+    const struct state_change *passage = task->data;
     const json_t *record = blaxel_record(task);
     if (!blaxel_status_is(record, passage->to) && !blaxel_status_is(record, passage->during))
         task_call(task, NULL, on_updated, "POST /sandboxes/%s/%s", task->sandbox->native_name,
@@ -59,7 +59,7 @@ static void ask_to_pass(struct task *task)
 /* The old status may linger at first. Once it has been left, its return means failure. */
 static void on_passage(struct task *task, struct http_reply *reply)
 {
-    const struct passage *passage = task->data;
+    const struct state_change *passage = task->data;
     bool has_begun = !blaxel_status_is(blaxel_record(task), passage->from) ||
                      task_step_ms(task) > task->endpoint->timeout_ms / 2;
     struct error err;
@@ -82,7 +82,7 @@ static void await_passage(struct task *task)
     blaxel_ask(task, task->sandbox, on_passage);
 }
 
-static void pass(struct job *job, const struct passage *passage, step_fn *const *plan)
+static void pass(struct job *job, const struct state_change *passage, step_fn *const *plan)
 {
     blaxel_release(job->sandbox); /* the helper does not live through it */
     task_start(job, endpoint_of(job->provider), plan)->data = (void *)passage;

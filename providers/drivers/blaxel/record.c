@@ -7,7 +7,7 @@
 #include <inttypes.h>
 
 /* Any other status is on the way to DEPLOYED, or newer than this table. */
-static const struct meaning {
+static const struct status_meaning {
     const char *status;
     enum sandbox_state state;
 } meanings[] = {

@@ -14,7 +14,7 @@ enum {
 
 typedef void outcome_fn(struct job *job, struct bootstrap **bootstrap, const struct error *err);
 
-struct call {
+struct shell_call {
     struct bootstrap *bootstrap;
     outcome_fn *then;
 };
@@ -31,7 +31,7 @@ static void drop_spare(struct sandbox *sandbox)
     bootstrap_free(steal(&sandbox->data));
 }
 
-static void call_free(struct call *call)
+static void call_free(struct shell_call *call)
 {
     bootstrap_free(call->bootstrap);
     free(call);
@@ -45,7 +45,7 @@ static void cancel(struct job *job)
 static void on_answer(void *context, const struct error *err)
 {
     struct job *job = context;
-    struct call *call = job->data;
+    struct shell_call *call = job->data;
     struct error failure = err ? *err : (struct error){ 0 };
     if (failure.code == ENOEXEC)
         failure.code = job->sandbox->state == SB_CREATING ? EINVAL : EHOSTUNREACH;
@@ -69,7 +69,7 @@ static void ask(struct job *job, const char *verb, outcome_fn *then)
     };
     if (streq(verb, "create") && !options_find(options, "create-timeout"))
         spec.patience_ms = FIRST_ANSWER_MS;
-    struct call *call = NEW(struct call);
+    struct shell_call *call = NEW(struct shell_call);
     call->then = then;
     call->bootstrap = bootstrap_start(via_open(sandbox), &spec, on_answer, job);
     job->data = call;

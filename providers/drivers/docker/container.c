@@ -258,7 +258,7 @@ static void take_inspection(struct task *task, const json_t *item, const struct 
     } else if (reply->error.code) {
         json_auto_t *state = json_pack("{s:s}", "Status", dig_text(item, "State"));
         json_object_del(engine_of(task)->described, id);
-        sandbox_blame(sandbox, &reply->error);
+        sandbox_set_error(sandbox, &reply->error);
         observe_state(sandbox, state);
     } else {
         describe(sandbox, reply->json);

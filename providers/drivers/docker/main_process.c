@@ -11,7 +11,7 @@ enum {
     REPLAY_MS = 2000,
 };
 
-struct follower {
+struct container_log {
     struct task *task;
     uint64_t token;
     bool has_terminal, is_exit_witnessed, is_replaced;
@@ -27,7 +27,7 @@ struct follower {
 
 static void release(struct task *task)
 {
-    struct follower *self = task->data;
+    struct container_log *self = task->data;
     if (self->wait)
         http_cancel(self->wait);
     json_object_del(engine_of(task)->followed, task->sandbox->id);
@@ -36,7 +36,7 @@ static void release(struct task *task)
 
 static void on_exit_status(void *owner, struct http_reply *reply)
 {
-    struct follower *self = owner;
+    struct container_log *self = owner;
     self->wait = NULL;
     self->wait_error = reply->error;
     /* A wait that fails once it has begun still has a status, which means nothing. */
@@ -56,10 +56,11 @@ static bool is_alive(const json_t *container)
 static void begin(struct task *task)
 {
     const json_t *container = container_of_task(task);
-    struct follower *self = task->data = NEW(struct follower);
+    struct container_log *self = task->data = NEW(struct container_log);
     task->release = release;
-    *self = (struct follower){ task, main_token_of(container), dig_flag(container, "Config.Tty"),
-                               .exit = dig_number(container, "State.ExitCode", -1) };
+    *self =
+        (struct container_log){ task, main_token_of(container), dig_flag(container, "Config.Tty"),
+                                .exit = dig_number(container, "State.ExitCode", -1) };
     struct http_request request = { .timeout_ms = HTTP_NO_DEADLINE, .rules = { { 404 } } };
     json_object_set_new(engine_of(task)->followed, task->sandbox->id, json_true());
     if (self->token != task->sandbox->main_token) {
@@ -71,7 +72,7 @@ static void begin(struct task *task)
     }
 }
 
-static void pass_on(struct follower *self, int stream, struct span bytes)
+static void pass_on(struct container_log *self, int stream, struct span bytes)
 {
     log_pass_on(&self->logs[stream], self->task->job, stream, bytes);
 }
@@ -79,7 +80,7 @@ static void pass_on(struct follower *self, int stream, struct span bytes)
 static void on_log(void *owner, struct span input)
 {
     struct task *task = owner;
-    struct follower *self = task->data;
+    struct container_log *self = task->data;
     struct span piece;
     if (self->has_terminal) {
         pass_on(self, STDOUT, input);
@@ -104,7 +105,7 @@ static void on_log_end(struct task *task, struct http_reply *reply)
 /* 404 and 409 are a container that is removed as it exits. */
 static void read_log(struct task *task, bool follows)
 {
-    struct follower *self = task->data;
+    struct container_log *self = task->data;
     struct http_request request = { .rules = { { 404 }, { 409 }, { 501 } }, .on_bytes = on_log };
     request.timeout_ms = follows ? HTTP_NO_DEADLINE : 0;
     self->frames = (struct frames){ 0 };
@@ -126,7 +127,7 @@ static void keep_waiting(void *what)
 
 static void await_exit(struct task *task)
 {
-    struct follower *self = task->data;
+    struct container_log *self = task->data;
     self->is_awaited = self->wait;
     if (self->is_awaited)
         task_wait(task, keep_waiting, NULL);
@@ -135,7 +136,7 @@ static void await_exit(struct task *task)
 /* Following may stop short of the last lines, so the log is read once more. */
 static void read_rest_if_same(struct task *task, struct http_reply *reply)
 {
-    struct follower *self = task->data;
+    struct container_log *self = task->data;
     self->is_replaced = reply->status != 404 && main_token_of(reply->json) != self->token;
     if (reply->status == 404 || self->is_replaced)
         return;
@@ -150,7 +151,7 @@ static void read_rest_if_same(struct task *task, struct http_reply *reply)
 
 static void look_again(struct task *task)
 {
-    const struct follower *self = task->data;
+    const struct container_log *self = task->data;
     if (self->wait_error.code)
         task_end(task, &self->wait_error);
     else
@@ -158,7 +159,7 @@ static void look_again(struct task *task)
                   "GET /containers/%s/json", task->sandbox->id);
 }
 
-static bool is_in_doubt(const struct follower *self)
+static bool is_in_doubt(const struct container_log *self)
 {
     return self->exit < 0 || self->exit > UINT8_MAX ||
            (self->exit == EXIT_UNKNOWN && !self->is_exit_witnessed);
@@ -166,7 +167,7 @@ static bool is_in_doubt(const struct follower *self)
 
 static void on_past_event(void *owner, json_t *event)
 {
-    struct follower *self = ((struct task *)owner)->data;
+    struct container_log *self = ((struct task *)owner)->data;
     const char *action = dig_text(event, "Action");
     const char *code = dig_text(event, "Actor.Attributes.exitCode");
     if (streq(action, "start")) {
@@ -180,7 +181,7 @@ static void on_past_event(void *owner, json_t *event)
 /* An engine that saw the process end has an event for it, for a while. */
 static void find_witness(struct task *task)
 {
-    const struct follower *self = task->data;
+    const struct container_log *self = task->data;
     json_auto_t *wanted = json_pack("{s:[s]}", "container", task->sandbox->id);
     cleanup_free char *filters = json_dumps(wanted, JSON_COMPACT);
     cleanup_free char *until = xasprintf("%.6f", (double)realtime_ns() / 1e9);
@@ -198,7 +199,7 @@ static void find_witness(struct task *task)
 
 static void conclude(struct task *task)
 {
-    const struct follower *self = task->data;
+    const struct container_log *self = task->data;
     const char *reason = task_noted(task, "reason");
     if (!*reason && engine_of(task)->is_podman &&
         dig_flag(container_of_task(task), "HostConfig.AutoRemove"))

@@ -17,7 +17,7 @@ enum {
 /* Why a container may have an exit code that no process gave. */
 static const char *const guesses[] = { "ContainerStatusUnknown", "Unknown", "StartError" };
 
-struct follower {
+struct pod_log {
     uint64_t token;
     struct log_cursor log;
     struct error log_error;
@@ -31,7 +31,7 @@ static void release(struct task *task)
 
 static void begin(struct task *task)
 {
-    struct follower *self = task->data = NEW(struct follower);
+    struct pod_log *self = task->data = NEW(struct pod_log);
     task->release = release;
     self->token = task->sandbox->main_token;
     json_object_set(cluster_of(task)->followed, task->sandbox->id, dig(task->notes, "pod"));
@@ -39,7 +39,7 @@ static void begin(struct task *task)
 
 static bool is_followed(const struct task *task, const json_t *instance)
 {
-    const struct follower *self = task->data;
+    const struct pod_log *self = task->data;
     return main_token_from(dig_text(instance, "containerID")) == self->token;
 }
 
@@ -59,7 +59,7 @@ static const json_t *end_of(const struct task *task, const json_t *pod)
 static void on_log(void *owner, struct span bytes)
 {
     struct task *task = owner;
-    struct follower *self = task->data;
+    struct pod_log *self = task->data;
     self->log.is_astray |= !self->log.read && bytes.len > strlen(NO_LOG) &&
                            memcmp(bytes.data, NO_LOG, strlen(NO_LOG)) == 0;
     log_pass_on(&self->log, task->job, STDOUT, bytes);
@@ -67,7 +67,7 @@ static void on_log(void *owner, struct span bytes)
 
 static void on_log_end(struct task *task, struct http_reply *reply)
 {
-    struct follower *self = task->data;
+    struct pod_log *self = task->data;
     if (reply->error.code) /* 400 is a container that the kubelet no longer knows */
         error_format(&self->log_error, reply->status == 400 ? ENOENT : reply->error.code, "%s",
                      reply->error.text);
@@ -79,7 +79,7 @@ static void on_log_end(struct task *task, struct http_reply *reply)
 
 static void read_log(struct task *task, bool follows)
 {
-    struct follower *self = task->data;
+    struct pod_log *self = task->data;
     const json_t *status = kube_container_status(kube_noted_pod(task));
     struct http_request request = {
         .query = PAIRS("container", dig_text(status, "name"), "follow", follows ? "true" : NULL,
@@ -103,7 +103,7 @@ static void follow_log(struct task *task)
 /* The end of a pod that is deleted shows for a moment only, so the watch keeps it. */
 static void check_ended(struct task *task, struct http_reply *reply)
 {
-    const struct follower *self = task->data;
+    const struct pod_log *self = task->data;
     bool is_deleted = !streq(dig_text(reply->json, "metadata.uid"), task->sandbox->id);
     json_t *pod =
         is_deleted ? json_object_get(cluster_of(task)->followed, task->sandbox->id) : reply->json;
@@ -134,7 +134,7 @@ static void read_rest(struct task *task)
 
 static void conclude(struct task *task)
 {
-    const struct follower *self = task->data;
+    const struct pod_log *self = task->data;
     const json_t *end = end_of(task, kube_noted_pod(task));
     const char *reason = dig_text(end, "reason");
     int64_t exit = dig_number(end, "exitCode", -1);

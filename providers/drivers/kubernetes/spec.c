@@ -82,7 +82,7 @@ static json_t *literal(const char *text)
     return json_string(buf_string(&escaped));
 }
 
-static json_t *family_of(const struct options *options, const char *prefix)
+static json_t *options_with_prefix(const struct options *options, const char *prefix)
 {
     json_t *members = json_object();
     for_each_option (option, options)
@@ -95,7 +95,7 @@ static json_t *family_of(const struct options *options, const char *prefix)
 /* With the selector's KEY=VALUE terms, so that the provider lists what it makes. */
 static json_t *labels_of(const struct options *options, const char *selector)
 {
-    json_t *labels = family_of(options, "label.");
+    json_t *labels = options_with_prefix(options, "label.");
     cleanup_free char *terms = xstrdup(selector ? selector : "");
     for (char *rest = terms, *term; (term = strsep(&rest, ","));) {
         size_t len = strcspn(term, "!=");
@@ -193,7 +193,7 @@ json_t *kube_pod_spec(const struct sandbox *sandbox)
         "enableServiceLinks", false,
         "shareProcessNamespace", !is_idle, /* a first process would ignore SIGTERM */
         "runtimeClassName", options_text(options, "runtime-class", NULL),
-        "nodeSelector", family_of(options, "node."),
+        "nodeSelector", options_with_prefix(options, "node."),
         "imagePullSecrets", secret ? json_pack("[{s:s}]", "name", secret) : NULL,
         "securityContext", "seccompProfile", "type", is_unconfined ? "Unconfined" : "RuntimeDefault",
         "volumes");

@@ -52,7 +52,7 @@ bool box_has(const struct box *box, const char *file)
 
 bool box_is_alive(const struct box *box)
 {
-    struct process supervisor;
+    struct host_process supervisor;
     return process_load(box, BOX_SUPERVISOR, &supervisor) == 0 && process_is_alive(supervisor);
 }
 
@@ -133,13 +133,13 @@ int box_connect(const struct box *box, int flags, struct error *err)
     return steal_fd(&fd);
 }
 
-struct launch {
+struct box_launch {
     int listener, info;
 };
 
 static int become_sandbox(const struct box *box, void *context, struct error *err)
 {
-    const struct launch *launch = context;
+    const struct box_launch *launch = context;
     struct jail jail;
     if (jail_begin(&jail, box, err) < 0 || view_build(&jail, box, err) < 0)
         return -1;
@@ -182,7 +182,7 @@ static int start_supervisor(const struct box *box, struct error *err)
     if (listener < 0 || pipe2(ends, O_CLOEXEC) < 0)
         return error_errno(err, "cannot listen on %s/" BOX_SOCKET, box->path);
     cleanup_close int info = ends[0];
-    pid_t bwrap = spawn(box, become_sandbox, &(struct launch){ listener, ends[1] }, err);
+    pid_t bwrap = spawn(box, become_sandbox, &(struct box_launch){ listener, ends[1] }, err);
     close_at(&ends[1]);
     close_at(&listener);
     if (bwrap < 0)
@@ -213,7 +213,7 @@ int box_launch(struct box *box, struct error *err)
 
 int box_halt(struct box *box, int grace_ms, struct error *err)
 {
-    struct process supervisor;
+    struct host_process supervisor;
     if (process_load(box, BOX_SUPERVISOR, &supervisor) < 0) {
         if (end_strays(box, err) < 0)
             return -1;

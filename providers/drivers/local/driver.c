@@ -53,7 +53,7 @@ static void note_facts(struct sandbox *sandbox, const struct box *box)
 {
     cleanup_buf struct buf image = { 0 };
     json_t *record = json_pack("{s:o?}", "directory", json_string(box->path));
-    struct process supervisor;
+    struct host_process supervisor;
     if (process_load(box, BOX_SUPERVISOR, &supervisor) == 0 && process_is_alive(supervisor))
         json_object_set_new(record, "pid", json_integer(supervisor.pid));
     json_object_set_new(sandbox->facts, "provider", record);
@@ -153,7 +153,7 @@ static const char *why_stopped(const struct box *box, struct error *why)
     cleanup_buf struct buf said = { 0 };
     if (box_has(box, BOX_STOPPED))
         return NULL;
-    if (process_load(box, BOX_SUPERVISOR, &(struct process){ 0 }) < 0)
+    if (process_load(box, BOX_SUPERVISOR, &(struct host_process){ 0 }) < 0)
         return errno == ESTALE ? "the machine has restarted" : "its start failed or was cut short";
     const char *words = strstr(box_last_words(box, &said), "sbxfs-guest: ");
     error_format(why, EHOSTDOWN, "its supervisor died%s%s", words ? ": " : "", words ? words : "");

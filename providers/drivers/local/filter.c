@@ -38,7 +38,7 @@ static const struct rule {
 
     { FILTER_STANDARD, SCMP_SYS(ioctl), EPERM, IS(1, TIOCSTI) },
     { FILTER_STANDARD, SCMP_SYS(ioctl), EPERM, IS(1, TIOCLINUX) },
-    /* Neither family is bounded by a network namespace. */
+    /* Neither address family is bounded by a network namespace. */
     { FILTER_STANDARD, SCMP_SYS(socket), EAFNOSUPPORT, IS(0, AF_VSOCK) },
     { FILTER_STANDARD, SCMP_SYS(socket), EAFNOSUPPORT, IS(0, AF_ALG) },
     { FILTER_STANDARD, CALL_OPEN_TREE_ATTR, EPERM },
@@ -55,10 +55,10 @@ static const struct rule {
 };
 
 /* Refused outright, with EPERM. */
-static const struct family {
+static const struct call_group {
     unsigned parts;
     const char *calls;
-} families[] = {
+} groups[] = {
     { FILTER_STANDARD, "add_key keyctl request_key" },
     { FILTER_STANDARD, "bpf perf_event_open userfaultfd fanotify_init modify_ldt" },
     { FILTER_STANDARD, "setns mount umount2 pivot_root chroot open_by_handle_at" },
@@ -97,10 +97,10 @@ static int add_rule(scmp_filter_ctx filter, const struct rule *rule)
                                   rule->mask ? 1 : 0, &only);
 }
 
-static int add_family(scmp_filter_ctx filter, const struct family *family)
+static int add_group(scmp_filter_ctx filter, const struct call_group *group)
 {
     cleanup_words struct words names = { 0 };
-    words_split(span_of(family->calls), &names, &(struct error){ 0 });
+    words_split(span_of(group->calls), &names, &(struct error){ 0 });
     int result = 0;
     for (size_t i = 0; i < names.count && result == 0; i++) {
         int call = seccomp_syscall_resolve_name(names.word[i]);
@@ -116,9 +116,9 @@ static int compile(scmp_filter_ctx filter, unsigned parts, struct buf *program)
     for_each_row (rule, rules)
         if (result == 0 && (rule->parts & parts))
             result = add_rule(filter, rule);
-    for_each_row (family, families)
-        if (result == 0 && (family->parts & parts))
-            result = add_family(filter, family);
+    for_each_row (group, groups)
+        if (result == 0 && (group->parts & parts))
+            result = add_group(filter, group);
     if (result < 0)
         return result;
     cleanup_close int fd = memfd_create("filter", MFD_CLOEXEC);

@@ -34,7 +34,7 @@ static void crowd_free(struct crowd *crowd)
 
 #define cleanup_crowd __attribute__((cleanup(crowd_free)))
 
-static bool is_same(struct process a, struct process b)
+static bool is_same(struct host_process a, struct host_process b)
 {
     return a.pid == b.pid && a.started == b.started;
 }
@@ -49,7 +49,7 @@ static bool is_same_crowd(const struct crowd *a, const struct crowd *b)
 }
 
 /* The supervisor and its descendants, which are all there is inside, each after its parent. */
-static int list_members(struct process supervisor, struct crowd *members, struct error *err)
+static int list_members(struct host_process supervisor, struct crowd *members, struct error *err)
 {
     cleanup_crowd struct crowd all = { 0 };
     cleanup_dir DIR *proc = open_dir(AT_FDCWD, "/proc");
@@ -68,7 +68,7 @@ static int list_members(struct process supervisor, struct crowd *members, struct
     return 0;
 }
 
-static void signal_process(struct process process, int signal)
+static void signal_process(struct host_process process, int signal)
 {
     cleanup_close int pidfd = process_open(process);
     signal_pidfd(pidfd, signal);
@@ -90,7 +90,7 @@ static bool waits_in_vfork(pid_t thread)
  * A thread that waits in vfork for a stopped child cannot stop. It is held once a SIGSTOP awaits
  * its return, and each thread gets its own, since the process's might be left to just that one.
  */
-static int stop_process(struct process process)
+static int stop_process(struct host_process process)
 {
     cleanup_free char *path = xasprintf("/proc/%d/task", process.pid);
     cleanup_dir DIR *threads = open_dir(AT_FDCWD, path);
@@ -120,7 +120,7 @@ static int gather_process(const struct process_status *member, const char *group
 }
 
 /* Until a list names only those held before it was made: one may fork before it is looked at. */
-static int hold_all(struct process supervisor, const char *group, struct error *err)
+static int hold_all(struct host_process supervisor, const char *group, struct error *err)
 {
     cleanup_crowd struct crowd held = { 0 };
     for (uint64_t end = monotonic_ms() + FREEZE_MS; monotonic_ms() < end; usleep(SETTLE_US)) {
@@ -160,14 +160,14 @@ static int await_frozen(const char *group, struct error *err)
 }
 
 /* Made only now, below the group it is in, so that a start need not pay for it. */
-static char *find_freezer(const struct box *box, struct process supervisor)
+static char *find_freezer(const struct box *box, struct host_process supervisor)
 {
     char *group = cgroup_unified(box);
     cleanup_free char *parent = group ? NULL : cgroup_of(supervisor.pid, UNIFIED);
     return parent ? cgroup_make(box, parent) : group;
 }
 
-static int freeze(const struct box *box, struct process supervisor, struct error *err)
+static int freeze(const struct box *box, struct host_process supervisor, struct error *err)
 {
     cleanup_free char *group = find_freezer(box, supervisor);
     if (!group)
@@ -183,7 +183,7 @@ static int freeze(const struct box *box, struct process supervisor, struct error
 
 int box_freeze(const struct box *box, struct error *err)
 {
-    struct process supervisor;
+    struct host_process supervisor;
     if (process_load(box, BOX_SUPERVISOR, &supervisor) < 0 || !process_is_alive(supervisor))
         return error_set(err, EHOSTDOWN, "it is not running");
     if (box_mark(box, BOX_FREEZING, err) < 0)
@@ -194,7 +194,7 @@ int box_freeze(const struct box *box, struct error *err)
     return -1;
 }
 
-static int thaw(const struct box *box, struct process supervisor, struct error *err)
+static int thaw(const struct box *box, struct host_process supervisor, struct error *err)
 {
     cleanup_free char *group = cgroup_unified(box);
     if (group && cgroup_write(group, "cgroup.freeze", "0") < 0)
@@ -209,7 +209,7 @@ static int thaw(const struct box *box, struct process supervisor, struct error *
 
 int box_thaw(const struct box *box, struct error *err)
 {
-    struct process supervisor;
+    struct host_process supervisor;
     renameat(box->dir, BOX_PAUSED, box->dir, BOX_FREEZING);
     if (box_has(box, BOX_FREEZING) && process_load(box, BOX_SUPERVISOR, &supervisor) == 0 &&
         process_is_alive(supervisor) && thaw(box, supervisor, err) < 0)

@@ -44,7 +44,7 @@ static int become_slirp(const struct box *box, void *context, struct error *err)
 
 static int open_network(const struct box *box, struct slirp *slirp, struct error *err)
 {
-    struct process supervisor;
+    struct host_process supervisor;
     if (process_load(box, BOX_SUPERVISOR, &supervisor) < 0)
         return error_errno(err, "cannot find its supervisor");
     cleanup_free char *path = xasprintf("/proc/%d/ns/net", supervisor.pid);
@@ -90,7 +90,7 @@ int network_up(const struct box *box, struct error *err)
 /* The interface goes with the process. */
 int network_down(const struct box *box, struct error *err)
 {
-    struct process slirp;
+    struct host_process slirp;
     if (process_load(box, BOX_SLIRP, &slirp) == 0 && process_end(slirp, 0, err) < 0)
         return -1;
     unlinkat(box->dir, BOX_SLIRP, 0);

@@ -55,7 +55,7 @@ bool process_look(pid_t pid, struct process_status *status)
     return true;
 }
 
-bool process_is_alive(struct process process)
+bool process_is_alive(struct host_process process)
 {
     struct process_status now;
     return process_look(process.pid, &now) && now.process.started == process.started &&
@@ -63,7 +63,7 @@ bool process_is_alive(struct process process)
 }
 
 /* The descriptor comes first: if the process is then the right one, so is the descriptor. */
-int process_open(struct process process)
+int process_open(struct host_process process)
 {
     cleanup_close int pidfd = open_pidfd(process.pid);
     int cause = errno;
@@ -85,7 +85,7 @@ static bool await_exit(int pidfd, int ms)
 }
 
 /* The first process of a pid namespace ends last: the kernel kills and awaits the others. */
-int process_end(struct process process, int grace_ms, struct error *err)
+int process_end(struct host_process process, int grace_ms, struct error *err)
 {
     cleanup_close int pidfd = process_open(process);
     if (pidfd >= 0 && grace_ms && signal_pidfd(pidfd, SIGTERM) == 0 && await_exit(pidfd, grace_ms))
@@ -124,7 +124,7 @@ int process_save(const struct box *box, const char *file, pid_t pid, struct erro
     return 0;
 }
 
-int process_load(const struct box *box, const char *file, struct process *process)
+int process_load(const struct box *box, const char *file, struct host_process *process)
 {
     cleanup_buf struct buf text = { 0 };
     if (read_file(box->dir, file, KIB, &text) < 0)

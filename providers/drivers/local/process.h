@@ -3,13 +3,13 @@
 
 #include "providers/drivers/local/box.h"
 
-struct process {
+struct host_process {
     pid_t pid;
     uint64_t started; /* in clock ticks since the boot */
 };
 
 struct process_status {
-    struct process process;
+    struct host_process process;
     pid_t parent;
     char state; /* as ps(1) shows it */
     bool is_exiting;
@@ -23,17 +23,17 @@ int exit_status(int wait_status);
 /* False if there is no such process or thread. */
 bool process_look(pid_t pid, struct process_status *status);
 /* Whether it is there and has not begun to exit. */
-bool process_is_alive(struct process process);
+bool process_is_alive(struct host_process process);
 /* A pidfd for exactly that process; or -1, with ESRCH if it is gone. */
-int process_open(struct process process);
+int process_open(struct host_process process);
 /* SIGTERM, unless `grace_ms` is 0, then SIGKILL. Returns once it is gone. */
-int process_end(struct process process, int grace_ms, struct error *err);
+int process_end(struct host_process process, int grace_ms, struct error *err);
 /* The next number in a directory of /proc, or 0. */
 pid_t next_pid(DIR *dir);
 
 int process_save(const struct box *box, const char *file, pid_t pid, struct error *err);
 /* Fails with ENOENT if none was saved, and with ESTALE if that was before this boot. */
-int process_load(const struct box *box, const char *file, struct process *process);
+int process_load(const struct box *box, const char *file, struct host_process *process);
 /* Ends the processes that were started for the box but never saved. */
 int end_strays(const struct box *box, struct error *err);
 

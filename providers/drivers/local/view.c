@@ -38,7 +38,7 @@ struct bind {
     bool is_volume, is_read_only;
 };
 
-struct view {
+struct box_view {
     struct jail *jail;
     const struct box *box;
     bool has_image;
@@ -52,7 +52,7 @@ const char *view_workspace(const struct options *options)
     return *path == '/' ? path : INSIDE_WORKSPACE; /* the helper makes a relative one in it */
 }
 
-static void add_bind(struct view *view, struct bind bind)
+static void add_bind(struct box_view *view, struct bind bind)
 {
     view->binds = xrealloc(view->binds, (view->count + 1) * sizeof bind);
     size_t at = view->count++;
@@ -61,12 +61,12 @@ static void add_bind(struct view *view, struct bind bind)
     view->binds[at] = bind;
 }
 
-static char *reach_own(const struct view *view, const char *dir)
+static char *reach_own(const struct box_view *view, const char *dir)
 {
     return xasprintf("%s%s", view->jail->files, dir + strlen(BOX_FILES));
 }
 
-static void add_own(struct view *view, const char *dir, const char *inside)
+static void add_own(struct box_view *view, const char *dir, const char *inside)
 {
     add_bind(view, (struct bind){ .source = xasprintf("%s/%s", view->box->path, dir),
                                   .inside = trim_slashes(inside),
@@ -74,7 +74,7 @@ static void add_own(struct view *view, const char *dir, const char *inside)
 }
 
 /* Gives its source; `known` is what that was at the first start, or NULL. */
-static const char *add_volume(struct view *view, const char *text, const char *known,
+static const char *add_volume(struct box_view *view, const char *text, const char *known,
                               struct error *err)
 {
     cleanup_volume struct volume volume = { 0 };
@@ -91,7 +91,7 @@ static const char *add_volume(struct view *view, const char *text, const char *k
     return reached ? source : NULL;
 }
 
-static int add_volumes(struct view *view, struct error *err)
+static int add_volumes(struct box_view *view, struct error *err)
 {
     const struct box *box = view->box;
     cleanup_buf struct buf saved = { 0 };
@@ -129,7 +129,7 @@ static int check_for_links(const char *source, const char *at, const char *insid
     return 0;
 }
 
-static int show_bind(struct view *view, const struct bind *bind, struct error *err)
+static int show_bind(struct box_view *view, const struct bind *bind, struct error *err)
 {
     cleanup_free char *upper = xasprintf("%s/" BOX_UPPER, view->box->path);
     if (view->has_image && check_for_links(upper, "/", bind->inside, err) < 0)
@@ -143,7 +143,7 @@ static int show_bind(struct view *view, const struct bind *bind, struct error *e
     return 0;
 }
 
-static int show_binds(struct view *view, struct error *err)
+static int show_binds(struct box_view *view, struct error *err)
 {
     add_own(view, BOX_TMP, "/tmp");
     add_own(view, BOX_HOME, INSIDE_HOME);
@@ -157,7 +157,7 @@ static int show_binds(struct view *view, struct error *err)
 }
 
 /* As the sandbox's user, so after the jail is sealed. */
-static int check_volumes(const struct view *view, struct error *err)
+static int check_volumes(const struct box_view *view, struct error *err)
 {
     for (size_t i = 0; i < view->count; i++) {
         const struct bind *bind = &view->binds[i];
@@ -172,7 +172,7 @@ static int check_volumes(const struct view *view, struct error *err)
 }
 
 /* The upper directory is the sandbox's: follow no link in it, and reuse no file. */
-static int write_in_upper(const struct view *view, const char *name, struct span text)
+static int write_in_upper(const struct box_view *view, const char *name, struct span text)
 {
     const struct box *box = view->box;
     if (mkdirat(box->dir, BOX_UPPER "/etc", 0755) == 0)
@@ -184,7 +184,8 @@ static int write_in_upper(const struct view *view, const char *name, struct span
     return fd < 0 || write_all(fd, text) < 0 ? -1 : give_to(view->jail->uid, dirfd(etc), name);
 }
 
-static int write_etc(const struct view *view, const char *name, const char *text, struct error *err)
+static int write_etc(const struct box_view *view, const char *name, const char *text,
+                     struct error *err)
 {
     cleanup_free char *path = xasprintf("/etc/%s", name);
     if (view->has_image)
@@ -197,7 +198,7 @@ static int write_etc(const struct view *view, const char *name, const char *text
     return fd ? 0 : -1;
 }
 
-static int show_names(const struct view *view, struct error *err)
+static int show_names(const struct box_view *view, struct error *err)
 {
     const char *name = view->box->name;
     cleanup_free char *hosts =
@@ -210,7 +211,7 @@ static int show_names(const struct view *view, struct error *err)
     return write_etc(view, "resolv.conf", buf_string(&resolver), err);
 }
 
-static int show_host(const struct view *view, struct error *err)
+static int show_host(const struct box_view *view, struct error *err)
 {
     struct jail *jail = view->jail;
     jail_show_programs(jail);
@@ -235,7 +236,7 @@ static int show_host(const struct view *view, struct error *err)
                      err);
 }
 
-static int show_image(const struct view *view, struct error *err)
+static int show_image(const struct box_view *view, struct error *err)
 {
     char root[PATH_MAX] = "";
     if (readlinkat(view->box->dir, BOX_IMAGE, root, sizeof root - 1) < 0)
@@ -252,7 +253,7 @@ static int show_image(const struct view *view, struct error *err)
 }
 
 /* No memory limit can reclaim what is in a tmpfs, so only one is writable, and it is bounded. */
-static void show_kernel(const struct view *view)
+static void show_kernel(const struct box_view *view)
 {
     uint64_t memory = options_number(view->box->options, "memory", 0);
     cleanup_free char *half = xasprintf("%llu", (unsigned long long)memory / 2);
@@ -277,7 +278,7 @@ static int install_helper(const char *dir, const struct guest_image *image)
     return replace_file(dirfd(copies), image->file_name, image->bytes, 0755);
 }
 
-static int show_helper(const struct view *view, struct error *err)
+static int show_helper(const struct box_view *view, struct error *err)
 {
     struct utsname system;
     uname(&system);
@@ -315,8 +316,8 @@ static int restrain(struct jail *jail, unsigned parts, struct error *err)
 
 int view_build(struct jail *jail, const struct box *box, struct error *err)
 {
-    static struct view view;
-    view = (struct view){ .jail = jail, .box = box, .has_image = box_has(box, BOX_IMAGE) };
+    static struct box_view view;
+    view = (struct box_view){ .jail = jail, .box = box, .has_image = box_has(box, BOX_IMAGE) };
     if ((view.has_image ? show_image(&view, err) : show_host(&view, err)) < 0)
         return -1;
     show_kernel(&view);

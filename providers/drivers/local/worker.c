@@ -8,20 +8,20 @@
 #include <sys/wait.h>
 
 /* In memory that the two processes share. */
-struct report {
+struct worker_report {
     bool is_finished, made_nothing;
     struct error error;
     size_t result_len;
     char result[MIB];
 };
 
-struct worker {
+struct box_worker {
     struct job *job; /* NULL once nobody awaits it */
     job_fn *then;
     pid_t pid;
     int pidfd;
     struct watch ended;
-    struct report *report;
+    struct worker_report *report;
 };
 
 static void leave_daemon(void)
@@ -46,7 +46,7 @@ static int code_for_core(int code)
     return code == EAGAIN || code == EMFILE || code == ENFILE ? EDQUOT : EREMOTEIO;
 }
 
-static _Noreturn void work_and_report(struct job *job, work_fn *work, struct report *report)
+static _Noreturn void work_and_report(struct job *job, work_fn *work, struct worker_report *report)
 {
     leave_daemon();
     struct error err;
@@ -61,10 +61,10 @@ static _Noreturn void work_and_report(struct job *job, work_fn *work, struct rep
     _exit(0);
 }
 
-static void finish_job(const struct worker *worker, int status)
+static void finish_job(const struct box_worker *worker, int status)
 {
     struct job *job = worker->job;
-    const struct report *report = worker->report;
+    const struct worker_report *report = worker->report;
     if (!report->is_finished) {
         job_done(job, ERROR(EREMOTEIO, "the process that was doing it ended with status %d",
                             exit_status(status)));
@@ -77,7 +77,7 @@ static void finish_job(const struct worker *worker, int status)
     job_done(job, report->error.code ? &report->error : NULL);
 }
 
-static void worker_free(struct worker *worker)
+static void worker_free(struct box_worker *worker)
 {
     watch_stop(&worker->ended);
     close_at(&worker->pidfd);
@@ -95,7 +95,7 @@ static void kill_group(pid_t leader)
 
 static void on_ended(struct watch *watch, int events)
 {
-    struct worker *worker = container_of(watch, struct worker, ended);
+    struct box_worker *worker = container_of(watch, struct box_worker, ended);
     int status = 0;
     if (!worker->report->is_finished)
         kill_group(worker->pid);
@@ -105,9 +105,9 @@ static void on_ended(struct watch *watch, int events)
     worker_free(worker);
 }
 
-static struct worker *worker_new(struct job *job, work_fn *work, struct error *err)
+static struct box_worker *worker_new(struct job *job, work_fn *work, struct error *err)
 {
-    struct worker *worker = NEW(struct worker);
+    struct box_worker *worker = NEW(struct box_worker);
     worker->report = mmap(NULL, sizeof *worker->report, PROT_READ | PROT_WRITE,
                           MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     worker->pid = worker->report == MAP_FAILED ? -1 : fork();
@@ -131,7 +131,7 @@ static struct worker *worker_new(struct job *job, work_fn *work, struct error *e
 
 void worker_cancel(struct job *job)
 {
-    struct worker *worker = job->data;
+    struct box_worker *worker = job->data;
     kill_group(worker->pid);
     worker->job = NULL;
 }
@@ -139,7 +139,7 @@ void worker_cancel(struct job *job)
 void worker_start(struct job *job, work_fn *work, job_fn *then)
 {
     struct error err;
-    struct worker *worker = worker_new(job, work, &err);
+    struct box_worker *worker = worker_new(job, work, &err);
     if (!worker) {
         job_done(job, &err);
         return;

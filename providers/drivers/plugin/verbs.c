@@ -11,7 +11,7 @@ enum {
 
 typedef int reply_fn(struct job *job, json_t *reply, struct error *err);
 
-struct call {
+struct plugin_call {
     struct job *job;
     reply_fn *take;
     struct child *child;
@@ -19,7 +19,7 @@ struct call {
     struct buf heard;
 };
 
-static void call_free(struct call *call)
+static void call_free(struct plugin_call *call)
 {
     child_cancel(call->child);
     if (call->stream)
@@ -33,7 +33,7 @@ static void cancel(struct job *job)
     call_free(job->data);
 }
 
-static void finish(struct call *call, const struct error *err)
+static void finish(struct plugin_call *call, const struct error *err)
 {
     struct job *job = call->job;
     /* Whatever has the name is then someone else's, and must not be cleared away. */
@@ -45,7 +45,7 @@ static void finish(struct call *call, const struct error *err)
 
 static void on_exit_of(void *context, const struct child_result *result)
 {
-    struct call *call = context;
+    struct plugin_call *call = context;
     struct error err;
     json_auto_t *reply = reply_of(result, &err);
     call->child = NULL;
@@ -60,7 +60,7 @@ static void on_exit_of(void *context, const struct child_result *result)
 /* With the reply, connect's standard input and output become a shell. */
 static void on_connect_reply(struct stream *stream, struct span bytes)
 {
-    struct call *call = stream->user;
+    struct plugin_call *call = stream->user;
     struct job *job = call->job;
     const char *end = memchr(bytes.data, '\n', bytes.len);
     buf_add(&call->heard, bytes.data, end ? (size_t)(end - bytes.data) : bytes.len);
@@ -80,7 +80,7 @@ static void on_connect_reply(struct stream *stream, struct span bytes)
 
 static void on_connect_end(struct stream *stream, const struct error *why)
 {
-    struct call *call = stream->user;
+    struct plugin_call *call = stream->user;
     struct error err = { EREMOTEIO };
     if (call->heard.len)
         json_decref(reply_parse("the plug-in", buf_span(&call->heard), &err));
@@ -89,8 +89,8 @@ static void on_connect_end(struct stream *stream, const struct error *why)
 
 static void call(struct job *job, const char *verb, reply_fn *take)
 {
-    struct call *self = NEW(struct call);
-    *self = (struct call){ job, take };
+    struct plugin_call *self = NEW(struct plugin_call);
+    *self = (struct plugin_call){ job, take };
     job->data = self;
     job->cancel = cancel;
     cleanup_buf struct buf request = { 0 };

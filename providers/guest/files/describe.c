@@ -90,7 +90,7 @@ static uint64_t id_of(const struct stat *st)
 /* 0 if it cannot be learnt. */
 static uint32_t file_system_of(int dir, const char *name, dev_t device)
 {
-    static struct known {
+    static struct known_inode {
         dev_t device;
         uint32_t type;
     } known[16];
@@ -103,7 +103,7 @@ static uint32_t file_system_of(int dir, const char *name, dev_t device)
     struct statfs fs;
     if (fstatfs(*name ? fd : dir, &fs) < 0)
         return 0;
-    known[count++ % ARRAY_LEN(known)] = (struct known){ device, (uint32_t)fs.f_type };
+    known[count++ % ARRAY_LEN(known)] = (struct known_inode){ device, (uint32_t)fs.f_type };
     return (uint32_t)fs.f_type;
 }
 

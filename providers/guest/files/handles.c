@@ -6,19 +6,19 @@
 #define SLICE (32 * MIB) /* of a long copy or sync, between two signs of life */
 #define WRITE_BEHIND (8 * MIB)
 
-static struct handle *handles;
+static struct open_file *handles;
 
-struct handle *handle_find(uint64_t number)
+struct open_file *handle_find(uint64_t number)
 {
-    struct handle *handle;
+    struct open_file *handle;
     HASH_FIND(hh, handles, &number, sizeof number, handle);
     return handle;
 }
 
 void handle_add(uint64_t number, int fd, uint64_t id)
 {
-    struct handle *handle = NEW(struct handle);
-    *handle = (struct handle){ .number = number, .fd = fd, .id = id };
+    struct open_file *handle = NEW(struct open_file);
+    *handle = (struct open_file){ .number = number, .fd = fd, .id = id };
     HASH_ADD(hh, handles, number, sizeof number, handle);
 }
 
@@ -63,7 +63,7 @@ int serve_open(struct request *request)
 
 int serve_close(struct request *request)
 {
-    cleanup_free struct handle *handle = request->target.handle;
+    cleanup_free struct open_file *handle = request->target.handle;
     HASH_DEL(handles, handle);
     drop_locks(handle);
     if (close(handle->fd) < 0)
@@ -91,7 +91,7 @@ int serve_read(struct request *request)
 }
 
 /* Appending is a matter for each write: pages of a mapping come through the same handle. */
-static int set_appending(struct handle *handle, bool appends)
+static int set_appending(struct open_file *handle, bool appends)
 {
     if (appends != handle->is_appending && fcntl(handle->fd, F_SETFL, appends ? O_APPEND : 0) < 0)
         return -1;
@@ -101,7 +101,7 @@ static int set_appending(struct handle *handle, bool appends)
 
 int serve_write(struct request *request)
 {
-    struct handle *handle = request->target.handle;
+    struct open_file *handle = request->target.handle;
     uint64_t offset = get_u64(&request->args);
     struct span data = request->args.rest;
     bool appends = offset == FILE_APPEND;
@@ -116,7 +116,7 @@ int serve_write(struct request *request)
 }
 
 /* Writes a large file out a slice at a time, so that a slow disk is not taken for a stall. */
-static int write_out(struct handle *handle)
+static int write_out(struct open_file *handle)
 {
     const unsigned wait = SYNC_FILE_RANGE_WRITE | SYNC_FILE_RANGE_WAIT_AFTER;
     off_t size = handle->unsynced > 4 * SLICE ? lseek(handle->fd, 0, SEEK_END) : 0;
@@ -131,7 +131,7 @@ static int write_out(struct handle *handle)
 
 int serve_sync(struct request *request)
 {
-    struct handle *handle = request->target.handle;
+    struct open_file *handle = request->target.handle;
     bool is_data_only = get_u8(&request->args);
     cleanup_close int folder = handle ? -1 : target_open(&request->target, O_RDONLY);
     if (handle ? write_out(handle) < 0 : folder < 0)
@@ -142,7 +142,7 @@ int serve_sync(struct request *request)
 
 int serve_allocate(struct request *request)
 {
-    struct handle *handle = request->target.handle;
+    struct open_file *handle = request->target.handle;
     int mode = (int)get_u32(&request->args);
     off_t offset = (off_t)get_u64(&request->args), len = (off_t)get_u64(&request->args);
     if (check_args(request) < 0 || fallocate(handle->fd, mode, offset, len) < 0)
@@ -179,9 +179,9 @@ static ssize_t copy_through_memory(int from, int64_t from_offset, int to, int64_
 
 int serve_copy(struct request *request)
 {
-    struct handle *handle = request->target.handle;
+    struct open_file *handle = request->target.handle;
     int64_t offset = (int64_t)get_u64(&request->args);
-    const struct handle *source = handle_find(get_u64(&request->args));
+    const struct open_file *source = handle_find(get_u64(&request->args));
     int64_t from = (int64_t)get_u64(&request->args);
     uint64_t wanted = get_u64(&request->args);
     size_t len = MIN(wanted, SLICE);

@@ -9,7 +9,7 @@
 
 struct locker {
     uint64_t id, owner;
-    const struct handle *handle; /* its locks end with this */
+    const struct open_file *handle; /* its locks end with this */
     int fd;
     struct locker *next;
 };
@@ -33,7 +33,7 @@ static int get_lock(struct request *request, uint64_t *owner, struct flock *lock
     return check_args(request);
 }
 
-static struct locker *find_locker(const struct handle *handle, uint64_t owner)
+static struct locker *find_locker(const struct open_file *handle, uint64_t owner)
 {
     struct locker *locker;
     LL_FOREACH (lockers, locker)
@@ -42,7 +42,7 @@ static struct locker *find_locker(const struct handle *handle, uint64_t owner)
     return NULL;
 }
 
-static struct locker *add_locker(const struct handle *handle, uint64_t owner)
+static struct locker *add_locker(const struct open_file *handle, uint64_t owner)
 {
     /* Both ways if it can be, since the owner may lock through another of its descriptors. */
     int fd = reopen(handle->fd, O_RDWR);
@@ -65,7 +65,7 @@ static void drop_locker(struct locker *locker)
     free(locker);
 }
 
-void drop_locks(const struct handle *handle)
+void drop_locks(const struct open_file *handle)
 {
     struct locker *locker, *next;
     LL_FOREACH_SAFE (lockers, locker, next)
@@ -88,7 +88,7 @@ int serve_flock(struct request *request)
 
 int serve_lock(struct request *request)
 {
-    const struct handle *handle = request->target.handle;
+    const struct open_file *handle = request->target.handle;
     uint64_t owner;
     struct flock lock;
     if (get_lock(request, &owner, &lock) < 0)
@@ -111,7 +111,7 @@ int serve_lock(struct request *request)
 
 int serve_test_lock(struct request *request)
 {
-    const struct handle *handle = request->target.handle;
+    const struct open_file *handle = request->target.handle;
     uint64_t owner;
     struct flock lock;
     if (get_lock(request, &owner, &lock) < 0)

@@ -18,7 +18,7 @@ static char *workspace;
  * round trip. A pin lets the open that follows have the file that was looked up.
  */
 static struct pin {
-    struct handle handle;
+    struct open_file handle;
     uint64_t until; /* 0 if it is free */
 } pins[PINS];
 

@@ -7,7 +7,7 @@
 
 #include <limits.h>
 
-struct handle {
+struct open_file {
     uint64_t number;
     int fd;
     uint64_t id; /* of the file */
@@ -20,7 +20,7 @@ struct handle {
 struct target {
     int dir;          /* its own to close, unless negative */
     const char *name; /* "" if `dir` is the target itself */
-    struct handle *handle;
+    struct open_file *handle;
     bool is_watched; /* it is in the workspace, where changes are reported */
 };
 
@@ -93,7 +93,7 @@ request_fn serve_stat, serve_statfs, serve_setattr;
 request_fn serve_getxattr, serve_listxattr, serve_setxattr, serve_removexattr;
 
 /* handles.c */
-struct handle *handle_find(uint64_t number);
+struct open_file *handle_find(uint64_t number);
 /* Takes the descriptor. */
 void handle_add(uint64_t number, int fd, uint64_t id);
 int open_flags(uint32_t how);
@@ -102,4 +102,4 @@ request_fn serve_seek, serve_copy;
 
 /* locks.c */
 request_fn serve_flock, serve_lock, serve_test_lock;
-void drop_locks(const struct handle *handle);
+void drop_locks(const struct open_file *handle);

@@ -24,7 +24,7 @@ static bool is_variable_name(const char *name, size_t len)
 }
 
 /* In front of the command, so that they last as long as the run does. */
-static int add_variables(struct buf *out, const struct run *run, struct error *err)
+static int add_variables(struct buf *out, const struct guest_run *run, struct error *err)
 {
     struct span env = run->spec.env;
     for (const char *entry; (entry = list_next(&env));) {
@@ -41,7 +41,7 @@ static int add_variables(struct buf *out, const struct run *run, struct error *e
     return 0;
 }
 
-static int add_script(struct buf *out, struct run *run, struct error *err)
+static int add_script(struct buf *out, struct guest_run *run, struct error *err)
 {
     cleanup_buf struct buf script = { 0 };
     buf_putc(&script, ' '); /* so that eval takes none of it for an option */
@@ -70,7 +70,7 @@ static int add_cd(struct buf *out, const char *cwd, struct error *err)
 }
 
 /* The shell opens the run's pipes where the supervisor holds them. */
-static char *redirections(const struct run *run)
+static char *redirections(const struct guest_run *run)
 {
     static const char *const operators[] = { "<", ">>", "2>>" };
     cleanup_buf struct buf text = { 0 };
@@ -87,7 +87,7 @@ static char *redirections(const struct run *run)
  * get past aliases. The deliberate syntax error resets bash's parser: in 5.2 an unclosed "$("
  * leaves it in a state where the next quote corrupts the heap.
  */
-int dialogue_ask(struct shell *shell, struct run *run, struct error *err)
+int dialogue_ask(struct guest_shell *shell, struct guest_run *run, struct error *err)
 {
     cleanup_buf struct buf text = { 0 };
     cleanup_free char *pipes = redirections(run);
@@ -169,7 +169,7 @@ static void read_exports(const char *at, struct buf *exports)
     }
 }
 
-static void read_directory(struct shell *shell)
+static void read_directory(struct guest_shell *shell)
 {
     cleanup_free char *link = xasprintf("/proc/%d/cwd", shell->pid);
     char directory[PATH_MAX] = { 0 };
@@ -177,7 +177,7 @@ static void read_directory(struct shell *shell)
         set_string(&shell->directory, directory);
 }
 
-int dialogue_answer(struct shell *shell, struct error *err)
+int dialogue_answer(struct guest_shell *shell, struct error *err)
 {
     cleanup_free char *nonce = xasprintf(NONCE, shell->nonce);
     struct span heard = buf_span(&shell->heard);

@@ -5,26 +5,26 @@
 #include <utlist.h>
 
 struct parcel {
-    struct run *run;
+    struct guest_run *run;
     struct channel *sender;
     struct buf bytes;
     struct parcel *prev, *next;
 };
 
-static void parcel_free(struct run *run, struct parcel *parcel)
+static void parcel_free(struct guest_run *run, struct parcel *parcel)
 {
     DL_DELETE(run->parcels, parcel);
     buf_free(&parcel->bytes);
     free(parcel);
 }
 
-static void answer_first(struct run *run, const struct error *err)
+static void answer_first(struct guest_run *run, const struct error *err)
 {
     channel_close(run->parcels->sender, err, NO_BYTES);
     parcel_free(run, run->parcels);
 }
 
-void input_close(struct run *run)
+void input_close(struct guest_run *run)
 {
     while (run->parcels)
         answer_first(run, ERROR(EPIPE, "run %s has closed its standard input", run->spec.id));
@@ -32,7 +32,7 @@ void input_close(struct run *run)
     run->is_input_ended = true;
 }
 
-static void deliver(struct run *run)
+static void deliver(struct guest_run *run)
 {
     if (run->input.fd < 0)
         return;
@@ -53,14 +53,14 @@ static void deliver(struct run *run)
         watch_close(&run->input);
 }
 
-static void on_room(struct watch *watch, uint32_t events)
+static void on_room(struct guest_watch *watch, uint32_t events)
 {
-    deliver(container_of(watch, struct run, input));
+    deliver(container_of(watch, struct guest_run, input));
 }
 
-void input_open(struct run *run, int fd)
+void input_open(struct guest_run *run, int fd)
 {
-    run->input = (struct watch){ .fd = fd, .ready = on_room };
+    run->input = (struct guest_watch){ .fd = fd, .ready = on_room };
     deliver(run);
 }
 
@@ -71,12 +71,12 @@ static void on_sender_closed(struct channel *channel, const struct error *err, s
     parcel_free(parcel->run, parcel);
 }
 
-static bool takes_input(const struct run *run)
+static bool takes_input(const struct guest_run *run)
 {
     return (run->spec.flags & RUN_STDIN_PIPE) || run_has_terminal(run);
 }
 
-static int check_input(const struct run *run, struct error *err)
+static int check_input(const struct guest_run *run, struct error *err)
 {
     if (!takes_input(run))
         return error_set(err, EINVAL, "run %s reads /dev/null: start it with stdin=pipe",
@@ -86,7 +86,7 @@ static int check_input(const struct run *run, struct error *err)
     return 0;
 }
 
-void input_add(struct run *run, struct channel *channel, struct span bytes)
+void input_add(struct guest_run *run, struct channel *channel, struct span bytes)
 {
     static const struct channel_ops ops = { .closed = on_sender_closed };
     struct error err;
@@ -107,7 +107,7 @@ void input_add(struct run *run, struct channel *channel, struct span bytes)
 
 /* A terminal has no end, only Ctrl-D; in the middle of a line, the first one just sends the line.
  */
-static void type_eof(struct run *run, struct channel *channel)
+static void type_eof(struct guest_run *run, struct channel *channel)
 {
     struct termios modes = { .c_cc[VEOF] = '\4' };
     tcgetattr(run->input.fd, &modes);
@@ -117,7 +117,7 @@ static void type_eof(struct run *run, struct channel *channel)
     run->is_mid_line = false;
 }
 
-void input_end(struct run *run, struct channel *channel)
+void input_end(struct guest_run *run, struct channel *channel)
 {
     if (run_has_terminal(run)) {
         type_eof(run, channel);

@@ -10,22 +10,22 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-struct ward {
+struct kept_run {
     int supervisor; /* -1 once it has died */
     int deaths;
-    struct family family;
+    struct process_tree tree;
     pid_t first; /* 0 once it is reaped */
     int order;   /* the last signal that was ordered */
     bool has_asked;
 };
 
-static void tell(const struct ward *ward, const struct report *report)
+static void tell(const struct kept_run *kept, const struct keeper_report *report)
 {
-    send(ward->supervisor, report, sizeof *report, MSG_NOSIGNAL);
+    send(kept->supervisor, report, sizeof *report, MSG_NOSIGNAL);
 }
 
 /* No signal but SIGKILL ends it, and none that is meant for the supervisor's group reaches it. */
-static int take_post(struct ward *ward, struct error *err)
+static int take_post(struct kept_run *kept, struct error *err)
 {
     sigset_t set;
     sigfillset(&set);
@@ -34,27 +34,27 @@ static int take_post(struct ward *ward, struct error *err)
     prctl(PR_SET_NAME, "sbxfs-keeper");
     sigemptyset(&set);
     sigaddset(&set, SIGCHLD);
-    ward->deaths = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
-    if (ward->deaths < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
+    kept->deaths = signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+    if (kept->deaths < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
         return error_errno(err, "cannot watch over the run's processes");
     return 0;
 }
 
 /* The pipe closes at the exec, or carries the reason why there was none. */
-static int start_first(struct ward *ward, const struct launch *launch, struct error *err)
+static int start_first(struct kept_run *kept, const struct launch *launch, struct error *err)
 {
     int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0 || (ward->first = fork()) < 0)
+    if (pipe2(ends, O_CLOEXEC) < 0 || (kept->first = fork()) < 0)
         return error_errno(err, "cannot start a process");
-    if (ward->first == 0) {
+    if (kept->first == 0) {
         launch_become(launch, err);
         _exit(write_all(ends[1], (struct span){ (const char *)err, sizeof *err }) < 0);
     }
     close(ends[1]);
     bool has_failed = read(ends[0], err, sizeof *err) > 0;
-    close_others((int[]){ ward->supervisor, ward->deaths }, 2);
+    close_others((int[]){ kept->supervisor, kept->deaths }, 2);
     if (has_failed)
-        waitpid(ward->first, NULL, 0);
+        waitpid(kept->first, NULL, 0);
     return has_failed ? -1 : 0;
 }
 
@@ -64,20 +64,20 @@ static uint64_t microseconds(struct timeval time)
 }
 
 /* Whether any child is left. */
-static bool reap(struct ward *ward)
+static bool reap(struct kept_run *kept)
 {
-    struct report report = { .type = REPORT_GONE };
+    struct keeper_report report = { .type = REPORT_GONE };
     struct rusage usage;
     int status;
     pid_t pid;
     while ((pid = wait4(-1, &status, WNOHANG | __WALL, &usage)) > 0) {
-        if (pid != ward->first)
+        if (pid != kept->first)
             continue;
-        ward->first = 0;
+        kept->first = 0;
         report.type = REPORT_EXITED;
         report.demise = (struct demise){
             .status = status,
-            .was_asked = ward->has_asked,
+            .was_asked = kept->has_asked,
             .user_us = microseconds(usage.ru_utime),
             .system_us = microseconds(usage.ru_stime),
             .peak_bytes = (uint64_t)usage.ru_maxrss * KIB,
@@ -85,51 +85,51 @@ static bool reap(struct ward *ward)
     }
     bool has_children = pid == 0 || errno != ECHILD;
     if (report.type == REPORT_EXITED) {
-        if (has_children && ward->order != SIGKILL)
-            report.demise.processes_left = (uint32_t)family_signal(&ward->family, 0);
-        tell(ward, &report);
+        if (has_children && kept->order != SIGKILL)
+            report.demise.processes_left = (uint32_t)process_tree_signal(&kept->tree, 0);
+        tell(kept, &report);
     }
     return has_children;
 }
 
 /* The direct ways come first: they are quicker than a search, and need no /proc. */
-static void kill_all(const struct ward *ward)
+static void kill_all(const struct kept_run *kept)
 {
-    if (ward->first && kill(-ward->first, SIGKILL) < 0)
-        kill(ward->first, SIGKILL);
-    family_signal_at_once(&ward->family, SIGKILL);
+    if (kept->first && kill(-kept->first, SIGKILL) < 0)
+        kill(kept->first, SIGKILL);
+    process_tree_signal_at_once(&kept->tree, SIGKILL);
 }
 
-static void take_order(struct ward *ward)
+static void take_order(struct kept_run *kept)
 {
     uint8_t number;
-    if (read(ward->supervisor, &number, 1) != 1) {
-        close_at(&ward->supervisor);
+    if (read(kept->supervisor, &number, 1) != 1) {
+        close_at(&kept->supervisor);
         number = SIGKILL;
     }
-    if (ward->order == SIGKILL)
+    if (kept->order == SIGKILL)
         return;
-    ward->order = number;
-    ward->has_asked |= number != SIGKILL;
-    if (number != SIGKILL && family_signal_at_once(&ward->family, number) == 0 && ward->first)
-        kill(ward->first, number);
+    kept->order = number;
+    kept->has_asked |= number != SIGKILL;
+    if (number != SIGKILL && process_tree_signal_at_once(&kept->tree, number) == 0 && kept->first)
+        kill(kept->first, number);
 }
 
 /* Deaths are collected before each order, so that a kill takes no credit for an earlier end. */
-static void watch_over(struct ward *ward)
+static void watch_over(struct kept_run *kept)
 {
     for (unsigned rounds = 0;;) {
-        struct pollfd heard[] = { { ward->supervisor, POLLIN }, { ward->deaths, POLLIN } };
+        struct pollfd heard[] = { { kept->supervisor, POLLIN }, { kept->deaths, POLLIN } };
         struct signalfd_siginfo info;
-        poll(heard, ARRAY_LEN(heard), ward->order == SIGKILL ? kill_pause_ms(rounds) : -1);
-        while (read(ward->deaths, &info, sizeof info) > 0)
+        poll(heard, ARRAY_LEN(heard), kept->order == SIGKILL ? kill_pause_ms(rounds) : -1);
+        while (read(kept->deaths, &info, sizeof info) > 0)
             continue;
-        if (!reap(ward))
+        if (!reap(kept))
             return;
         if (heard[0].revents)
-            take_order(ward);
-        if (ward->order == SIGKILL) {
-            kill_all(ward);
+            take_order(kept);
+        if (kept->order == SIGKILL) {
+            kill_all(kept);
             rounds++;
         }
     }
@@ -137,14 +137,14 @@ static void watch_over(struct ward *ward)
 
 void keep(int supervisor, const struct launch *launch)
 {
-    struct ward ward = { .supervisor = supervisor, .family.root = getpid() };
-    struct report report = { .type = REPORT_FAILED };
-    if (take_post(&ward, &report.failure) < 0 || start_first(&ward, launch, &report.failure) < 0) {
-        tell(&ward, &report);
+    struct kept_run kept = { .supervisor = supervisor, .tree.root = getpid() };
+    struct keeper_report report = { .type = REPORT_FAILED };
+    if (take_post(&kept, &report.failure) < 0 || start_first(&kept, launch, &report.failure) < 0) {
+        tell(&kept, &report);
     } else {
-        tell(&ward, &(struct report){ REPORT_STARTED, .pid = ward.first });
-        watch_over(&ward);
+        tell(&kept, &(struct keeper_report){ REPORT_STARTED, .pid = kept.first });
+        watch_over(&kept);
     }
-    tell(&ward, &(struct report){ .type = REPORT_GONE });
+    tell(&kept, &(struct keeper_report){ .type = REPORT_GONE });
     _exit(0);
 }

@@ -15,9 +15,9 @@ enum {
 struct keeper {
     const struct keeper_ops *ops;
     void *owner;
-    struct child process;
-    struct watch reports;
-    struct timer timer;
+    struct guest_child process;
+    struct guest_watch reports;
+    struct guest_timer timer;
     uint64_t born;
     unsigned rounds;
 };
@@ -34,7 +34,7 @@ static void finish(struct keeper *keeper)
 /* Whether the keeper is still there. */
 static bool hear_reports(struct keeper *keeper)
 {
-    struct report report;
+    struct keeper_report report;
     ssize_t got;
     /* A keeper that ends with an order unread gives ECONNRESET once, ahead of its last reports. */
     while ((got = recv(keeper->reports.fd, &report, sizeof report, MSG_DONTWAIT)) > 0 ||
@@ -61,29 +61,30 @@ static bool hear_reports(struct keeper *keeper)
     return true;
 }
 
-static void on_reports(struct watch *watch, uint32_t events)
+static void on_reports(struct guest_watch *watch, uint32_t events)
 {
     hear_reports(container_of(watch, struct keeper, reports));
 }
 
 /* A dead keeper's children pass to the supervisor, whose own never leave its session. */
-static bool is_stray(void *context, const struct process *process, const struct process *elder)
+static bool is_stray(void *context, const struct guest_process *process,
+                     const struct guest_process *elder)
 {
     const struct keeper *keeper = context;
     return elder->session != getsid(0) && (!elder->born || elder->born + 1 >= keeper->born);
 }
 
-static void kill_strays(struct timer *timer)
+static void kill_strays(struct guest_timer *timer)
 {
     struct keeper *keeper = container_of(timer, struct keeper, timer);
-    struct family strays = { .root = getpid(), .includes = is_stray, .context = keeper };
-    if (family_signal_at_once(&strays, SIGKILL) == 0)
+    struct process_tree strays = { .root = getpid(), .includes = is_stray, .context = keeper };
+    if (process_tree_signal_at_once(&strays, SIGKILL) == 0)
         finish(keeper);
     else
         timer_start(timer, (uint64_t)kill_pause_ms(keeper->rounds++), kill_strays);
 }
 
-static void on_death(struct child *child, int status, const struct rusage *usage)
+static void on_death(struct guest_child *child, int status, const struct rusage *usage)
 {
     struct keeper *keeper = container_of(child, struct keeper, process);
     if (!hear_reports(keeper))
@@ -97,7 +98,7 @@ static void on_death(struct child *child, int status, const struct rusage *usage
 }
 
 /* A run can stop its keeper, which would then report nothing and carry out no order. */
-static void nudge(struct timer *timer)
+static void nudge(struct guest_timer *timer)
 {
     struct keeper *keeper = container_of(timer, struct keeper, timer);
     kill(keeper->process.pid, SIGCONT);

@@ -35,7 +35,7 @@ void keeper_kill(struct keeper *keeper, int number);
 pid_t keeper_pid(const struct keeper *keeper);
 
 /* Between the two ends. An order is one byte, a signal's number; a report is one of these. */
-struct report {
+struct keeper_report {
     enum {
         REPORT_STARTED,
         REPORT_FAILED,

@@ -15,7 +15,7 @@ struct kill {
     struct channel *channel;
     char *run, *shell;   /* with neither, it is for every run */
     uint64_t last_order; /* what starts later is not waited for */
-    struct timer deadline;
+    struct guest_timer deadline;
     struct kill *prev, *next;
 };
 
@@ -31,7 +31,7 @@ static void kill_free(struct kill *kill)
     free(kill);
 }
 
-static bool is_target(const struct kill *kill, const struct run *run)
+static bool is_target(const struct kill *kill, const struct guest_run *run)
 {
     return run->entry->order <= kill->last_order && (!kill->run || streq(kill->run, run->spec.id));
 }
@@ -41,7 +41,7 @@ static const char *find_survivor(const struct kill *kill)
 {
     if (kill->shell)
         return shell_has_processes(kill->shell, kill->last_order) ? kill->shell : NULL;
-    const struct run *run;
+    const struct guest_run *run;
     DL_FOREACH (live_runs, run)
         if (is_target(kill, run))
             return run->spec.id;
@@ -61,7 +61,7 @@ void kills_review(void)
         steal (&on_shut_down)();
 }
 
-static void on_deadline(struct timer *timer)
+static void on_deadline(struct guest_timer *timer)
 {
     struct kill *kill = container_of(timer, struct kill, deadline);
     const char *survivor = find_survivor(kill);
@@ -106,7 +106,7 @@ void kill_service(struct channel *channel, struct reader *args)
         return;
     struct kill *kill = kill_new(channel, grace_ms);
     set_string(&kill->run, *id ? id : NULL);
-    struct run *run;
+    struct guest_run *run;
     DL_FOREACH (live_runs, run) {
         if (is_target(kill, run) && *failure)
             run_fail(run, "%s", failure);
@@ -134,7 +134,7 @@ bool is_shutting_down(void)
 
 void runs_shut_down(void (*done)(void))
 {
-    struct run *run;
+    struct guest_run *run;
     DL_FOREACH (live_runs, run)
         run_kill(run, OUTCOME_KILLED, "the sandbox was stopped", 0);
     shell_kill(NULL, 0);

@@ -64,7 +64,7 @@ uint64_t count_oom_kills(void)
     return count;
 }
 
-const char *blame_memory(uint64_t earlier_count, bool was_sigkill)
+const char *out_of_memory_reason(uint64_t earlier_count, bool was_sigkill)
 {
     if ((counter.is_machine_wide && !was_sigkill) || count_oom_kills() <= earlier_count)
         return NULL;

@@ -1,6 +1,6 @@
 /*
  * The runs of a shell share its keeper, so the kernel cannot tell their processes apart. Each is
- * claimed for a run when it is first seen, and there is a census between any two runs.
+ * claimed for a run when it is first seen, and the owners are updated between any two runs.
  */
 #include "providers/guest/runs/shell.h"
 
@@ -11,19 +11,21 @@
 struct claim {
     pid_t pid;
     uint64_t born;
-    struct run *run;
+    struct guest_run *run;
     bool is_seen;
     UT_hash_handle hh;
 };
 
-static struct claim *find_claim(const struct shell *shell, const struct process *process)
+static struct claim *find_claim(const struct guest_shell *shell,
+                                const struct guest_process *process)
 {
     struct claim *claim;
     HASH_FIND_INT(shell->claims, &process->pid, claim);
     return claim && claim->born == process->born ? claim : NULL;
 }
 
-static void stake_claim(struct shell *shell, const struct process *process, struct run *run)
+static void stake_claim(struct guest_shell *shell, const struct guest_process *process,
+                        struct guest_run *run)
 {
     struct claim *claim;
     HASH_FIND_INT(shell->claims, &process->pid, claim);
@@ -37,7 +39,7 @@ static void stake_claim(struct shell *shell, const struct process *process, stru
     claim->is_seen = true;
 }
 
-static bool writes_to(pid_t pid, const struct run *run)
+static bool writes_to(pid_t pid, const struct guest_run *run)
 {
     for (int stream = 0; stream < STREAMS; stream++) {
         char path[48];
@@ -51,9 +53,10 @@ static bool writes_to(pid_t pid, const struct run *run)
 }
 
 /* A new orphan may come from what an earlier run left; its environment or its output shows it. */
-static struct run *guess_owner(const struct shell *shell, const struct process *elder)
+static struct guest_run *guess_owner(const struct guest_shell *shell,
+                                     const struct guest_process *elder)
 {
-    struct run *latest = shell->members->shell_prev, *run;
+    struct guest_run *latest = shell->members->shell_prev, *run;
     if (latest == shell->members || elder->parent == shell->pid)
         return latest;
     cleanup_free char *id = marked_run(elder->pid);
@@ -63,47 +66,49 @@ static struct run *guess_owner(const struct shell *shell, const struct process *
     return latest;
 }
 
-static struct run *find_owner(struct shell *shell, const struct process *process,
-                              const struct process *elder)
+static struct guest_run *find_owner(struct guest_shell *shell, const struct guest_process *process,
+                                    const struct guest_process *elder)
 {
     if (!shell->members || (process->pid == shell->pid && !shell->is_dead))
         return NULL;
     const struct claim *claim = find_claim(shell, process);
     if (!claim)
         claim = find_claim(shell, elder);
-    struct run *run = claim ? claim->run : guess_owner(shell, elder);
+    struct guest_run *run = claim ? claim->run : guess_owner(shell, elder);
     stake_claim(shell, process, run);
     return run;
 }
 
-static bool count_process(void *shell, const struct process *process, const struct process *elder)
+static bool count_process(void *shell, const struct guest_process *process,
+                          const struct guest_process *elder)
 {
-    struct run *run = find_owner(shell, process, elder);
+    struct guest_run *run = find_owner(shell, process, elder);
     if (run)
         run->processes++;
     return run;
 }
 
-static bool is_owned_by(void *context, const struct process *process, const struct process *elder)
+static bool is_owned_by(void *context, const struct guest_process *process,
+                        const struct guest_process *elder)
 {
-    struct run *run = context;
+    struct guest_run *run = context;
     return find_owner(run->shell, process, elder) == run;
 }
 
-static struct family family_of(const struct shell *shell)
+static struct process_tree process_tree_of_shell(const struct guest_shell *shell)
 {
-    return (struct family){ keeper_pid(shell->keeper), shell->is_dead ? 0 : shell->pid };
+    return (struct process_tree){ keeper_pid(shell->keeper), shell->is_dead ? 0 : shell->pid };
 }
 
-struct family census_family(struct run *run)
+struct process_tree process_tree_of_run(struct guest_run *run)
 {
-    struct family family = family_of(run->shell);
-    family.includes = is_owned_by;
-    family.context = run;
-    return family;
+    struct process_tree tree = process_tree_of_shell(run->shell);
+    tree.includes = is_owned_by;
+    tree.context = run;
+    return tree;
 }
 
-static void drop_claims(struct shell *shell, bool keeps_seen)
+static void drop_claims(struct guest_shell *shell, bool keeps_seen)
 {
     struct claim *next = shell->claims;
     HASH_CLEAR(hh, shell->claims);
@@ -116,30 +121,30 @@ static void drop_claims(struct shell *shell, bool keeps_seen)
     }
 }
 
-void census_take(struct shell *shell)
+void process_owners_update(struct guest_shell *shell)
 {
-    struct family family = family_of(shell);
-    family.includes = count_process;
-    family.context = shell;
-    struct run *run;
+    struct process_tree tree = process_tree_of_shell(shell);
+    tree.includes = count_process;
+    tree.context = shell;
+    struct guest_run *run;
     DL_FOREACH2 (shell->members, run, shell_next)
         run->processes = 0;
     for (struct claim *claim = shell->claims; claim; claim = claim->hh.next)
         claim->is_seen = false;
-    family_signal(&family, 0);
+    process_tree_signal(&tree, 0);
     drop_claims(shell, true);
 }
 
-bool census_stands(const struct shell *shell)
+bool process_owners_are_current(const struct guest_shell *shell)
 {
-    struct process process;
+    struct guest_process process;
     for (const struct claim *claim = shell->claims; claim; claim = claim->hh.next)
         if (!read_process(claim->pid, &process) || process.is_dead || process.born != claim->born)
             return false;
     return true;
 }
 
-void census_forget(struct shell *shell)
+void process_owners_forget(struct guest_shell *shell)
 {
     drop_claims(shell, false);
 }

@@ -37,7 +37,7 @@ uint64_t ticks_since_boot(void)
     return ((uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000) / tick_us();
 }
 
-bool read_process(pid_t pid, struct process *process)
+bool read_process(pid_t pid, struct guest_process *process)
 {
     char text[512];
     snprintf(text, sizeof text, "/proc/%d/stat", pid);
@@ -52,7 +52,7 @@ bool read_process(pid_t pid, struct process *process)
     rest += 3;
     for (int i = STAT_PARENT; i <= STAT_RESIDENT; i++)
         field[i] = strtoull(rest, &rest, 10);
-    *process = (struct process){
+    *process = (struct guest_process){
         .pid = pid,
         .parent = (pid_t)field[STAT_PARENT],
         .group = (pid_t)field[STAT_GROUP],
@@ -94,26 +94,27 @@ void each_pid(bool (*visit)(pid_t pid, void *context), void *context)
     }
 }
 
-struct sweep {
-    const struct family *family;
+struct tree_scan {
+    const struct process_tree *tree;
     uint64_t root_born;
     int signal;
-    struct usage usage;
+    struct tree_usage usage;
     /* Descendants seen lately, which cut the climb from their children short. */
-    struct known {
+    struct known_process {
         pid_t pid;
-        struct process elder;
+        struct guest_process elder;
     } known[KNOWN_SLOTS];
 };
 
-static bool find_elder(struct sweep *sweep, const struct process *process, struct process *elder)
+static bool find_elder(struct tree_scan *sweep, const struct guest_process *process,
+                       struct guest_process *elder)
 {
-    const struct family *family = sweep->family;
+    const struct process_tree *tree = sweep->tree;
     *elder = *process;
     for (int step = 0; step < CLIMB_MAX && elder->parent && elder->born >= sweep->root_born;
          step++) {
-        const struct known *known = &sweep->known[elder->parent % KNOWN_SLOTS];
-        if (elder->parent == family->root || elder->parent == family->inner)
+        const struct known_process *known = &sweep->known[elder->parent % KNOWN_SLOTS];
+        if (elder->parent == tree->root || elder->parent == tree->inner)
             return true;
         if (known->pid == elder->parent) {
             *elder = known->elder;
@@ -130,13 +131,13 @@ static bool find_elder(struct sweep *sweep, const struct process *process, struc
 
 static bool sweep_process(pid_t pid, void *context)
 {
-    struct sweep *sweep = context;
-    const struct family *family = sweep->family;
-    struct process process, elder;
+    struct tree_scan *sweep = context;
+    const struct process_tree *tree = sweep->tree;
+    struct guest_process process, elder;
     if (!read_process(pid, &process) || process.is_dead || !find_elder(sweep, &process, &elder))
         return true;
-    sweep->known[pid % KNOWN_SLOTS] = (struct known){ pid, elder };
-    if (family->includes && !family->includes(family->context, &process, &elder))
+    sweep->known[pid % KNOWN_SLOTS] = (struct known_process){ pid, elder };
+    if (tree->includes && !tree->includes(tree->context, &process, &elder))
         return true;
     if (sweep->signal)
         kill(pid, sweep->signal);
@@ -147,31 +148,31 @@ static bool sweep_process(pid_t pid, void *context)
     return true;
 }
 
-static struct usage sweep_family(const struct family *family, int number)
+static struct tree_usage scan_tree(const struct process_tree *tree, int number)
 {
-    struct process root;
-    if (!read_process(family->root, &root))
-        return (struct usage){ 0 };
-    struct sweep sweep = { .family = family, .root_born = root.born, .signal = number };
+    struct guest_process root;
+    if (!read_process(tree->root, &root))
+        return (struct tree_usage){ 0 };
+    struct tree_scan sweep = { .tree = tree, .root_born = root.born, .signal = number };
     each_pid(sweep_process, &sweep);
     return sweep.usage;
 }
 
-struct usage family_usage(const struct family *family)
+struct tree_usage process_tree_usage(const struct process_tree *tree)
 {
-    return sweep_family(family, 0);
+    return scan_tree(tree, 0);
 }
 
-size_t family_signal(const struct family *family, int number)
+size_t process_tree_signal(const struct process_tree *tree, int number)
 {
-    return sweep_family(family, number).processes;
+    return scan_tree(tree, number).processes;
 }
 
-size_t family_signal_at_once(const struct family *family, int number)
+size_t process_tree_signal_at_once(const struct process_tree *tree, int number)
 {
-    size_t held = family_signal(family, SIGSTOP);
-    size_t living = family_signal(family, number);
+    size_t held = process_tree_signal(tree, SIGSTOP);
+    size_t living = process_tree_signal(tree, number);
     if (number != SIGKILL)
-        family_signal(family, SIGCONT);
+        process_tree_signal(tree, SIGCONT);
     return MAX(held, living);
 }

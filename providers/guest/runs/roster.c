@@ -18,18 +18,18 @@ enum {
     LEFTOVERS_MS = 3000
 };
 
-struct follower {
+struct index_reader {
     struct channel *channel;
-    struct follower *prev, *next;
+    struct index_reader *prev, *next;
 };
 
-static struct entry *entries; /* in order */
-static struct follower *followers;
+static struct index_item *entries; /* in order */
+static struct index_reader *followers;
 static uint64_t last_order, last_number;
 
-struct entry *roster_find(const char *id)
+struct index_item *roster_find(const char *id)
 {
-    struct entry *entry;
+    struct index_item *entry;
     HASH_FIND_STR(entries, id, entry);
     return entry;
 }
@@ -73,7 +73,7 @@ void reserve_service(struct channel *channel, struct reader *args)
     channel_close(channel, NULL, buf_span(&result));
 }
 
-static void put_entry(struct buf *out, const struct entry *entry)
+static void put_entry(struct buf *out, const struct index_item *entry)
 {
     size_t mark = message_begin(out, INDEX_RUN);
     put_string(out, entry->id);
@@ -83,14 +83,14 @@ static void put_entry(struct buf *out, const struct entry *entry)
 
 void roster_announce(struct span messages)
 {
-    struct follower *follower;
+    struct index_reader *follower;
     DL_FOREACH (followers, follower)
         channel_write(follower->channel, messages);
 }
 
 static void on_follower_closed(struct channel *channel, const struct error *err, struct span result)
 {
-    struct follower *follower = channel->owner;
+    struct index_reader *follower = channel->owner;
     DL_DELETE(followers, follower);
     free(follower);
 }
@@ -98,22 +98,22 @@ static void on_follower_closed(struct channel *channel, const struct error *err,
 void index_service(struct channel *channel, struct reader *args)
 {
     static const struct channel_ops ops = { .closed = on_follower_closed };
-    struct follower *follower = NEW(struct follower);
+    struct index_reader *follower = NEW(struct index_reader);
     follower->channel = channel;
     DL_APPEND(followers, follower);
     channel_accept(channel, &ops, follower);
 
     cleanup_buf struct buf messages = { 0 };
-    for (const struct entry *entry = entries; entry; entry = entry->hh.next)
+    for (const struct index_item *entry = entries; entry; entry = entry->hh.next)
         put_entry(&messages, entry);
     put_shells(&messages);
     message_end(&messages, message_begin(&messages, INDEX_CURRENT));
     channel_write(channel, buf_span(&messages));
 }
 
-static struct entry *add_entry(const char *id, uint64_t token, uint64_t order)
+static struct index_item *add_entry(const char *id, uint64_t token, uint64_t order)
 {
-    struct entry *entry = NEW(struct entry);
+    struct index_item *entry = NEW(struct index_item);
     entry->id = xstrdup(id);
     entry->token = token;
     entry->order = order;
@@ -123,14 +123,14 @@ static struct entry *add_entry(const char *id, uint64_t token, uint64_t order)
     return entry;
 }
 
-static char *spool_path(const struct entry *entry)
+static char *spool_path(const struct index_item *entry)
 {
     return xasprintf(GUEST_RUNS "/" SPOOL_NAME, entry->order, entry->token, entry->id);
 }
 
-struct entry *roster_add(const char *id, uint64_t token)
+struct index_item *roster_add(const char *id, uint64_t token)
 {
-    struct entry *entry = add_entry(id, token, last_order + 1);
+    struct index_item *entry = add_entry(id, token, last_order + 1);
     cleanup_free char *path = spool_path(entry);
     cleanup_buf struct buf message = { 0 };
     entry->spool = spool_new(path);
@@ -139,7 +139,7 @@ struct entry *roster_add(const char *id, uint64_t token)
     return entry;
 }
 
-static int remove_entry(struct entry *entry, struct error *err)
+static int remove_entry(struct index_item *entry, struct error *err)
 {
     if (entry->run)
         return error_set(err, EBUSY, "run %s still has processes: kill it first", entry->id);
@@ -153,7 +153,7 @@ static int remove_entry(struct entry *entry, struct error *err)
 
 void remove_service(struct channel *channel, struct reader *args)
 {
-    struct entry *entry = roster_find(get_string(args));
+    struct index_item *entry = roster_find(get_string(args));
     struct error err;
     if (entry && args->rest.len && get_u64(args) != entry->token)
         entry = NULL; /* another run has its name now */
@@ -181,7 +181,7 @@ static void kill_leftovers(void)
     }
 }
 
-static void finish_spool(const struct entry *entry, bool has_end)
+static void finish_spool(const struct index_item *entry, bool has_end)
 {
     struct run_spec blank = { entry->id, entry->token, .command = NO_BYTES, .env = NO_BYTES };
     struct run_end end = {
@@ -207,7 +207,7 @@ static void recover_name(int dir, const char *name)
         unlinkat(dir, name, 0);
 }
 
-static int by_order(const struct entry *a, const struct entry *b)
+static int by_order(const struct index_item *a, const struct index_item *b)
 {
     return (a->order > b->order) - (a->order < b->order);
 }
@@ -225,7 +225,7 @@ int runs_init(struct error *err)
     HASH_SORT(entries, by_order);
 
     bool has_killed = false;
-    for (struct entry *entry = entries; entry; entry = entry->hh.next) {
+    for (struct index_item *entry = entries; entry; entry = entry->hh.next) {
         cleanup_free char *path = spool_path(entry);
         bool has_end;
         entry->spool = spool_recover(path, &has_end);

@@ -12,9 +12,9 @@
 /* Linux takes 128 KiB in one argument, and with a small stack no more in all of them. */
 #define INLINE_SCRIPT_MAX (64 * KIB)
 
-struct run *live_runs;
+struct guest_run *live_runs;
 
-static void answer_starter(struct run *run, const struct error *err)
+static void answer_starter(struct guest_run *run, const struct error *err)
 {
     if (run->starter)
         channel_close(steal(&run->starter), err, NO_BYTES);
@@ -22,11 +22,11 @@ static void answer_starter(struct run *run, const struct error *err)
 
 static void on_starter_closed(struct channel *channel, const struct error *err, struct span result)
 {
-    struct run *run = channel->owner;
+    struct guest_run *run = channel->owner;
     run->starter = NULL;
 }
 
-int run_script(struct run *run, struct buf *script, struct error *err)
+int run_script(struct guest_run *run, struct buf *script, struct error *err)
 {
     struct span text = run->spec.command;
     if (memchr(text.data, '\0', text.len))
@@ -44,7 +44,7 @@ int run_script(struct run *run, struct buf *script, struct error *err)
     return 0;
 }
 
-static int dispatch(struct run *run, struct error *err)
+static int dispatch(struct guest_run *run, struct error *err)
 {
     if (spool_begin(run->entry->spool, &run->spec) < 0)
         return error_errno(err, "cannot record the run in %s", guest.path);
@@ -57,11 +57,11 @@ static int dispatch(struct run *run, struct error *err)
     return solo_start(run, err);
 }
 
-void run_begin(struct entry *entry, struct span request, struct channel *starter)
+void run_begin(struct index_item *entry, struct span request, struct channel *starter)
 {
     static const struct channel_ops ops = { .closed = on_starter_closed };
-    struct run *run = entry->run = NEW(struct run);
-    *run = (struct run){
+    struct guest_run *run = entry->run = NEW(struct guest_run);
+    *run = (struct guest_run){
         .entry = entry,
         .starter = starter,
         .stdio = { -1, -1, -1 },
@@ -80,7 +80,7 @@ void run_begin(struct entry *entry, struct span request, struct channel *starter
     }
 }
 
-static void send_kill(struct run *run, int number)
+static void send_kill(struct guest_run *run, int number)
 {
     if (!run->runner || run->kill_signal == number || run->kill_signal == SIGKILL)
         return;
@@ -88,12 +88,12 @@ static void send_kill(struct run *run, int number)
     run->runner->kill(run);
 }
 
-static void on_grace_over(struct timer *timer)
+static void on_grace_over(struct guest_timer *timer)
 {
-    send_kill(container_of(timer, struct run, grace), SIGKILL);
+    send_kill(container_of(timer, struct guest_run, grace), SIGKILL);
 }
 
-void run_kill(struct run *run, enum outcome outcome, const char *reason, uint64_t grace_ms)
+void run_kill(struct guest_run *run, enum outcome outcome, const char *reason, uint64_t grace_ms)
 {
     if (!run->kill_outcome) {
         run->kill_outcome = outcome;
@@ -104,7 +104,7 @@ void run_kill(struct run *run, enum outcome outcome, const char *reason, uint64_
     send_kill(run, grace_ms ? SIGTERM : SIGKILL);
 }
 
-void run_fail(struct run *run, const char *format, ...)
+void run_fail(struct guest_run *run, const char *format, ...)
 {
     struct error why;
     va_list args;
@@ -116,20 +116,20 @@ void run_fail(struct run *run, const char *format, ...)
     run_kill(run, OUTCOME_FAILED, NULL, 0);
 }
 
-static void on_timeout(struct timer *timer)
+static void on_timeout(struct guest_timer *timer)
 {
-    struct run *run = container_of(timer, struct run, timeout);
+    struct guest_run *run = container_of(timer, struct guest_run, timeout);
     cleanup_free char *why =
         xasprintf("it reached its timeout of %.10g s", (double)run->spec.timeout_ms / 1000);
     run_kill(run, OUTCOME_TIMED_OUT, why, 0);
 }
 
-void run_queued(struct run *run)
+void run_queued(struct guest_run *run)
 {
     answer_starter(run, NULL);
 }
 
-void run_started(struct run *run, pid_t pid)
+void run_started(struct guest_run *run, pid_t pid)
 {
     run->pid = pid;
     spool_started(run->entry->spool, pid);
@@ -139,7 +139,7 @@ void run_started(struct run *run, pid_t pid)
         timer_start(&run->timeout, MIN(run->spec.timeout_ms, INT64_MAX), on_timeout);
 }
 
-void run_not_started(struct run *run, const struct error *err)
+void run_not_started(struct guest_run *run, const struct error *err)
 {
     if (!run->failure)
         run->failure = xstrdup(err->text);
@@ -147,14 +147,14 @@ void run_not_started(struct run *run, const struct error *err)
 }
 
 /* SIGKILL cannot be caught, so a process that ended in any other way had ended first. */
-static bool died_of_kill(const struct run *run)
+static bool died_of_kill(const struct guest_run *run)
 {
     const struct demise *demise = &run->demise;
     bool was_sigkill = WIFSIGNALED(demise->status) && WTERMSIG(demise->status) == SIGKILL;
     return run->kill_signal && (was_sigkill || demise->was_asked);
 }
 
-static struct run_end describe_exit(const struct run *run)
+static struct run_end describe_exit(const struct guest_run *run)
 {
     const struct demise *demise = &run->demise;
     int number = WIFSIGNALED(demise->status) ? WTERMSIG(demise->status) : 0;
@@ -171,12 +171,12 @@ static struct run_end describe_exit(const struct run *run)
         end.outcome = run->kill_outcome;
         end.reason = run->kill_reason;
     } else if (end.exit) {
-        end.reason = blame_memory(run->oom_kills, end.exit == 128 + SIGKILL);
+        end.reason = out_of_memory_reason(run->oom_kills, end.exit == 128 + SIGKILL);
     }
     return end;
 }
 
-static void write_end(struct run *run)
+static void write_end(struct guest_run *run)
 {
     struct run_end end = { .outcome = OUTCOME_LOST, .reason = run->loss };
     if (run->has_exited)
@@ -192,7 +192,7 @@ static void write_end(struct run *run)
 }
 
 /* The end of a run that was killed is not told until the kill is confirmed, in run_gone. */
-void run_exited(struct run *run, const struct demise *demise)
+void run_exited(struct guest_run *run, const struct demise *demise)
 {
     run->has_exited = true;
     run->demise = *demise;
@@ -202,15 +202,15 @@ void run_exited(struct run *run, const struct demise *demise)
         write_end(run);
 }
 
-void run_lost(struct run *run, const char *why)
+void run_lost(struct guest_run *run, const char *why)
 {
-    const char *memory = blame_memory(run->oom_kills, false);
+    const char *memory = out_of_memory_reason(run->oom_kills, false);
     timer_stop(&run->timeout);
     if (!run->loss)
         run->loss = xasprintf("%s%s%s", why, memory ? "; " : "", memory ? memory : "");
 }
 
-static void run_free(struct run *run)
+static void run_free(struct guest_run *run)
 {
     /* A script that stays behind costs only its space, and the next supervisor removes it. */
     if (run->script_path)
@@ -225,7 +225,7 @@ static void run_free(struct run *run)
     free(run);
 }
 
-void run_gone(struct run *run)
+void run_gone(struct guest_run *run)
 {
     bool had_end = run->has_end;
     run->runner = NULL;

@@ -15,13 +15,13 @@ enum {
     WATCH_MAX_MS = 1000
 };
 
-static void fail_start(struct run *run, const struct error *err)
+static void fail_start(struct guest_run *run, const struct error *err)
 {
     run_not_started(run, err);
     run_gone(run);
 }
 
-static void leave_queue(struct run *run)
+static void leave_queue(struct guest_run *run)
 {
     DL_DELETE2(run->shell->queue, run, shell_prev, shell_next);
     run->shell = NULL;
@@ -29,9 +29,9 @@ static void leave_queue(struct run *run)
 }
 
 /* A run that is killed while it waits gets a process to be killed, so that its status is real. */
-static void dismiss_killed(struct shell *shell)
+static void dismiss_killed(struct guest_shell *shell)
 {
-    struct run *run, *next;
+    struct guest_run *run, *next;
     struct error err;
     DL_FOREACH_SAFE2 (shell->queue, run, next, shell_next) {
         if (!run->kill_signal)
@@ -42,7 +42,7 @@ static void dismiss_killed(struct shell *shell)
     }
 }
 
-static void speak(struct shell *shell)
+static void speak(struct guest_shell *shell)
 {
     struct span text = buf_span(&shell->to_say);
     ssize_t sent = text.len ? send(shell->socket.fd, text.data, text.len, MSG_NOSIGNAL) : 0;
@@ -52,9 +52,9 @@ static void speak(struct shell *shell)
         watch_set(&shell->socket, EPOLLIN | (shell->to_say.len ? EPOLLOUT : 0));
 }
 
-static void begin_next(struct shell *shell)
+static void begin_next(struct guest_shell *shell)
 {
-    struct run *run = shell->queue;
+    struct guest_run *run = shell->queue;
     struct error err;
     if (streams_open(run, &err) < 0 || dialogue_ask(shell, run, &err) < 0) {
         leave_queue(run);
@@ -63,7 +63,7 @@ static void begin_next(struct shell *shell)
         return;
     }
     if (shell->members)
-        census_take(shell);
+        process_owners_update(shell);
     DL_DELETE2(shell->queue, run, shell_prev, shell_next);
     DL_APPEND2(shell->members, run, shell_prev, shell_next);
     shell->current = run;
@@ -74,38 +74,39 @@ static void begin_next(struct shell *shell)
     speak(shell);
 }
 
-static void advance(struct shell *shell)
+static void advance(struct guest_shell *shell)
 {
     dismiss_killed(shell);
     while (shell->queue && shell->pid && !shell->current && !shell->is_dead && !shell->kill_signal)
         begin_next(shell);
 }
 
-static void dismiss_member(struct shell *shell, struct run *run)
+static void dismiss_member(struct guest_shell *shell, struct guest_run *run)
 {
     DL_DELETE2(shell->members, run, shell_prev, shell_next);
     run_gone(run);
 }
 
-/* Goes by the last census. While the keeper is killing, it is the keeper that says when. */
-static void dismiss_gone(struct shell *shell)
+/* Goes by the last update of the process owners. While the keeper is killing, it is the keeper that
+ * says when. */
+static void dismiss_gone(struct guest_shell *shell)
 {
-    struct run *run, *next;
+    struct guest_run *run, *next;
     DL_FOREACH_SAFE2 (shell->members, run, next, shell_next)
         if (run != shell->current && !run->processes && !shell->is_keeper_killing)
             dismiss_member(shell, run);
 }
 
 /* `demise` has the shell's own totals. The index is told first, so `cwd` is fresh after `wait`. */
-static void end_current(struct shell *shell, struct demise demise)
+static void end_current(struct guest_shell *shell, struct demise demise)
 {
-    struct run *run = steal(&shell->current);
+    struct guest_run *run = steal(&shell->current);
     if (shell->status >= 0)
         demise.status = shell->status << 8; /* as wait gives it */
     demise.user_us -= MIN(demise.user_us, shell->at_start.user_us);
     demise.system_us -= MIN(demise.system_us, shell->at_start.system_us);
     demise.was_asked = run->was_asked;
-    census_take(shell);
+    process_owners_update(shell);
     demise.processes_left = run->processes;
     shell_announce(shell);
     streams_hand_over(run);
@@ -113,7 +114,7 @@ static void end_current(struct shell *shell, struct demise demise)
     dismiss_gone(shell);
 }
 
-static void listen_to(struct shell *shell)
+static void listen_to(struct guest_shell *shell)
 {
     if (shell->socket.fd < 0)
         return;
@@ -131,7 +132,7 @@ static void listen_to(struct shell *shell)
     }
     if (found <= 0 || shell->is_dead)
         return;
-    struct process now = { 0 };
+    struct guest_process now = { 0 };
     read_process(shell->pid, &now);
     if (shell->kill_signal)
         shell->kill_signal = SIGKILL; /* it has outlived a SIGTERM, and has nothing left to do */
@@ -140,15 +141,15 @@ static void listen_to(struct shell *shell)
     shell_review(shell);
 }
 
-static void on_socket(struct watch *watch, uint32_t events)
+static void on_socket(struct guest_watch *watch, uint32_t events)
 {
-    struct shell *shell = container_of(watch, struct shell, socket);
+    struct guest_shell *shell = container_of(watch, struct guest_shell, socket);
     speak(shell);
     listen_to(shell);
 }
 
 /* An answer that is already here is heard first: a kill does not erase an earlier result. */
-static void kill_shell_process(struct shell *shell)
+static void kill_shell_process(struct guest_shell *shell)
 {
     if (shell->current && shell->current->kill_signal && !shell->sent_signal)
         listen_to(shell);
@@ -163,23 +164,23 @@ static void kill_shell_process(struct shell *shell)
 }
 
 /* Whether any is being sent SIGKILL. */
-static bool kill_members(struct shell *shell)
+static bool kill_members(struct guest_shell *shell)
 {
-    struct run *run;
+    struct guest_run *run;
     bool is_any = false;
     DL_FOREACH2 (shell->members, run, shell_next) {
-        struct family family = census_family(run);
+        struct process_tree tree = process_tree_of_run(run);
         if (run->kill_signal == SIGKILL || (run->kill_signal && !run->was_asked))
-            family_signal_at_once(&family, run->kill_signal);
+            process_tree_signal_at_once(&tree, run->kill_signal);
         run->was_asked |= run->kill_signal == SIGTERM;
         is_any |= run->kill_signal == SIGKILL;
     }
     return is_any;
 }
 
-static bool is_all_doomed(const struct shell *shell)
+static bool is_all_doomed(const struct guest_shell *shell)
 {
-    const struct run *run;
+    const struct guest_run *run;
     DL_FOREACH2 (shell->members, run, shell_next)
         if (run->kill_signal != SIGKILL)
             return false;
@@ -188,9 +189,9 @@ static bool is_all_doomed(const struct shell *shell)
 
 /* The kernel tells the shell, not us, when a process left behind ends; so we look, ever less often.
  */
-static void on_review(struct timer *timer)
+static void on_review(struct guest_timer *timer)
 {
-    struct shell *shell = container_of(timer, struct shell, review);
+    struct guest_shell *shell = container_of(timer, struct guest_shell, review);
     kill_shell_process(shell);
     advance(shell);
     if (shell->is_keeper_killing)
@@ -201,8 +202,8 @@ static void on_review(struct timer *timer)
         return;
     }
     bool is_killing = kill_members(shell);
-    if (is_killing || !census_stands(shell))
-        census_take(shell);
+    if (is_killing || !process_owners_are_current(shell))
+        process_owners_update(shell);
     dismiss_gone(shell);
     unsigned rounds = shell->rounds++;
     int pause_ms = is_killing ? kill_pause_ms(rounds) : MIN(1 << MIN(rounds, 10), WATCH_MAX_MS);
@@ -210,32 +211,32 @@ static void on_review(struct timer *timer)
         timer_start(timer, (uint64_t)pause_ms, on_review);
 }
 
-void shell_review(struct shell *shell)
+void shell_review(struct guest_shell *shell)
 {
     shell->rounds = 0;
     timer_start(&shell->review, 0, on_review);
 }
 
-static void kill_run(struct run *run)
+static void kill_run(struct guest_run *run)
 {
     shell_review(run->shell);
 }
 
 /* The shell is spared if it can be; it gets the signal when it is itself what runs. */
-static bool signal_run(struct run *run, int number)
+static bool signal_run(struct guest_run *run, int number)
 {
-    struct family family = census_family(run);
-    return family_signal(&family, number) > 0 ||
+    struct process_tree tree = process_tree_of_run(run);
+    return process_tree_signal(&tree, number) > 0 ||
            (run == run->shell->current && kill(run->shell->pid, number) == 0);
 }
 
-static struct usage measure_run(struct run *run)
+static struct tree_usage measure_run(struct guest_run *run)
 {
-    const struct shell *shell = run->shell;
-    struct family family = census_family(run);
-    struct process now;
+    const struct guest_shell *shell = run->shell;
+    struct process_tree tree = process_tree_of_run(run);
+    struct guest_process now;
     bool is_current = run == shell->current && read_process(shell->pid, &now);
-    struct usage usage = family_usage(&family);
+    struct tree_usage usage = process_tree_usage(&tree);
     if (is_current) {
         usage.user_us += now.user_us - shell->at_start.user_us;
         usage.system_us += now.system_us - shell->at_start.system_us;
@@ -245,7 +246,7 @@ static struct usage measure_run(struct run *run)
     return usage;
 }
 
-void shell_enqueue(struct shell *shell, struct run *run)
+void shell_enqueue(struct guest_shell *shell, struct guest_run *run)
 {
     static const struct runner runner = { kill_run, signal_run, measure_run };
     bool must_wait = shell->current || shell->queue;
@@ -259,7 +260,7 @@ void shell_enqueue(struct shell *shell, struct run *run)
     advance(shell);
 }
 
-static void bury(struct shell *shell, const struct error *why)
+static void bury(struct guest_shell *shell, const struct error *why)
 {
     shell->is_dead = true;
     watch_close(&shell->socket);
@@ -268,20 +269,20 @@ static void bury(struct shell *shell, const struct error *why)
     shell_announce(shell);
     dismiss_killed(shell);
     while (shell->queue) {
-        struct run *run = shell->queue;
+        struct guest_run *run = shell->queue;
         leave_queue(run);
         fail_start(run, why);
     }
 }
 
-static const struct error *died_early(const struct shell *shell, struct error *err)
+static const struct error *died_early(const struct guest_shell *shell, struct error *err)
 {
     return error_made(err, ESRCH, "shell %s died before this run's turn", shell->name);
 }
 
 static void on_started(void *owner, pid_t pid)
 {
-    struct shell *shell = owner;
+    struct guest_shell *shell = owner;
     shell->pid = pid;
     shell_review(shell);
 }
@@ -293,7 +294,7 @@ static void on_failed(void *shell, const struct error *err)
 
 static void on_exited(void *owner, const struct demise *demise)
 {
-    struct shell *shell = owner;
+    struct guest_shell *shell = owner;
     shell->is_dead = true;
     listen_to(shell);
     if (shell->current)
@@ -304,7 +305,7 @@ static void on_exited(void *owner, const struct demise *demise)
 
 static void on_lost(void *owner, const char *why)
 {
-    struct shell *shell = owner;
+    struct guest_shell *shell = owner;
     shell->is_keeper_killing = true;
     if (shell->current)
         run_lost(steal(&shell->current), why);
@@ -313,10 +314,10 @@ static void on_lost(void *owner, const char *why)
 
 static void on_gone(void *owner)
 {
-    struct shell *shell = owner;
+    struct guest_shell *shell = owner;
     while (shell->members)
         dismiss_member(shell, shell->members);
-    census_forget(shell);
+    process_owners_forget(shell);
     timer_stop(&shell->review);
     timer_stop(&shell->grace);
     shell->keeper = NULL;
@@ -324,7 +325,7 @@ static void on_gone(void *owner)
     kills_review();
 }
 
-int shell_start(struct shell *shell, const struct run *first, struct error *err)
+int shell_start(struct guest_shell *shell, const struct guest_run *first, struct error *err)
 {
     static const struct keeper_ops ops = { on_started, on_failed, on_exited, on_lost, on_gone };
     int pair[2];
@@ -346,6 +347,6 @@ int shell_start(struct shell *shell, const struct run *first, struct error *err)
     if (!shell->keeper)
         return -1;
     set_nonblocking(ours);
-    shell->socket = (struct watch){ .fd = steal_fd(&ours), .ready = on_socket };
+    shell->socket = (struct guest_watch){ .fd = steal_fd(&ours), .ready = on_socket };
     return 0;
 }

@@ -6,18 +6,18 @@
 #include <signal.h>
 #include <utlist.h>
 
-static struct shell *shells;
+static struct guest_shell *shells;
 
-static struct shell *find_shell(const char *name)
+static struct guest_shell *find_shell(const char *name)
 {
-    struct shell *shell;
+    struct guest_shell *shell;
     DL_FOREACH (shells, shell)
         if (!shell->is_replaced && streq(shell->name, name))
             break;
     return shell;
 }
 
-static void put_shell(struct buf *out, const struct shell *shell)
+static void put_shell(struct buf *out, const struct guest_shell *shell)
 {
     cleanup_buf struct buf names = { 0 };
     bool is_busy = shell->current || shell->queue;
@@ -32,13 +32,13 @@ static void put_shell(struct buf *out, const struct shell *shell)
 
 void put_shells(struct buf *out)
 {
-    const struct shell *shell;
+    const struct guest_shell *shell;
     DL_FOREACH (shells, shell)
         if (!shell->is_replaced)
             put_shell(out, shell);
 }
 
-void shell_announce(const struct shell *shell)
+void shell_announce(const struct guest_shell *shell)
 {
     cleanup_buf struct buf message = { 0 };
     if (!shell->is_replaced)
@@ -46,7 +46,7 @@ void shell_announce(const struct shell *shell)
     roster_announce(buf_span(&message));
 }
 
-void shell_release(struct shell *shell)
+void shell_release(struct guest_shell *shell)
 {
     if (shell->keeper || !shell->is_replaced)
         return;
@@ -57,9 +57,10 @@ void shell_release(struct shell *shell)
     free(shell);
 }
 
-static struct shell *shell_new(const struct run *first, struct shell *old, struct error *err)
+static struct guest_shell *shell_new(const struct guest_run *first, struct guest_shell *old,
+                                     struct error *err)
 {
-    struct shell *shell = NEW(struct shell);
+    struct guest_shell *shell = NEW(struct guest_shell);
     bool resumes = old && old->is_resumable;
     shell->name = xstrdup(first->spec.shell);
     shell->order = first->entry->order;
@@ -69,7 +70,7 @@ static struct shell *shell_new(const struct run *first, struct shell *old, struc
     DL_APPEND(shells, shell);
 
     bool has_started = shell_start(shell, first, err) == 0;
-    struct shell *spare = has_started ? old : shell;
+    struct guest_shell *spare = has_started ? old : shell;
     if (spare) {
         spare->is_replaced = true;
         shell_release(spare);
@@ -77,14 +78,14 @@ static struct shell *shell_new(const struct run *first, struct shell *old, struc
     return has_started ? shell : NULL;
 }
 
-int shell_submit(struct run *run, struct error *err)
+int shell_submit(struct guest_run *run, struct error *err)
 {
     if (check_name("shell", run->spec.shell, err) < 0)
         return -1;
     if (run_has_terminal(run))
         return error_set(err, EINVAL, "a run in a shell cannot have a tty: use inherit=%s",
                          run->spec.shell);
-    struct shell *shell = find_shell(run->spec.shell);
+    struct guest_shell *shell = find_shell(run->spec.shell);
     if (!shell || shell->is_dead || shell->kill_signal)
         shell = shell_new(run, shell, err);
     if (!shell)
@@ -93,9 +94,10 @@ int shell_submit(struct run *run, struct error *err)
     return 0;
 }
 
-int shell_bequest(const char *name, const char **directory, struct span *exports, struct error *err)
+int shell_inheritance(const char *name, const char **directory, struct span *exports,
+                      struct error *err)
 {
-    const struct shell *shell = find_shell(name);
+    const struct guest_shell *shell = find_shell(name);
     if (!shell)
         return error_set(err, EINVAL, "there is no shell %s: a run with shell=%s starts it", name,
                          name);
@@ -104,27 +106,27 @@ int shell_bequest(const char *name, const char **directory, struct span *exports
     return 0;
 }
 
-static void doom(struct shell *shell, int number)
+static void doom(struct guest_shell *shell, int number)
 {
     if (shell->kill_signal != SIGKILL)
         shell->kill_signal = number;
     shell_review(shell);
 }
 
-static void on_grace_over(struct timer *timer)
+static void on_grace_over(struct guest_timer *timer)
 {
-    doom(container_of(timer, struct shell, grace), SIGKILL);
+    doom(container_of(timer, struct guest_shell, grace), SIGKILL);
 }
 
-static bool is_named(const struct shell *shell, const char *name)
+static bool is_named(const struct guest_shell *shell, const char *name)
 {
     return !name || streq(shell->name, name);
 }
 
 void shell_kill(const char *name, uint64_t grace_ms)
 {
-    struct shell *shell;
-    struct run *run;
+    struct guest_shell *shell;
+    struct guest_run *run;
     DL_FOREACH (shells, shell) {
         if (!is_named(shell, name))
             continue;
@@ -141,7 +143,7 @@ void shell_kill(const char *name, uint64_t grace_ms)
 
 bool shell_has_processes(const char *name, uint64_t last_order)
 {
-    const struct shell *shell;
+    const struct guest_shell *shell;
     DL_FOREACH (shells, shell)
         if (shell->keeper && is_named(shell, name) && shell->order <= last_order)
             return true;

@@ -29,43 +29,44 @@ static void on_gone(void *run)
     run_gone(run);
 }
 
-static void solo_kill(struct run *run)
+static void solo_kill(struct guest_run *run)
 {
     keeper_kill(run->keeper, run->kill_signal);
 }
 
-static bool is_in_group(void *group, const struct process *process, const struct process *elder)
+static bool is_in_group(void *group, const struct guest_process *process,
+                        const struct guest_process *elder)
 {
     return process->group == *(pid_t *)group;
 }
 
 /* Whom Ctrl-C would reach; or, when the first process has ended, all that it left behind. */
-static bool solo_signal(struct run *run, int number)
+static bool solo_signal(struct guest_run *run, int number)
 {
-    struct family family = { .root = keeper_pid(run->keeper) };
-    if (run->has_exited || !family.root)
-        return family_signal(&family, number) > 0;
+    struct process_tree tree = { .root = keeper_pid(run->keeper) };
+    if (run->has_exited || !tree.root)
+        return process_tree_signal(&tree, number) > 0;
     pid_t foreground = run_has_terminal(run) ? tcgetpgrp(run->output[STDOUT].pipe.fd) : 0;
     pid_t group = foreground > 1 ? foreground : run->pid;
-    family.includes = is_in_group;
-    family.context = &group;
-    return kill(-group, number) == 0 || family_signal(&family, number) > 0 ||
+    tree.includes = is_in_group;
+    tree.context = &group;
+    return kill(-group, number) == 0 || process_tree_signal(&tree, number) > 0 ||
            kill(run->pid, number) == 0;
 }
 
 /* The keeper has the times of the processes that it has reaped. */
-static struct usage solo_measure(struct run *run)
+static struct tree_usage solo_measure(struct guest_run *run)
 {
-    struct family family = { .root = keeper_pid(run->keeper) };
-    struct process keeper = { 0 };
-    read_process(family.root, &keeper);
-    struct usage usage = family_usage(&family);
+    struct process_tree tree = { .root = keeper_pid(run->keeper) };
+    struct guest_process keeper = { 0 };
+    read_process(tree.root, &keeper);
+    struct tree_usage usage = process_tree_usage(&tree);
     usage.user_us += keeper.user_us;
     usage.system_us += keeper.system_us;
     return usage;
 }
 
-static int build_argv(struct run *run, struct buf *argv, struct error *err)
+static int build_argv(struct guest_run *run, struct buf *argv, struct error *err)
 {
     const struct run_spec *spec = &run->spec;
     if (spec->flags & RUN_LOGIN) {
@@ -94,11 +95,12 @@ static int build_argv(struct run *run, struct buf *argv, struct error *err)
     return 0;
 }
 
-static int describe(struct run *run, struct launch *launch, struct buf *argv, struct error *err)
+static int describe(struct guest_run *run, struct launch *launch, struct buf *argv,
+                    struct error *err)
 {
     const char *directory = NULL;
     if ((run->spec.flags & RUN_INHERIT) &&
-        shell_bequest(run->spec.shell, &directory, &launch->inherited, err) < 0)
+        shell_inheritance(run->spec.shell, &directory, &launch->inherited, err) < 0)
         return -1;
     if (directory && !*run->spec.cwd)
         launch->directory = directory;
@@ -109,7 +111,7 @@ static int describe(struct run *run, struct launch *launch, struct buf *argv, st
     return 0;
 }
 
-int solo_start(struct run *run, struct error *err)
+int solo_start(struct guest_run *run, struct error *err)
 {
     static const struct keeper_ops ops = { on_started, on_failed, on_exited, on_lost, on_gone };
     static const struct runner runner = { solo_kill, solo_signal, solo_measure };

@@ -59,7 +59,7 @@ static int store(struct spool *spool, struct span records)
     return 0;
 }
 
-static void on_retry(struct timer *timer);
+static void on_retry(struct guest_timer *timer);
 
 static int store_backlog(struct spool *spool)
 {
@@ -72,7 +72,7 @@ static int store_backlog(struct spool *spool)
     return 0;
 }
 
-static void on_retry(struct timer *timer)
+static void on_retry(struct guest_timer *timer)
 {
     struct spool *spool = container_of(timer, struct spool, retry);
     if (spool->is_done)

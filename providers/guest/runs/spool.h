@@ -16,7 +16,7 @@ struct spool {
     int fd;              /* open while it is written or read */
     uint64_t stored;     /* bytes in the file */
     struct buf unstored; /* the records after those */
-    struct timer retry;
+    struct guest_timer retry;
     struct stream_totals totals;
     struct hashes *hashes;
     bool is_done, is_removed;

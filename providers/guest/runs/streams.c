@@ -19,7 +19,7 @@ enum {
 static size_t collect(struct output *output)
 {
     static char record[OUTPUT_HEADER + READ_MAX];
-    struct run *run = output->run;
+    struct guest_run *run = output->run;
     struct spool *spool = run->entry->spool;
     ssize_t got = read(output->pipe.fd, record + OUTPUT_HEADER, READ_MAX);
     if (got == 0 || (got < 0 && errno != EAGAIN))
@@ -39,7 +39,7 @@ static size_t collect(struct output *output)
 }
 
 /* A run's end comes behind its output, so a flood that outran its reader would delay a kill. */
-static void keep_pace(struct timer *timer)
+static void keep_pace(struct guest_timer *timer)
 {
     struct output *output = container_of(timer, struct output, pause);
     bool must_wait = feeds_lag(output->run->entry->spool);
@@ -48,7 +48,7 @@ static void keep_pace(struct timer *timer)
         timer_start(timer, PAUSE_MS, keep_pace);
 }
 
-static void on_output(struct watch *watch, uint32_t events)
+static void on_output(struct guest_watch *watch, uint32_t events)
 {
     struct output *output = container_of(watch, struct output, pipe);
     /* Only for a run that prints a lot: a user's pipes have a limited size between them. */
@@ -62,7 +62,7 @@ static void on_output(struct watch *watch, uint32_t events)
         shell_review(output->run->shell);
 }
 
-void streams_listen(struct run *run)
+void streams_listen(struct guest_run *run)
 {
     for_each_row (output, run->output) {
         output->pipe.ready = on_output;
@@ -73,7 +73,7 @@ void streams_listen(struct run *run)
 
 /* Bounded, since what was left behind may never stop writing. A terminal holds more than it says.
  */
-void streams_drain(struct run *run)
+void streams_drain(struct guest_run *run)
 {
     for_each_row (output, run->output) {
         int waiting = 0;
@@ -86,13 +86,13 @@ void streams_drain(struct run *run)
     }
 }
 
-int streams_resize(struct run *run, uint32_t rows, uint32_t columns)
+int streams_resize(struct guest_run *run, uint32_t rows, uint32_t columns)
 {
     struct winsize size = { .ws_row = MIN(rows, UINT16_MAX), .ws_col = MIN(columns, UINT16_MAX) };
     return ioctl(run->output[STDOUT].pipe.fd, TIOCSWINSZ, &size);
 }
 
-static int open_terminal(struct run *run)
+static int open_terminal(struct guest_run *run)
 {
     const int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
     char name[64];
@@ -114,7 +114,7 @@ static int open_terminal(struct run *run)
     return input;
 }
 
-static int open_pipes(struct run *run)
+static int open_pipes(struct guest_run *run)
 {
     int ends[2];
     for (int stream = 0; stream < STREAMS; stream++) {
@@ -134,7 +134,7 @@ static int open_pipes(struct run *run)
     return 0;
 }
 
-int streams_open(struct run *run, struct error *err)
+int streams_open(struct guest_run *run, struct error *err)
 {
     if (run_has_terminal(run))
         return open_terminal(run) < 0 ? error_errno(err, "the sandbox gives no terminal") : 0;
@@ -142,13 +142,13 @@ int streams_open(struct run *run, struct error *err)
 }
 
 /* A terminal can be closed and opened again, as /dev/tty; one end stays, so that it lasts. */
-void streams_hand_over(struct run *run)
+void streams_hand_over(struct guest_run *run)
 {
     for (int fd = run_has_terminal(run); fd <= STDERR_FILENO; fd++)
         close_at(&run->stdio[fd]);
 }
 
-void streams_close(struct run *run)
+void streams_close(struct guest_run *run)
 {
     for_each_row (end, run->stdio)
         close_at(end);

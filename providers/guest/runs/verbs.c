@@ -13,7 +13,7 @@ void start_service(struct channel *channel, struct reader *args)
     get_run_spec(args, &spec);
     if (refuse_bad_args(channel, args))
         return;
-    const struct entry *entry = roster_find(spec.id);
+    const struct index_item *entry = roster_find(spec.id);
     if (entry && entry->token == spec.token)
         channel_close(channel, NULL, NO_BYTES);
     else if (entry)
@@ -28,21 +28,22 @@ void start_service(struct channel *channel, struct reader *args)
 }
 
 /* Closes the channel, and gives NULL, if the arguments were short or there is no such run. */
-static struct entry *find_entry(struct channel *channel, const struct reader *args, const char *id)
+static struct index_item *find_entry(struct channel *channel, const struct reader *args,
+                                     const char *id)
 {
     if (refuse_bad_args(channel, args))
         return NULL;
-    struct entry *entry = roster_find(id);
+    struct index_item *entry = roster_find(id);
     if (!entry)
         channel_close(channel, ERROR(ENOENT, "the sandbox has no run %s", id), NO_BYTES);
     return entry;
 }
 
 /* The same, and with `code` if it is done. */
-static struct run *find_live(struct channel *channel, const struct reader *args, const char *id,
-                             int code)
+static struct guest_run *find_live(struct channel *channel, const struct reader *args,
+                                   const char *id, int code)
 {
-    const struct entry *entry = find_entry(channel, args, id);
+    const struct index_item *entry = find_entry(channel, args, id);
     if (entry && !entry->run)
         channel_close(channel, code ? ERROR(code, "run %s has ended", id) : NULL, NO_BYTES);
     return entry ? entry->run : NULL;
@@ -54,12 +55,12 @@ void spool_service(struct channel *channel, struct reader *args)
     uint64_t held[STREAMS];
     for_each_row (size, held)
         *size = get_u64(args);
-    const struct entry *entry = find_entry(channel, args, id);
+    const struct index_item *entry = find_entry(channel, args, id);
     if (entry)
         feed_start(entry->spool, channel, held);
 }
 
-static int send_signal(struct run *run, uint32_t number, struct error *err)
+static int send_signal(struct guest_run *run, uint32_t number, struct error *err)
 {
     if (number == 0 || number >= NSIG)
         return error_set(err, EINVAL, "the sandbox has no signal %u", number);
@@ -74,13 +75,13 @@ void signal_service(struct channel *channel, struct reader *args)
 {
     const char *id = get_string(args);
     uint32_t number = get_u32(args);
-    struct run *run = find_live(channel, args, id, ESRCH);
+    struct guest_run *run = find_live(channel, args, id, ESRCH);
     struct error err;
     if (run)
         channel_close(channel, send_signal(run, number, &err) < 0 ? &err : NULL, NO_BYTES);
 }
 
-static int resize(struct run *run, uint32_t rows, uint32_t columns, struct error *err)
+static int resize(struct guest_run *run, uint32_t rows, uint32_t columns, struct error *err)
 {
     if (!run_has_terminal(run))
         return error_set(err, EINVAL, "run %s has no terminal: start it with tty=ROWSxCOLS",
@@ -94,7 +95,7 @@ void resize_service(struct channel *channel, struct reader *args)
 {
     const char *id = get_string(args);
     uint32_t rows = get_u32(args), columns = get_u32(args);
-    struct run *run = find_live(channel, args, id, ESRCH);
+    struct guest_run *run = find_live(channel, args, id, ESRCH);
     struct error err;
     if (run)
         channel_close(channel, resize(run, rows, columns, &err) < 0 ? &err : NULL, NO_BYTES);
@@ -102,10 +103,10 @@ void resize_service(struct channel *channel, struct reader *args)
 
 void usage_service(struct channel *channel, struct reader *args)
 {
-    struct run *run = find_live(channel, args, get_string(args), ESRCH);
+    struct guest_run *run = find_live(channel, args, get_string(args), ESRCH);
     if (!run)
         return;
-    struct usage usage = run->runner->measure(run);
+    struct tree_usage usage = run->runner->measure(run);
     cleanup_buf struct buf result = { 0 };
     put_u64(&result, usage.user_us);
     put_u64(&result, usage.system_us);
@@ -118,14 +119,14 @@ void input_service(struct channel *channel, struct reader *args)
 {
     const char *id = get_string(args);
     struct span bytes = get_bytes(args);
-    struct run *run = find_live(channel, args, id, EPIPE);
+    struct guest_run *run = find_live(channel, args, id, EPIPE);
     if (run)
         input_add(run, channel, bytes);
 }
 
 void eof_service(struct channel *channel, struct reader *args)
 {
-    struct run *run = find_live(channel, args, get_string(args), 0);
+    struct guest_run *run = find_live(channel, args, get_string(args), 0);
     if (run)
         input_end(run, channel);
 }

@@ -1,6 +1,6 @@
 /*
- * The gate: a way in for providers that reach a sandbox only through its HTTP ports. It joins each
- * WebSocket that brings the key to the supervisor, in a process of its own.
+ * A WebSocket server: a way in for providers that reach a sandbox only through its HTTP ports. It
+ * joins each WebSocket that brings the key to the supervisor, in a process of its own.
  */
 #include "common/file.h"
 #include "common/text.h"
@@ -27,7 +27,7 @@ enum {
     LEAVING_MS = 5000,
 };
 
-struct passage {
+struct websocket_client {
     struct websocket_server server;
     int client, supervisor;
     uint64_t deadline;
@@ -43,7 +43,7 @@ static bool send_some(int fd, struct buf *bytes)
 }
 
 /* If there is none to be had, the client gets the reason in place of a greeting. */
-static bool join_supervisor(struct passage *passage)
+static bool join_supervisor(struct websocket_client *passage)
 {
     struct error err;
     passage->supervisor = reach_supervisor(guest.path, &err);
@@ -52,7 +52,7 @@ static bool join_supervisor(struct passage *passage)
     return passage->supervisor >= 0 && send(passage->supervisor, "", 1, MSG_NOSIGNAL) == 1;
 }
 
-static bool hear_client(struct passage *passage)
+static bool hear_client(struct websocket_client *passage)
 {
     ssize_t got = read(passage->client, piece, sizeof piece);
     if (got <= 0 || !websocket_server_hear(&passage->server, (struct span){ piece, (size_t)got }))
@@ -63,7 +63,7 @@ static bool hear_client(struct passage *passage)
     return passage->supervisor >= 0 || join_supervisor(passage);
 }
 
-static bool hear_supervisor(struct passage *passage)
+static bool hear_supervisor(struct websocket_client *passage)
 {
     ssize_t got = read(passage->supervisor, piece, sizeof piece);
     if (got > 0)
@@ -77,7 +77,7 @@ static struct pollfd interest(int fd, bool reads, bool writes)
 }
 
 /* Neither side is read while what it gave is still waiting, so little is ever held here. */
-static bool carry(struct passage *passage)
+static bool carry(struct websocket_client *passage)
 {
     struct buf *in = &passage->server.stream, *out = &passage->server.to_client;
     struct pollfd ends[] = {
@@ -99,7 +99,9 @@ static _Noreturn void serve_client(int client)
     signal(SIGCHLD, SIG_DFL);
     setsockopt(client, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
     read_file(guest.dir, GUEST_KEY, KIB, &key);
-    struct passage passage = { { buf_string(&key) }, client, -1, monotonic_ms() + HANDSHAKE_MS };
+    struct websocket_client passage = {
+        { buf_string(&key) }, client, -1, monotonic_ms() + HANDSHAKE_MS
+    };
     while (carry(&passage))
         continue;
     send_some(passage.supervisor, &passage.server.stream);
@@ -111,7 +113,7 @@ static void interrupt(int signal)
 {
 }
 
-static _Noreturn void keep_gate(int listener)
+static _Noreturn void accept_clients(int listener)
 {
     sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = interrupt }, NULL);
     setsockopt(listener, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ .tv_sec = 1 },
@@ -154,7 +156,8 @@ static int listen_on(uint16_t port)
     return fd >= 0 || errno == EADDRINUSE ? fd : listen_at(&old, sizeof old);
 }
 
-/* A gate whose directory was deleted leaves as soon as its wait for a client is over. */
+/* A WebSocket server whose directory was deleted leaves as soon as its wait for a client is over.
+ */
 static int take_port(uint16_t port)
 {
     uint64_t deadline = monotonic_ms() + LEAVING_MS;
@@ -183,27 +186,29 @@ static int make_key(const char *id, struct error *err)
     return 0;
 }
 
-static int open_gate(uint16_t port, struct error *err)
+static int start_server(uint16_t port, struct error *err)
 {
-    cleanup_close int lock = openat(guest.dir, GUEST_GATE, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    cleanup_close int lock =
+        openat(guest.dir, GUEST_SERVER_LOCK, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (lock < 0 || flock(lock, LOCK_EX | LOCK_NB) < 0)
-        return errno == EWOULDBLOCK ? 0
-                                    : error_errno(err, "cannot lock %s/" GUEST_GATE, guest.path);
+        return errno == EWOULDBLOCK
+                   ? 0
+                   : error_errno(err, "cannot lock %s/" GUEST_SERVER_LOCK, guest.path);
     cleanup_close int listener = take_port(port);
     if (listener < 0)
         return error_errno(err, "cannot listen on port %u", port);
     pid_t pid = fork();
     if (pid != 0)
-        return pid < 0 ? error_errno(err, "cannot start the gate") : 0;
+        return pid < 0 ? error_errno(err, "cannot start the WebSocket server") : 0;
     int null = open("/dev/null", O_RDWR);
     setsid();
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         dup2(null, fd);
     close_others((const int[]){ guest.dir, lock, listener }, 3);
-    keep_gate(listener);
+    accept_clients(listener);
 }
 
-/* Succeeds once the gate listens, also if it did already. Racing mounts take turns. */
+/* Succeeds once the WebSocket server listens, also if it did already. Racing mounts take turns. */
 int listen_command(char **args, struct error *err)
 {
     uint64_t port;
@@ -213,5 +218,5 @@ int listen_command(char **args, struct error *err)
         return error_set(err, EINVAL, "%s is not a port", args[1]);
     cleanup_close int turn = openat(guest.dir, ".", O_RDONLY | O_CLOEXEC);
     flock(turn, LOCK_EX);
-    return make_key(args[2], err) < 0 ? -1 : open_gate((uint16_t)port, err);
+    return make_key(args[2], err) < 0 ? -1 : start_server((uint16_t)port, err);
 }

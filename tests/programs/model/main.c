@@ -37,9 +37,9 @@ static struct side open_side(const char *path)
     return side;
 }
 
-static void apply(struct side *side, const struct step *step, struct buf *seen)
+static void apply(struct side *side, const struct model_step *step, struct buf *seen)
 {
-    const struct operation *operation = &operations[step->operation];
+    const struct model_operation *operation = &operations[step->operation];
     buf_printf(seen, "%s '%s' '%s' at %" PRIu64 " len %" PRIu64, operation->name, step->path,
                step->other, step->offset, step->len);
     if (operation->traits & USES_HELD)
@@ -83,9 +83,9 @@ static unsigned choose_operation(unsigned unwanted_traits)
     return chosen;
 }
 
-static struct step choose_step(unsigned unwanted_traits)
+static struct model_step choose_step(unsigned unwanted_traits)
 {
-    struct step step = { .operation = choose_operation(unwanted_traits) };
+    struct model_step step = { .operation = choose_operation(unwanted_traits) };
     step.offset = roll_size(&dice, 20);
     step.len = 1 + roll_size(&dice, 19);
     step.seed = roll(&dice, UINT32_MAX);
@@ -111,7 +111,7 @@ static void compare(const char *where, struct buf *seen, struct buf *expected)
     }
 }
 
-static void step_outside(const struct step *step)
+static void step_outside(const struct model_step *step)
 {
     cleanup_buf struct buf seen = { 0 }, expected = { 0 };
     apply(&reference, step, &expected);
@@ -142,7 +142,7 @@ static void run_inside(struct span script, struct buf *output)
     }
 }
 
-static void add_step(struct buf *script, const struct step *step)
+static void add_step(struct buf *script, const struct model_step *step)
 {
     buf_printf(script, " %u %" PRIu64 " %" PRIu64 " %" PRIu64 " ", step->operation, step->offset,
                step->len, step->seed);
@@ -151,9 +151,9 @@ static void add_step(struct buf *script, const struct step *step)
     buf_quote(script, step->other);
 }
 
-static struct step parse_step(char **word)
+static struct model_step parse_step(char **word)
 {
-    struct step step = {
+    struct model_step step = {
         .operation = (unsigned)strtoul(word[0], NULL, 10),
         .offset = strtoull(word[1], NULL, 10),
         .len = strtoull(word[2], NULL, 10),
@@ -171,7 +171,7 @@ static void steps_inside(size_t count)
     /* The leak checker needs ptrace, which a sandbox may forbid. */
     buf_printf(&script, "ASAN_OPTIONS=detect_leaks=0 %s inside", program);
     for (size_t i = 0; i < MAX(count, 1); i++) {
-        struct step step = count ? choose_step(USES_HELD) : (struct step){ 0 };
+        struct model_step step = count ? choose_step(USES_HELD) : (struct model_step){ 0 };
         apply(&reference, &step, &expected);
         add_step(&script, &step);
     }
@@ -185,7 +185,7 @@ static int serve_inside(int count, char **word)
     struct side side = open_side(".");
     cleanup_buf struct buf seen = { 0 };
     for (; count >= STEP_WORDS; count -= STEP_WORDS, word += STEP_WORDS) {
-        struct step step = parse_step(word);
+        struct model_step step = parse_step(word);
         apply(&side, &step, &seen);
     }
     return write_all(STDOUT_FILENO, buf_span(&seen)) < 0;
@@ -207,12 +207,12 @@ int main(int argc, char **argv)
 
     for (long rounds = strtol(argv[2], NULL, 10); rounds > 0; rounds--) {
         for (size_t count = roll_size(&dice, 7); count > 0; count--) {
-            struct step step = choose_step(0);
+            struct model_step step = choose_step(0);
             step_outside(&step);
         }
         steps_inside(1 + roll_size(&dice, 6));
     }
-    step_outside(&(struct step){ 0 });
+    step_outside(&(struct model_step){ 0 });
     steps_inside(0);
     return 0;
 }

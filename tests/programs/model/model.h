@@ -13,7 +13,7 @@ struct side {
     int held[HELD_FILES]; /* open from one step to another */
 };
 
-struct step {
+struct model_step {
     unsigned operation; /* a row of `operations` */
     char path[PATH_LEN], other[PATH_LEN];
     uint64_t offset, len, seed;
@@ -26,12 +26,12 @@ enum operation_trait {
     USES_HELD = 1 << 3,  /* works on a held file, so only outside the sandbox */
 };
 
-struct operation {
+struct model_operation {
     const char *name;
     unsigned weight, traits;
     /* Adds what it saw to `seen`. Gives -1 with errno set if it failed. */
-    int (*apply)(struct side *side, const struct step *step, struct buf *seen);
+    int (*apply)(struct side *side, const struct model_step *step, struct buf *seen);
 };
 
 /* The first row describes the whole tree. An empty row ends it. */
-extern const struct operation operations[];
+extern const struct model_operation operations[];

@@ -13,12 +13,12 @@ enum {
     LONG_AGO = 1000000000 /* set_times stays below this, and the clock above */
 };
 
-static int open_path(const struct side *side, const struct step *step, int flags)
+static int open_path(const struct side *side, const struct model_step *step, int flags)
 {
     return openat(side->dir, step->path, flags | O_CLOEXEC, 0644);
 }
 
-static int *held(struct side *side, const struct step *step)
+static int *held(struct side *side, const struct model_step *step)
 {
     return &side->held[step->seed % HELD_FILES];
 }
@@ -66,7 +66,7 @@ static int note_link(int dir, const char *path, struct buf *seen)
     return len < 0 ? -1 : 0;
 }
 
-static int note_range(int fd, const struct step *step, struct buf *seen)
+static int note_range(int fd, const struct model_step *step, struct buf *seen)
 {
     cleanup_free char *bytes = xcalloc(1, step->len);
     ssize_t got = pread(fd, bytes, step->len, (off_t)step->offset);
@@ -115,54 +115,55 @@ static void note_subtree(int dir, const struct dirent *entry, struct buf *seen)
     buf_printf(seen, " %s;", result < 0 ? strerror(errno) : "");
 }
 
-static int write_range(int fd, const struct step *step)
+static int write_range(int fd, const struct model_step *step)
 {
     cleanup_free char *bytes = xcalloc(1, step->len);
     roll_bytes(&(struct dice){ step->seed }, bytes, step->len);
     return pwrite_all(fd, (struct span){ bytes, step->len }, step->offset);
 }
 
-static int open_and_write(struct side *side, const struct step *step, int flags, uint64_t offset)
+static int open_and_write(struct side *side, const struct model_step *step, int flags,
+                          uint64_t offset)
 {
-    struct step at_offset = *step;
+    struct model_step at_offset = *step;
     at_offset.offset = offset;
     int fd = open_path(side, step, O_WRONLY | flags);
     return fd < 0 ? -1 : finish(fd, write_range(fd, &at_offset));
 }
 
-static int describe_tree(struct side *side, const struct step *step, struct buf *seen)
+static int describe_tree(struct side *side, const struct model_step *step, struct buf *seen)
 {
     return note_entries(side->dir, ".", note_subtree, seen);
 }
 
-static int create(struct side *side, const struct step *step, struct buf *seen)
+static int create(struct side *side, const struct model_step *step, struct buf *seen)
 {
     return open_and_write(side, step, O_CREAT | O_EXCL, 0);
 }
 
-static int replace(struct side *side, const struct step *step, struct buf *seen)
+static int replace(struct side *side, const struct model_step *step, struct buf *seen)
 {
     return open_and_write(side, step, O_CREAT | O_TRUNC, 0);
 }
 
-static int overwrite(struct side *side, const struct step *step, struct buf *seen)
+static int overwrite(struct side *side, const struct model_step *step, struct buf *seen)
 {
     return open_and_write(side, step, 0, step->offset);
 }
 
 /* Linux appends whatever offset pwrite is given. */
-static int append(struct side *side, const struct step *step, struct buf *seen)
+static int append(struct side *side, const struct model_step *step, struct buf *seen)
 {
     return open_and_write(side, step, O_CREAT | O_APPEND, 0);
 }
 
-static int resize(struct side *side, const struct step *step, struct buf *seen)
+static int resize(struct side *side, const struct model_step *step, struct buf *seen)
 {
     int fd = open_path(side, step, O_WRONLY);
     return fd < 0 ? -1 : finish(fd, ftruncate(fd, (off_t)step->offset));
 }
 
-static int write_mapped(struct side *side, const struct step *step, struct buf *seen)
+static int write_mapped(struct side *side, const struct model_step *step, struct buf *seen)
 {
     int fd = open_path(side, step, O_RDWR);
     if (fd < 0)
@@ -179,7 +180,7 @@ static int write_mapped(struct side *side, const struct step *step, struct buf *
     return finish(fd, result);
 }
 
-static int copy(struct side *side, const struct step *step, struct buf *seen)
+static int copy(struct side *side, const struct model_step *step, struct buf *seen)
 {
     cleanup_close int from = open_path(side, step, O_RDONLY);
     int to = from < 0 ? -1 : openat(side->dir, step->other, O_WRONLY | O_CREAT | O_EXCL, 0600);
@@ -191,18 +192,18 @@ static int copy(struct side *side, const struct step *step, struct buf *seen)
     return finish(to, (int)copied);
 }
 
-static int read_whole(struct side *side, const struct step *step, struct buf *seen)
+static int read_whole(struct side *side, const struct model_step *step, struct buf *seen)
 {
     return note_file(side->dir, step->path, seen);
 }
 
-static int read_part(struct side *side, const struct step *step, struct buf *seen)
+static int read_part(struct side *side, const struct model_step *step, struct buf *seen)
 {
     cleanup_close int fd = open_path(side, step, O_RDONLY);
     return fd < 0 ? -1 : note_range(fd, step, seen);
 }
 
-static int look(struct side *side, const struct step *step, struct buf *seen)
+static int look(struct side *side, const struct model_step *step, struct buf *seen)
 {
     struct stat st;
     if (fstatat(side->dir, step->path, &st, AT_SYMLINK_NOFOLLOW) < 0)
@@ -211,27 +212,27 @@ static int look(struct side *side, const struct step *step, struct buf *seen)
     return S_ISLNK(st.st_mode) ? note_link(side->dir, step->path, seen) : 0;
 }
 
-static int list(struct side *side, const struct step *step, struct buf *seen)
+static int list(struct side *side, const struct model_step *step, struct buf *seen)
 {
     return note_entries(side->dir, step->path, note_name, seen);
 }
 
-static int make_dir(struct side *side, const struct step *step, struct buf *seen)
+static int make_dir(struct side *side, const struct model_step *step, struct buf *seen)
 {
     return mkdirat(side->dir, step->path, 0755);
 }
 
-static int remove_dir(struct side *side, const struct step *step, struct buf *seen)
+static int remove_dir(struct side *side, const struct model_step *step, struct buf *seen)
 {
     return unlinkat(side->dir, step->path, AT_REMOVEDIR);
 }
 
-static int remove_file(struct side *side, const struct step *step, struct buf *seen)
+static int remove_file(struct side *side, const struct model_step *step, struct buf *seen)
 {
     return unlinkat(side->dir, step->path, 0);
 }
 
-static int move(struct side *side, const struct step *step, struct buf *seen)
+static int move(struct side *side, const struct model_step *step, struct buf *seen)
 {
     static const unsigned flags[] = { 0, 0, RENAME_NOREPLACE, RENAME_EXCHANGE };
     unsigned flag = flags[step->seed % ARRAY_LEN(flags)];
@@ -239,7 +240,7 @@ static int move(struct side *side, const struct step *step, struct buf *seen)
     return renameat2(side->dir, step->path, side->dir, step->other, flag);
 }
 
-static int hard_link(struct side *side, const struct step *step, struct buf *seen)
+static int hard_link(struct side *side, const struct model_step *step, struct buf *seen)
 {
     struct stat old, new;
     if (linkat(side->dir, step->path, side->dir, step->other, 0) < 0 ||
@@ -250,24 +251,24 @@ static int hard_link(struct side *side, const struct step *step, struct buf *see
     return 0;
 }
 
-static int soft_link(struct side *side, const struct step *step, struct buf *seen)
+static int soft_link(struct side *side, const struct model_step *step, struct buf *seen)
 {
     return symlinkat(step->other, side->dir, step->path);
 }
 
 /* The owner keeps every right, since the sides may run as different users. */
-static int set_mode(struct side *side, const struct step *step, struct buf *seen)
+static int set_mode(struct side *side, const struct model_step *step, struct buf *seen)
 {
     return fchmodat(side->dir, step->path, 0700 | (step->seed & 077), 0);
 }
 
-static int set_times(struct side *side, const struct step *step, struct buf *seen)
+static int set_times(struct side *side, const struct model_step *step, struct buf *seen)
 {
     struct timespec when = { (time_t)(step->seed % LONG_AGO), (long)step->offset };
     return utimensat(side->dir, step->path, (struct timespec[]){ when, when }, AT_SYMLINK_NOFOLLOW);
 }
 
-static int swap_attribute(struct side *side, const struct step *step, struct buf *seen)
+static int swap_attribute(struct side *side, const struct model_step *step, struct buf *seen)
 {
     cleanup_close int fd = open_path(side, step, O_RDONLY);
     if (fd < 0)
@@ -279,7 +280,7 @@ static int swap_attribute(struct side *side, const struct step *step, struct buf
                           : fremovexattr(fd, "user.model");
 }
 
-static int hold(struct side *side, const struct step *step, struct buf *seen)
+static int hold(struct side *side, const struct model_step *step, struct buf *seen)
 {
     int *fd = held(side, step);
     if (*fd >= 0 && close(steal_fd(fd)) < 0)
@@ -288,12 +289,12 @@ static int hold(struct side *side, const struct step *step, struct buf *seen)
     return *fd < 0 ? -1 : 0;
 }
 
-static int write_held(struct side *side, const struct step *step, struct buf *seen)
+static int write_held(struct side *side, const struct model_step *step, struct buf *seen)
 {
     return write_range(*held(side, step), step);
 }
 
-static int read_held(struct side *side, const struct step *step, struct buf *seen)
+static int read_held(struct side *side, const struct model_step *step, struct buf *seen)
 {
     struct stat st;
     if (note_range(*held(side, step), step, seen) < 0 || fstat(*held(side, step), &st) < 0)
@@ -302,12 +303,12 @@ static int read_held(struct side *side, const struct step *step, struct buf *see
     return 0;
 }
 
-static int resize_held(struct side *side, const struct step *step, struct buf *seen)
+static int resize_held(struct side *side, const struct model_step *step, struct buf *seen)
 {
     return ftruncate(*held(side, step), (off_t)step->offset);
 }
 
-const struct operation operations[] = {
+const struct model_operation operations[] = {
     { "describe", 1, 0, describe_tree },
     { "create", 10, MAKES_PATH, create },
     { "replace", 5, 0, replace },
