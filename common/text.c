@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <signal.h>
 #include <strings.h>
+#include <time.h>
 
 static bool is_space(char c)
 {
@@ -228,6 +229,39 @@ int parse_choice(const char *text, const char *choices, struct error *err)
         at += len + (at[len] == '|');
     }
     return error_set(err, EINVAL, "'%.80s' is not one of %s", text, choices);
+}
+
+/* The zone is Z, +HH:MM or +HHMM; the helper's C library has no %z in strptime. */
+static const char *read_zone(const char *text, int *offset_s)
+{
+    struct tm zone = { 0 };
+    if (toupper((unsigned char)*text) == 'Z')
+        return text + 1;
+    if (*text != '+' && *text != '-')
+        return text;
+    const char *rest = strptime(text + 1, strchr(text, ':') ? "%H:%M" : "%H%M", &zone);
+    *offset_s = (*text == '-' ? -60 : 60) * (zone.tm_hour * 60 + zone.tm_min);
+    return rest;
+}
+
+int parse_timestamp(const char *text, int64_t *ns, struct error *err)
+{
+    struct tm fields = { 0 };
+    int64_t fraction_ns = 0;
+    int offset_s = 0;
+    const char *rest = strptime(text, "%Y-%m-%d", &fields);
+    if (rest && *rest)
+        rest = strchr("Tt ", *rest) ? strptime(rest + 1, "%H:%M:%S", &fields) : NULL;
+    if (rest && *rest == '.')
+        for (int64_t unit = 100000000; isdigit((unsigned char)*++rest); unit /= 10)
+            fraction_ns += unit * (*rest - '0');
+    if (rest)
+        rest = read_zone(rest, &offset_s);
+    int64_t seconds = rest && !*rest ? timegm(&fields) - offset_s : -1;
+    if (seconds < 0 || seconds >= INT64_MAX / 1000000000)
+        return error_set(err, EINVAL, "'%.80s' is not a time such as 2030-01-31T12:00:00Z", text);
+    *ns = seconds * 1000000000 + fraction_ns;
+    return 0;
 }
 
 int parse_flag(const char *text, bool *flag, struct error *err)

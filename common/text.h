@@ -33,6 +33,8 @@ int check_name(const char *what, const char *name, struct error *err);
 int parse_count(const char *text, uint64_t *count, struct error *err);
 int parse_size(const char *text, uint64_t *bytes, struct error *err);
 int parse_duration(const char *text, uint64_t *ms, struct error *err);
+/* RFC 3339, or a date alone, as nanoseconds since 1970. A time with no zone is in UTC. */
+int parse_timestamp(const char *text, int64_t *ns, struct error *err);
 /* A number with a fraction, in thousandths. */
 int parse_millis(const char *text, uint64_t *thousandths, struct error *err);
 int parse_flag(const char *text, bool *flag, struct error *err);

@@ -54,7 +54,7 @@ static void log_event(json_t *event)
     for_each_row (key, said_apart)
         json_object_del(details, *key);
     cleanup_free char *text = json_dumps(details, JSON_COMPACT);
-    log_line("%s: %s %s", json_text(event, "sandbox", "mount"), json_text(event, "type", ""),
+    log_line("%s: %s %s", dig_text_or(event, "sandbox", "mount"), dig_text(event, "type"),
              text && json_object_size(details) ? text : "");
 }
 

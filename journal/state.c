@@ -52,7 +52,7 @@ static int load_identity(struct error *err)
     if (!identity)
         return error_prefix(err, "%s/" IDENTITY, state.path);
     char *end;
-    snprintf(state.owner, sizeof state.owner, "%s", json_text(identity, "owner", ""));
+    snprintf(state.owner, sizeof state.owner, "%s", dig_text(identity, "owner"));
     state.client = strtoull(state.owner, &end, 16);
     if (*end || !state.client)
         return error_set(err, EINVAL, "%s/" IDENTITY " is damaged: remove it", state.path);

@@ -231,8 +231,8 @@ void forwards_load(struct sandbox *sandbox, const json_t *saved)
     json_t *each;
     json_array_foreach (saved, i, each) {
         struct error err;
-        if (listen_on(forward_new(sandbox, (uint16_t)json_number(each, "local"),
-                                  (uint16_t)json_number(each, "port")),
+        if (listen_on(forward_new(sandbox, (uint16_t)dig_number(each, "local", 0),
+                                  (uint16_t)dig_number(each, "port", 0)),
                       &err) < 0)
             sandbox_set_error(sandbox, &err);
     }

@@ -99,20 +99,20 @@ void run_drop_record(struct run *run)
 
 static void load_end(struct run *run, const json_t *end, int outcome)
 {
-    const char *reason = json_text(end, "reason", NULL);
-    run->ended_here_at = json_number(end, "time_here");
-    run->size_at_end[STDOUT] = (uint64_t)json_number(end, "stdout_size");
-    run->size_at_end[STDERR] = (uint64_t)json_number(end, "stderr_size");
+    const char *reason = dig_text_or(end, "reason", NULL);
+    run->ended_here_at = dig_number(end, "time_here", 0);
+    run->size_at_end[STDOUT] = (uint64_t)dig_number(end, "stdout_size", 0);
+    run->size_at_end[STDERR] = (uint64_t)dig_number(end, "stderr_size", 0);
     run->end = (struct run_end){
-        .time = json_number(end, "time"),
+        .time = dig_number(end, "time", 0),
         .outcome = (uint8_t)outcome,
-        .exit = (uint8_t)json_number(end, "exit"),
-        .signal = (uint8_t)json_number(end, "signal"),
+        .exit = (uint8_t)dig_number(end, "exit", 0),
+        .signal = (uint8_t)dig_number(end, "signal", 0),
         .reason = reason ? xstrdup(reason) : NULL,
-        .user_us = (uint64_t)json_number(end, "user_us"),
-        .system_us = (uint64_t)json_number(end, "system_us"),
-        .peak_bytes = (uint64_t)json_number(end, "peak_bytes"),
-        .processes_left = (uint32_t)json_number(end, "processes_left"),
+        .user_us = (uint64_t)dig_number(end, "user_us", 0),
+        .system_us = (uint64_t)dig_number(end, "system_us", 0),
+        .peak_bytes = (uint64_t)dig_number(end, "peak_bytes", 0),
+        .processes_left = (uint32_t)dig_number(end, "processes_left", 0),
     };
 }
 
@@ -122,12 +122,11 @@ static int load(struct sandbox *sandbox, const char *id, const char *path, struc
     if (!record)
         return -1;
     const json_t *end = json_object_get(record, "end");
-    int phase = word_index(json_text(record, "phase", ""), phase_names, ARRAY_LEN(phase_names));
-    int outcome =
-        word_index(json_text(end, "outcome", ""), outcome_names, ARRAY_LEN(outcome_names));
+    int phase = word_index(dig_text(record, "phase"), phase_names, ARRAY_LEN(phase_names));
+    int outcome = word_index(dig_text(end, "outcome"), outcome_names, ARRAY_LEN(outcome_names));
     bool has_status =
         json_is_integer(json_object_get(end, "exit")) &&
-        (uint64_t)(json_number(end, "exit") | json_number(end, "signal")) <= UINT8_MAX;
+        (uint64_t)(dig_number(end, "exit", 0) | dig_number(end, "signal", 0)) <= UINT8_MAX;
     if (phase < 0 || outcome < 0 || (phase == RUN_ENDED) != (outcome > 0) ||
         (outcome > 0 && !has_status))
         return error_set(err, EINVAL, "it is damaged: its phase and its end do not agree");
@@ -136,11 +135,11 @@ static int load(struct sandbox *sandbox, const char *id, const char *path, struc
         sandbox_set_error(sandbox, err);
         return 0;
     }
-    run->token = (uint64_t)json_number(record, "token");
-    run->order = (uint64_t)json_number(record, "order");
-    run->output_limit = (uint64_t)json_number(record, "output_limit");
-    run->pid = (uint32_t)json_number(record, "pid");
-    run->started_at = json_number(record, "started_at");
+    run->token = (uint64_t)dig_number(record, "token", 0);
+    run->order = (uint64_t)dig_number(record, "order", 0);
+    run->output_limit = (uint64_t)dig_number(record, "output_limit", 0);
+    run->pid = (uint32_t)dig_number(record, "pid", 0);
+    run->started_at = dig_number(record, "started_at", 0);
     run->is_done = phase == RUN_ENDED && json_is_true(json_object_get(record, "done"));
     json_to_bytes(json_object_get(record, "env_names"), &run->env_names);
     run->is_env_lost = run->env_names.len > 0;

@@ -26,7 +26,7 @@ static uint64_t marked_token(const char *marker)
 {
     struct error absent;
     cleanup_json json_t *record = record_read(marker, &absent);
-    return (uint64_t)json_number(record, "token");
+    return (uint64_t)dig_number(record, "token", 0);
 }
 
 static void on_removed(void *context, const struct error *err, struct span result)

@@ -134,12 +134,13 @@ static bool is_granted(const struct sandbox *sandbox, const struct option_value 
 
     /* It was made without that option, or made elsewhere: go by what is known of it. */
     const char *label = after_prefix(wish->key, "label.");
-    const char *known = label                           ? sandbox_label(sandbox, label)
-                        : streq(wish->key, "profile")   ? "standard"
-                        : streq(wish->key, "workspace") ? sandbox->workspace
-                        : streq(wish->key, "image")
-                            ? json_text(sandbox->facts, "image", NULL)
-                            : json_text(json_object_get(sandbox->facts, "limits"), wish->key, NULL);
+    const char *known =
+        label                           ? sandbox_label(sandbox, label)
+        : streq(wish->key, "profile")   ? "standard"
+        : streq(wish->key, "workspace") ? sandbox->workspace
+        : streq(wish->key, "image")
+            ? dig_text_or(sandbox->facts, "image", NULL)
+            : dig_text_or(json_object_get(sandbox->facts, "limits"), wish->key, NULL);
     return known && streq(known, wish->text);
 }
 

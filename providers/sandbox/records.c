@@ -155,11 +155,11 @@ static void fill(struct sandbox *sandbox, const json_t *record)
     cleanup_buf struct buf workspace = { 0 };
     json_to_bytes(json_object_get(record, "workspace"), &workspace);
     set_string(&sandbox->workspace, workspace.len ? buf_string(&workspace) : NULL);
-    set_string(&sandbox->id, json_text(record, "id", NULL));
-    if (json_text(record, "reason", NULL))
-        error_format(&sandbox->reason, EIO, "%s", json_text(record, "reason", ""));
-    sandbox->created_at = json_number(record, "created_at");
-    sandbox->observed_at = json_number(record, "observed_at");
+    set_string(&sandbox->id, dig_text_or(record, "id", NULL));
+    if (dig_text_or(record, "reason", NULL))
+        error_format(&sandbox->reason, EIO, "%s", dig_text(record, "reason"));
+    sandbox->created_at = dig_number(record, "created_at", 0);
+    sandbox->observed_at = dig_number(record, "observed_at", 0);
     sandbox->provider_enforces_ttl = json_is_true(json_object_get(record, "provider_enforces_ttl"));
     json_object_update(sandbox->memo, json_object_get(record, "memo"));
     json_object_update(sandbox->facts, json_object_get(record, "facts"));
@@ -182,13 +182,13 @@ static int load(struct provider *provider, const char *name, const char *dir, st
         return journal_discard(dir, err);
     if (!record)
         return -1;
-    int state = word_index(json_text(record, "state", ""), sandbox_state_names, SB_STATES);
-    int intent = word_index(json_text(record, "intent", ""), intent_names, ARRAY_LEN(intent_names));
+    int state = word_index(dig_text(record, "state"), sandbox_state_names, SB_STATES);
+    int intent = word_index(dig_text(record, "intent"), intent_names, ARRAY_LEN(intent_names));
     cleanup_buf struct buf native_name = { 0 };
     json_to_bytes(json_object_get(record, "native_name"), &native_name);
     if (state < 0 || intent < 0 || !native_name.len)
         return error_set(err, EINVAL, "it is damaged: its name, state or intent is missing");
-    const char *driver = json_text(record, "driver", "");
+    const char *driver = dig_text(record, "driver");
     if (!streq(driver, provider->driver->name)) {
         provider_set_error(provider,
                            ERROR(EINVAL, "%s/%s is not listed, since the driver %s made it",

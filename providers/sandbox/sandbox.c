@@ -328,8 +328,8 @@ void sandbox_inspect(struct sandbox *sandbox, struct op *op)
 const char *sandbox_label(const struct sandbox *sandbox, const char *key)
 {
     cleanup_free char *option = xasprintf("label.%s", key);
-    return options_text(&sandbox->options, option,
-                        json_text(json_object_get(sandbox->facts, "labels"), key, NULL));
+    const json_t *reported = json_object_get(dig(sandbox->facts, "labels"), key);
+    return options_text(&sandbox->options, option, json_string_value(reported));
 }
 
 json_t *sandbox_info(const struct sandbox *sandbox)

@@ -115,8 +115,8 @@ static void copy_run(struct span text)
     json_auto_t *record = json_loadb(text.data, text.len, 0, NULL);
     const json_t *end = json_object_get(record, "end");
     if (the_run.end.outcome)
-        check(the_run.end.exit == json_number(end, "exit") &&
-              the_run.end.signal == json_number(end, "signal"));
+        check(the_run.end.exit == dig_number(end, "exit", 0) &&
+              the_run.end.signal == dig_number(end, "signal", 0));
     run_commit(&the_run, &(struct error){ 0 });
     for_each_row (draft, the_run.draft)
         buf_free(draft);

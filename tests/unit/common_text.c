@@ -188,3 +188,25 @@ Test(text, a_long_error_is_cut_between_characters)
          rest = span_after(rest, utf8_printable(rest)))
         cr_assert_gt(utf8_printable(rest), 0);
 }
+
+Test(text, timestamps)
+{
+    static const struct example examples[] = {
+        { "1970-01-02", 86400000000000 },
+        { "1970-01-01 00:00:01", 1000000000 },
+        { "1970-01-01t00:00:01.25z", 1250000000 },
+        { "1970-01-01T00:00:00.1234567891Z", 123456789 },
+        { "1970-01-01T02:30:01+02:30", 1000000000 },
+        { "1970-01-01T00:00:00-0100", 3600000000000 },
+        { "", REFUSED },
+        { "1970-01-01T00:00", REFUSED },
+        { "1970-01-01T00:00:00Z and more", REFUSED },
+        { "0001-01-01T00:00:00Z", REFUSED },
+        { "9999-01-01T00:00:00Z", REFUSED },
+    };
+    for_each_row (example, examples) {
+        int64_t ns;
+        int result = parse_timestamp(example->text, &ns, &(struct error){ 0 });
+        cr_expect_eq(result < 0 ? REFUSED : (uint64_t)ns, example->value, "%s", example->text);
+    }
+}

@@ -52,11 +52,11 @@ static void add_run(const char *sandbox_dir, const char *id, json_t *memo,
         return;
     cleanup_free char *dir = xasprintf("%s/runs/%s", sandbox_dir, id);
     json_auto_t *info = read_json(dir, "info", &(struct error){ 0 });
-    if (streq(text_at(info, "status"), "running")) {
+    if (streq(dig_text(info, "status"), "running")) {
         activity->live_runs++;
         add_usage(info, before, activity);
         json_object_set(memo, id, info);
-    } else if (info && !streq(text_at(info, "status"), "new")) {
+    } else if (info && !streq(dig_text(info, "status"), "new")) {
         json_object_set_new(memo, id, json_true());
     }
 }

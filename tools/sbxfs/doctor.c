@@ -126,12 +126,12 @@ static int report_provider(const json_t *provider)
         { "refused", "give it credentials that are valid, and mount again" },
         { "unusable", "mend that, and mount again" },
     };
-    cleanup_free char *name = xasprintf("%s/", text_at(provider, "name"));
+    cleanup_free char *name = xasprintf("%s/", dig_text(provider, "name"));
     for_each_row (row, cures) {
-        if (!streq(row->state, text_at(provider, "state")))
+        if (!streq(row->state, dig_text(provider, "state")))
             continue;
         cleanup_free char *text =
-            xasprintf("%s (%s): %s", row->state, text_at(provider, "reason"), row->cure);
+            xasprintf("%s (%s): %s", row->state, dig_text(provider, "reason"), row->cure);
         return report(FAULT, name, text);
     }
     return report(FINE, name, "");

@@ -31,10 +31,10 @@ static void print_table(const json_t *sandboxes)
     size_t i;
     json_t *info;
     json_array_foreach (sandboxes, i, info) {
-        table_add(&table, text_at(info, "sandbox"));
-        table_add(&table, text_at(info, "status"));
+        table_add(&table, dig_text(info, "sandbox"));
+        table_add(&table, dig_text(info, "status"));
         add_age(&table, time_at(info, "created_at"));
-        table_add(&table, text_at(info, "image"));
+        table_add(&table, dig_text(info, "image"));
         add_labels(&table, json_object_get(info, "labels"));
     }
     cleanup_buf struct buf text = { 0 };

@@ -57,7 +57,7 @@ int survey_take(const char *mount, struct survey *survey, struct error *err)
     size_t i;
     json_t *provider;
     json_array_foreach (before, i, provider)
-        if (add_sandboxes(mount, text_at(provider, "name"), survey->sandboxes, err) < 0)
+        if (add_sandboxes(mount, dig_text(provider, "name"), survey->sandboxes, err) < 0)
             return -1;
     survey->providers = read_providers(mount, err);
     return survey->providers ? 0 : -1;
@@ -71,10 +71,10 @@ void survey_free(struct survey *survey)
 
 const struct error *provider_trouble(const json_t *provider, struct error *err)
 {
-    const char *state = text_at(provider, "state");
+    const char *state = dig_text(provider, "state");
     /* `local` is there even where it cannot work, and has nothing but what is on record. */
-    if (streq(state, "ready") || streq(text_at(provider, "driver"), "local"))
+    if (streq(state, "ready") || streq(dig_text(provider, "driver"), "local"))
         return NULL;
     return error_made(err, EHOSTUNREACH, "%s may have sandboxes that are not listed (%s): %s",
-                      text_at(provider, "name"), state, text_at(provider, "reason"));
+                      dig_text(provider, "name"), state, dig_text(provider, "reason"));
 }

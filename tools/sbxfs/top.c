@@ -36,7 +36,7 @@ static int busiest_first(const void *left, const void *right)
         return a->activity.live_runs ? -1 : 1;
     int more_cpu = (int)b->activity.cpu_percent - (int)a->activity.cpu_percent;
     return more_cpu ? more_cpu
-                    : strverscmp(text_at(a->info, "sandbox"), text_at(b->info, "sandbox"));
+                    : strverscmp(dig_text(a->info, "sandbox"), dig_text(b->info, "sandbox"));
 }
 
 static struct row *measure_all(struct top_view *view, const json_t *sandboxes)
@@ -47,9 +47,9 @@ static struct row *measure_all(struct top_view *view, const json_t *sandboxes)
     size_t i;
     json_t *info;
     json_array_foreach (sandboxes, i, info) {
-        cleanup_free char *dir = xasprintf("%s/%s", view->mount.path, text_at(info, "sandbox"));
+        cleanup_free char *dir = xasprintf("%s/%s", view->mount.path, dig_text(info, "sandbox"));
         cleanup_free char *key =
-            xasprintf("%s %s", text_at(info, "sandbox"), text_at(info, "created_at"));
+            xasprintf("%s %s", dig_text(info, "sandbox"), dig_text(info, "created_at"));
         json_t *memo = json_incref(json_object_get(old_memos, key)) ?: json_object();
         rows[i].info = info;
         activity_measure(dir, memo, &rows[i].activity);
@@ -64,8 +64,8 @@ static void add_row(struct table *table, const struct row *row)
     const struct activity *activity = &row->activity;
     cleanup_free char *runs = xasprintf("%u/%u", activity->live_runs, activity->runs);
     cleanup_free char *cpu = xasprintf("%.0f%%", activity->cpu_percent);
-    table_add(table, text_at(row->info, "sandbox"));
-    table_add(table, text_at(row->info, "status"));
+    table_add(table, dig_text(row->info, "sandbox"));
+    table_add(table, dig_text(row->info, "status"));
     table_add(table, runs);
     table_add(table, activity->cpu_percent < 0 ? "" : cpu);
     if (activity->memory < 0)

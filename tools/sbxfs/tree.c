@@ -5,7 +5,6 @@
 
 #include <fnmatch.h>
 #include <stdio.h>
-#include <time.h>
 
 enum {
     VALUE_LIMIT = 16 * MIB
@@ -169,20 +168,10 @@ json_t *read_json(const char *dir, const char *file, struct error *err)
     return json;
 }
 
-const char *text_at(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key)) ?: "";
-}
-
 int64_t time_at(const json_t *object, const char *key)
 {
-    struct tm fields = { 0 };
-    char *rest = strptime(text_at(object, key), "%Y-%m-%dT%H:%M:%S", &fields);
-    if (!rest)
-        return 0;
-    double fraction = *rest == '.' ? strtod(rest, &rest) : 0;
-    long offset = strptime(rest, "%z", &fields) ? fields.tm_gmtoff : 0;
-    return (timegm(&fields) - offset) * 1000 + (int64_t)(fraction * 1000);
+    int64_t ns;
+    return parse_timestamp(dig_text(object, key), &ns, &(struct error){ 0 }) < 0 ? 0 : ns / 1000000;
 }
 
 int write_value(const char *dir, const char *file, struct span value, struct error *err)

@@ -1,10 +1,8 @@
 /* The mounted files, as every subcommand but `mount` uses them. */
 #pragma once
 
-#include "common/buf.h"
+#include "common/json.h"
 #include "tools/sbxfs/mount_table.h"
-
-#include <jansson.h>
 
 /* A place in a mount, whether or not anything is there yet. */
 struct mount_place {
@@ -31,8 +29,6 @@ int open_in(const char *dir, const char *file, int flags, struct error *err);
 /* The contents without the final newline, or NULL. */
 char *read_value(const char *dir, const char *file, struct error *err);
 json_t *read_json(const char *dir, const char *file, struct error *err);
-/* The string under `key`, or "". */
-const char *text_at(const json_t *object, const char *key);
 /* The RFC 3339 time under `key`, in milliseconds since 1970, or 0. */
 int64_t time_at(const json_t *object, const char *key);
 int write_value(const char *dir, const char *file, struct span value, struct error *err);

@@ -9,7 +9,7 @@
 static int report_failure(const char *dir, const char *end)
 {
     json_auto_t *info = read_json(dir, "info", &(struct error){ 0 });
-    const char *reason = text_at(info, "reason");
+    const char *reason = dig_text(info, "reason");
     say("the run %s%s%s", streq(end, "lost") ? "was lost" : "failed", *reason ? ": " : "", reason);
     return EXIT_NO_STATUS;
 }

@@ -4,23 +4,15 @@
  */
 #include "providers/drivers/blaxel/blaxel.h"
 
-#include "journal/record.h"
+#include "common/json.h"
 
 #include <inttypes.h>
 #include <strings.h>
-#include <time.h>
 
 int64_t blaxel_parse_time(const char *text)
 {
-    struct tm fields = { 0 };
-    const char *rest = strptime(text, "%Y-%m-%d", &fields);
-    if (rest && *rest)
-        rest = strchr("Tt ", *rest) ? strptime(rest + 1, "%H:%M:%S", &fields) : NULL;
-    if (rest && *rest)
-        rest = strptime(rest + strspn(rest, ".0123456789"), "%z", &fields);
-    long offset = fields.tm_gmtoff;
-    int64_t seconds = rest ? timegm(&fields) - offset : 0;
-    return seconds > 0 && seconds < INT64_MAX / 1000000000 ? seconds : 0;
+    int64_t ns;
+    return parse_timestamp(text, &ns, &(struct error){ 0 }) < 0 ? 0 : ns / 1000000000;
 }
 
 static uint64_t whole_seconds(uint64_t ms)

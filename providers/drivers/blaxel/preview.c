@@ -1,7 +1,7 @@
 /* Previews: a URL of its own for any port of a sandbox, open to all or to whoever has a token. */
 #include "providers/drivers/blaxel/blaxel.h"
 
-#include "journal/record.h"
+#include "common/json.h"
 #include "providers/net/url.h"
 
 #include <inttypes.h>

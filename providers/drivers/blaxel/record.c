@@ -1,7 +1,7 @@
 /* What the control plane says of sandboxes. Asking it wakes none. */
 #include "providers/drivers/blaxel/blaxel.h"
 
-#include "journal/record.h"
+#include "common/json.h"
 #include "providers/link/link.h"
 
 #include <inttypes.h>

@@ -3,8 +3,6 @@
 
 #include "providers/link/link.h"
 
-#include <time.h>
-
 enum {
     SETTLING_S = 120
 };
@@ -46,10 +44,10 @@ static bool is_described(const json_t *box)
 /* The hosted service calls a box "unknown" both before it is placed and after it has failed. */
 bool boxlite_is_settling(const json_t *box)
 {
-    struct tm made = { 0 };
+    int64_t made;
     return streq(dig_text(box, "status"), "unknown") &&
-           strptime(dig_text(box, "created_at"), "%Y-%m-%dT%H:%M:%S", &made) &&
-           time(NULL) - timegm(&made) < SETTLING_S;
+           parse_timestamp(dig_text(box, "created_at"), &made, &(struct error){ 0 }) == 0 &&
+           (realtime_ns() - made) / 1000000000 < SETTLING_S;
 }
 
 static void observe(struct sandbox *sandbox, const json_t *box)

@@ -6,7 +6,6 @@
 #include "providers/io/child.h"
 
 #include <strings.h>
-#include <time.h>
 
 enum {
     REREAD_MS = 60000, /* files are rotated well before what is in them expires */
@@ -77,13 +76,10 @@ static int load_user(struct endpoint *endpoint, const json_t *user, struct error
 /* When to ask again for what expires at this RFC 3339 time. */
 static uint64_t renewal_time(const char *expiry)
 {
-    struct tm fields = { 0 };
-    const char *rest = strptime(expiry, "%Y-%m-%dT%H:%M:%S", &fields);
-    if (!rest)
+    int64_t expires_at;
+    if (parse_timestamp(expiry, &expires_at, &(struct error){ 0 }) < 0)
         return UINT64_MAX; /* at the first 401 */
-    long offset =
-        strptime(rest + strspn(rest, ".0123456789"), "%z", &fields) ? fields.tm_gmtoff : 0;
-    int64_t left_ms = (timegm(&fields) - offset) * 1000 - realtime_ns() / 1000000;
+    int64_t left_ms = (expires_at - realtime_ns()) / 1000000;
     return monotonic_ms() + (uint64_t)MAX(MAX(left_ms - EARLY_MS, left_ms / 2), 0);
 }
 

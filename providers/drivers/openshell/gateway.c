@@ -2,7 +2,7 @@
 #include "providers/drivers/openshell/openshell.h"
 
 #include "common/file.h"
-#include "journal/record.h"
+#include "common/json.h"
 #include "providers/io/environment.h"
 
 const char *gateway_endpoint(void)
@@ -34,7 +34,7 @@ static const char *name_of(struct gateway *gateway)
 
 static const char *pinned(const struct sandbox *sandbox, const char *key, const char *otherwise)
 {
-    return sandbox ? json_text(sandbox->memo, key, otherwise) : otherwise;
+    return sandbox ? dig_text_or(sandbox->memo, key, otherwise) : otherwise;
 }
 
 void gateway_pin(struct sandbox *sandbox)
