@@ -15,8 +15,8 @@ common_sources += files(
   'utf8.c',
 )
 
-# The helper is built without jansson.
-daemon_sources += files('json.c')
+# The helper is built without these.
+daemon_sources += files('json.c', 'log.c')
 
 subdir('files')
 subdir('mux')

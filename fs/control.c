@@ -1,6 +1,6 @@
 #include "fs/control.h"
 
-#include "journal/log.h"
+#include "common/log.h"
 
 static struct command *command_of(const struct io *io)
 {

@@ -1,9 +1,9 @@
 /* From the options to the mount, around the loop, and out again. */
 #include "fs/daemon.h"
 
+#include "common/log.h"
 #include "fs/tree.h"
 #include "fs/workspace/workspace.h"
-#include "journal/log.h"
 #include "journal/state.h"
 
 #include <malloc.h>

@@ -1,7 +1,7 @@
 #include "journal/events.h"
 
 #include "common/file.h"
-#include "journal/log.h"
+#include "common/log.h"
 #include "journal/state.h"
 #include "journal/step.h"
 

@@ -2,7 +2,6 @@ daemon_sources += files(
   'capture.c',
   'events.c',
   'journal.c',
-  'log.c',
   'recent.c',
   'record.c',
   'render.c',

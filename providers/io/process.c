@@ -1,8 +1,8 @@
 #include "providers/io/process.h"
 
 #include "common/file.h"
+#include "common/log.h"
 #include "common/text.h"
-#include "journal/log.h"
 
 #include <sys/prctl.h>
 #include <sys/wait.h>

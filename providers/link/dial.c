@@ -1,5 +1,5 @@
 /* One stream to the guest: dialling, the handshake, and the session's bytes in and out. */
-#include "journal/log.h"
+#include "common/log.h"
 #include "journal/state.h"
 #include "providers/link/internal.h"
 

@@ -1,5 +1,5 @@
 /* Watches a link that is up, for idleness and for silence. */
-#include "journal/log.h"
+#include "common/log.h"
 #include "providers/link/internal.h"
 
 enum {

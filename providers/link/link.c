@@ -1,5 +1,5 @@
 /* Keeps a session with the guest going over whatever streams the driver can give. */
-#include "journal/log.h"
+#include "common/log.h"
 #include "providers/link/internal.h"
 #include "providers/runs/run.h"
 #include "providers/sandbox/lifecycle.h"

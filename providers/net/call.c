@@ -1,7 +1,7 @@
 /* A call's life: its deadline, its attempts, and what its owner is told. */
 #include "providers/net/call.h"
 
-#include "journal/log.h"
+#include "common/log.h"
 
 enum {
     DEFAULT_TIMEOUT_MS = 30000,

@@ -1,5 +1,5 @@
 /* Calls to drivers: each has a deadline, ends once, and ends outside the driver's own stack. */
-#include "journal/log.h"
+#include "common/log.h"
 #include "providers/sandbox/core.h"
 
 struct managed_job {

@@ -1,6 +1,6 @@
 /* A sandbox's record: what the next mount needs to take it up. */
 #include "common/file.h"
-#include "journal/log.h"
+#include "common/log.h"
 #include "journal/state.h"
 #include "journal/step.h"
 #include "providers/runs/run.h"

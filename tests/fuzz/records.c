@@ -3,7 +3,7 @@
  * exit status that it holds, and is then saved as a record that loads to the same.
  */
 #include "common/file.h"
-#include "journal/log.h"
+#include "common/log.h"
 #include "journal/state.h"
 #include "providers/runs/run.h"
 #include "tests/fuzz/fuzz.h"

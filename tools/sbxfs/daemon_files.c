@@ -1,7 +1,7 @@
 #include "tools/sbxfs/daemon_files.h"
 
 #include "common/file.h"
-#include "journal/log.h"
+#include "common/log.h"
 
 #include <pwd.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* sbxfs mount: prepares the place, and starts the daemon there. */
 #include "common/file.h"
+#include "common/log.h"
 #include "fs/daemon.h"
-#include "journal/log.h"
 #include "tools/sbxfs/command.h"
 #include "tools/sbxfs/connection.h"
 #include "tools/sbxfs/daemon_files.h"

@@ -1,7 +1,7 @@
-#include "journal/log.h"
+#include "common/log.h"
 
 #include "common/file.h"
-#include "journal/record.h"
+#include "common/json.h"
 
 #include <pthread.h>
 #include <stdio.h>
