@@ -1,6 +1,7 @@
 #include "fs/control.h"
 
 #include "common/log.h"
+#include "providers/sandbox/journal.h"
 
 static struct command *command_of(const struct io *io)
 {

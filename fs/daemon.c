@@ -5,6 +5,11 @@
 #include "fs/tree.h"
 #include "fs/workspace/workspace.h"
 #include "journal/state.h"
+#include "providers/manage/config.h"
+#include "providers/manage/parts.h"
+#include "providers/manage/prune.h"
+#include "providers/sandbox/part.h"
+#include "providers/sandbox/trash.h"
 
 #include <malloc.h>
 #include <signal.h>
@@ -238,7 +243,6 @@ static void serve(void)
         uv_signal_start(&self.signals[i], on_signal, endings[i]);
     }
     uv_update_time(uv_default_loop());
-    cache_hooks = &workspace_hooks;
     watch_start(&self.requests, fuse_session_fd(the_mount.session), UV_READABLE, on_requests);
     timer_start(&self.first_look, FIRST_LOOK_MS, on_first_look);
     providers_start(op_then(on_providers_started, NULL));
@@ -270,6 +274,8 @@ int daemon_run(const struct daemon_args *args, struct error *err)
     the_mount.uid = getuid();
     the_mount.gid = getgid();
     prepare_process();
+    parts_register();
+    part_register(&cache_part);
     if (read_options(args->options, err) < 0 || workspace_prepare(err) < 0 ||
         read_configuration(args, err) < 0 || state_open(args->state_dir, err) < 0 ||
         check_state_is_outside(err) < 0 || mount_tree(err) < 0)

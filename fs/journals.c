@@ -3,6 +3,7 @@
 #include "common/file.h"
 #include "fs/tree.h"
 #include "journal/state.h"
+#include "providers/sandbox/journal.h"
 
 /* Below the state directory; NULL if there is none. The caller frees it. */
 static char *journal_dir(const struct place *place)

@@ -1,7 +1,9 @@
 /* The tree, from its leaves up. A new file is a row here and a function. */
 #include "fs/tree.h"
 #include "fs/workspace/workspace.h"
+#include "providers/checkpoints/checkpoint.h"
 #include "providers/sandbox/lifecycle.h"
+#include "providers/sandbox/part.h"
 
 #include <utlist.h>
 
@@ -149,7 +151,7 @@ static const struct changing_children shells = { find_shell, list_shells };
 /* Only over a link that is up: a crawler must not put the helper into every sandbox it passes. */
 static void refresh_checkpoints(const struct place *place, struct op *op)
 {
-    if (link_is_up(place->sandbox))
+    if (link_is_up(place->sandbox->link))
         checkpoints_refresh(place->sandbox, op);
     else
         op_finish(op, NULL);
@@ -213,7 +215,8 @@ static void refresh_provider(const struct place *place, struct op *op)
 /* A link that is up, or a verb that is under way, is fresher than any listing. */
 static void refresh_sandbox(const struct place *place, struct op *op)
 {
-    if (link_is_up(place->sandbox) || place->sandbox->transitions || !place->sandbox->is_listed)
+    if (link_is_up(place->sandbox->link) || place->sandbox->transitions ||
+        !place->sandbox->is_listed)
         op_finish(op, NULL);
     else
         provider_refresh(place->provider, op);
@@ -221,7 +224,7 @@ static void refresh_sandbox(const struct place *place, struct op *op)
 
 static void flush_workspace(const struct place *place, struct op *op)
 {
-    cache_hooks->flush(place->sandbox, op);
+    sandbox_flush(place->sandbox, op);
 }
 
 static const struct entry sandbox_files[] = {

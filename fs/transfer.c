@@ -1,5 +1,6 @@
 /* `.transfer`: each open is a pipe to the guest's half of `sbxfs push` and `pull`. */
 #include "fs/tree.h"
+#include "providers/sandbox/part.h"
 
 #define WRITE_AHEAD (2 * MIB)
 
@@ -49,7 +50,7 @@ static void on_closed(struct channel *channel, const struct error *err, struct s
         transfer->outcome = *err;
         sandbox_set_error(transfer->sandbox, err);
     }
-    cache_hooks->settle(transfer->sandbox, 0, op_then(on_settled, transfer));
+    sandbox_settle(transfer->sandbox, 0, op_then(on_settled, transfer));
 }
 
 static int transfer_open(struct handle *handle, struct span prepared, struct error *err)
@@ -57,7 +58,8 @@ static int transfer_open(struct handle *handle, struct span prepared, struct err
     static const struct channel_ops ops = { MUX_FLIGHT_MAX, on_data, NULL, on_room, on_closed };
     struct sandbox *sandbox = handle->node->place.sandbox;
     cleanup_free struct transfer *transfer = NEW(struct transfer);
-    if (!(transfer->channel = link_open(sandbox, SERVICE_TRANSFER, NO_BYTES, &ops, transfer, err)))
+    if (!(transfer->channel =
+              link_open(sandbox->link, SERVICE_TRANSFER, NO_BYTES, &ops, transfer, err)))
         return -1;
     channel_advance_credit(transfer->channel, WORKER_WINDOW);
     transfer->sandbox = sandbox_ref(sandbox);

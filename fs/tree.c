@@ -2,6 +2,7 @@
 #include "fs/tree.h"
 
 #include "fs/workspace/workspace.h"
+#include "providers/sandbox/part.h"
 
 #include <sys/statvfs.h>
 #include <utlist.h>
@@ -308,7 +309,7 @@ static void tree_fsyncdir(fuse_req_t req, fuse_ino_t id, int only_data, struct f
     DL_FOREACH (providers, provider)
         for (struct sandbox *each = provider->sandboxes; each && id == FUSE_ROOT_ID;
              each = each->hh.next)
-            cache_hooks->flush(each, gather_part(gather));
+            sandbox_flush(each, gather_part(gather));
     gather_end(gather);
 }
 

@@ -1,6 +1,7 @@
 /* What the small files say. */
 #include "fs/tree.h"
 #include "fs/workspace/workspace.h"
+#include "providers/ports/forward.h"
 
 #include <utlist.h>
 

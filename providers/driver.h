@@ -4,11 +4,10 @@
  */
 #pragma once
 
+#include "common/json.h"
 #include "common/options.h"
 #include "providers/io/loop.h"
 #include "providers/io/stream.h"
-
-#include <jansson.h>
 
 struct provider;
 struct sandbox;
@@ -107,16 +106,3 @@ struct driver {
 void main_output(struct job *job, int stream, struct span bytes);
 /* `exit` is what the provider observed, or -1 for lost; `reason` may be NULL. job_done follows. */
 void main_ended(struct job *job, int exit, const char *reason);
-
-/* The driver called `name`, built in or a plug-in; NULL and an error if there is none. */
-const struct driver *driver_find(const char *name, struct error *err);
-/* The built-in ones; ends in NULL. */
-extern const struct driver *const builtin_drivers[];
-
-/* The static helper for a machine as `uname -m` names it. */
-struct guest_image {
-    struct span bytes;
-    const char *file_name; /* starts with GUEST_PREFIX, and differs whenever the bytes do */
-};
-
-const struct guest_image *guest_image(const char *machine, struct error *err);

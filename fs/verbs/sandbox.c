@@ -1,5 +1,9 @@
 /* A sandbox's verbs. */
 #include "fs/verbs/verbs.h"
+#include "providers/checkpoints/checkpoint.h"
+#include "providers/manage/prune.h"
+#include "providers/ports/forward.h"
+#include "providers/sandbox/options.h"
 
 int give_order(struct command *command, struct order order)
 {

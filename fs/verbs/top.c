@@ -1,6 +1,9 @@
 /* The verbs at the top of the mount. */
 #include "common/log.h"
 #include "fs/verbs/verbs.h"
+#include "providers/manage/ensure.h"
+#include "providers/manage/prune.h"
+#include "providers/sandbox/options.h"
 
 /* A path as the shell completes it has a slash at its end. */
 static void trim_slash(char *path)

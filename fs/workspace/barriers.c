@@ -35,7 +35,7 @@ void workspace_flush(struct sandbox *sandbox, struct op *op)
         return;
     }
     reach_deferred(workspace);
-    if (sandbox_has_live_runs(sandbox))
+    if (sandbox_is_busy(sandbox))
         restore_watches(workspace);
     struct call *last = call_last(workspace);
     if (last)

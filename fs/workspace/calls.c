@@ -185,7 +185,7 @@ static void on_data(struct channel *channel, struct span bytes)
     }
     if (!is_sound) {
         const struct error *why = ERROR(EREMOTEIO, "the helper broke the file protocol");
-        link_distrust(workspace->sandbox,
+        link_distrust(workspace->sandbox->link,
                       ERROR(EPROTO, "an answer about its files makes no sense"));
         line_close(workspace, why);
     }
@@ -222,7 +222,7 @@ static void check_progress(struct timer *timer)
     uint64_t now = monotonic_ms();
     if (!line->calls)
         return;
-    if (!link_is_up(workspace->sandbox)) /* the link has a deadline of its own */
+    if (!link_is_up(workspace->sandbox->link)) /* the link has a deadline of its own */
         line->link_down_at = now;
     if (workspace->sandbox->state == SB_CREATING)
         line->answered_at = now;
@@ -268,7 +268,7 @@ static void push(struct soon *soon)
         struct error err = *ERROR(ENODEV, "the sandbox is gone");
         if (!workspace->is_detached)
             line->channel =
-                link_open(workspace->sandbox, SERVICE_FILES, first, &ops, workspace, &err);
+                link_open(workspace->sandbox->link, SERVICE_FILES, first, &ops, workspace, &err);
         if (!line->channel) {
             line_close(workspace, &err);
             return;

@@ -72,7 +72,7 @@ bool take_answer(struct workspace *workspace, struct call *call, struct message 
 void take_overflow(struct workspace *workspace);
 void end_listing(struct call *call);
 
-/* barriers.c: the two cache_hooks that keep runs and files in step. */
+/* barriers.c: the two hooks that keep runs and files in step. */
 void workspace_flush(struct sandbox *sandbox, struct op *op);
 void workspace_settle(struct sandbox *sandbox, uint64_t run_token, struct op *op);
 void take_settled(struct workspace *workspace, struct call *served, struct reader *in);

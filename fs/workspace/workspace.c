@@ -3,6 +3,7 @@
 #include "fs/workspace/ops.h"
 #include "fs/workspace/replay.h"
 #include "providers/link/link.h"
+#include "providers/sandbox/part.h"
 
 #define FIRST_READ_WINDOW (2 * MIB)
 
@@ -151,7 +152,7 @@ void workspace_lookup_root(struct sandbox *sandbox, enum view view, const char *
     tree->root->lookups++;
     if (!sandbox->is_listed)
         detach(sandbox);
-    else if (view == VIEW_WORKSPACE && link_is_up(sandbox))
+    else if (view == VIEW_WORKSPACE && link_is_up(sandbox->link))
         restore_watches(workspace);
 }
 
@@ -163,7 +164,11 @@ void workspace_drop_checkpoint(struct sandbox *sandbox, const char *checkpoint)
         drop_tree(tree);
 }
 
-const struct cache_hooks workspace_hooks = { workspace_flush, workspace_settle, detach };
+const struct sandbox_part cache_part = {
+    .flush = workspace_flush,
+    .settle = workspace_settle,
+    .close = detach,
+};
 
 int workspace_prepare(struct error *err)
 {

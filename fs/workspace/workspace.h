@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fs/node.h"
+#include "providers/sandbox/part.h"
 #include "providers/sandbox/sandbox.h"
 
 enum view {
@@ -28,7 +29,7 @@ void workspace_wind_down(void);
 /* After the connection has ended, and before the session is destroyed. */
 void workspace_finish(void);
 
-extern const struct cache_hooks workspace_hooks;
+extern const struct sandbox_part cache_part;
 
 /* For the `stats` file. */
 json_t *workspace_stats(void);

@@ -1,5 +1,8 @@
 /* Checkpoints are the guest's work. This side orders it after writes, and keeps the names. */
+#include "providers/checkpoints/checkpoint.h"
 #include "providers/runs/run.h"
+#include "providers/sandbox/part.h"
+#include "providers/sandbox/records.h"
 
 enum {
     CHECKPOINTS_MAX = 10000
@@ -78,7 +81,7 @@ static void on_answer(void *context, const struct error *err, struct span result
 
     /* Even a restore that failed may have changed files. */
     if (streq(errand->service, SERVICE_RESTORE))
-        cache_hooks->settle(errand->sandbox, 0, op_then(finish, errand));
+        sandbox_settle(errand->sandbox, 0, op_then(finish, errand));
     else
         finish(errand, NULL, NO_BYTES);
 }
@@ -91,7 +94,8 @@ static void on_flushed(void *context, const struct error *err, struct span resul
     if (err)
         on_answer(errand, err, NO_BYTES);
     else
-        link_call(errand->sandbox, errand->service, buf_span(&args), op_then(on_answer, errand));
+        link_call(errand->sandbox->link, errand->service, buf_span(&args),
+                  op_then(on_answer, errand));
 }
 
 static struct checkpoint_call *errand_new(struct sandbox *sandbox, const char *service,
@@ -105,7 +109,7 @@ static struct checkpoint_call *errand_new(struct sandbox *sandbox, const char *s
 
 static void after_writes(struct checkpoint_call *errand)
 {
-    cache_hooks->flush(errand->sandbox, op_then(on_flushed, errand));
+    sandbox_flush(errand->sandbox, op_then(on_flushed, errand));
 }
 
 void checkpoint_take(struct sandbox *sandbox, const char *name, struct op *op)
@@ -144,3 +148,28 @@ void checkpoints_refresh(struct sandbox *sandbox, struct op *op)
 {
     on_flushed(errand_new(sandbox, SERVICE_CHECKPOINTS, "", op), NULL, NO_BYTES);
 }
+
+static void load(struct sandbox *sandbox, const json_t *record)
+{
+    size_t i;
+    json_t *name;
+    struct error unfit;
+    json_array_foreach (dig(record, "checkpoints"), i, name)
+        if (check_name("checkpoint", dig_text(name, ""), &unfit) == 0)
+            words_add(&sandbox->checkpoints, json_string_value(name));
+}
+
+static void save(const struct sandbox *sandbox, json_t *record)
+{
+    json_t *names = json_array();
+    for (size_t i = 0; i < sandbox->checkpoints.count; i++)
+        json_array_append_new(names, json_string(sandbox->checkpoints.word[i]));
+    json_object_set_new(record, "checkpoints", names);
+}
+
+static void release(struct sandbox *sandbox)
+{
+    words_free(&sandbox->checkpoints);
+}
+
+const struct sandbox_part checkpoints_part = { .load = load, .save = save, .release = release };

@@ -1,8 +1,7 @@
-/* The helpers that are put into sandboxes, one for each architecture. */
+#include "providers/kit/guest_image.h"
 #include "common/file.h"
 #include "common/hash.h"
 #include "common/protocol.h"
-#include "providers/driver.h"
 
 #include <inttypes.h>
 #include <strings.h>

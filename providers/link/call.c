@@ -1,5 +1,5 @@
 /* A call to the guest: a channel whose bytes and result are gathered for one waiter. */
-#include "providers/sandbox/core.h"
+#include "providers/link/internal.h"
 
 #define TEXT_MAX (64 * MIB)
 
@@ -20,7 +20,7 @@ static const struct service_traits {
 };
 
 struct link_call {
-    struct sandbox *sandbox;
+    struct link *link;
     const char *service;
     struct op *op;
     struct channel *channel;
@@ -32,9 +32,9 @@ struct link_call {
 static void end_call(struct link_call *call, const struct error *err)
 {
     timer_stop(&call->deadline);
-    link_count_call(call->sandbox, -1);
+    link_count_call(call->link, -1);
     op_finish(call->op, err);
-    sandbox_unref(call->sandbox);
+    call->link->events->unref(call->link->sandbox);
     free(call);
 }
 
@@ -60,15 +60,16 @@ static void on_call_data(struct channel *channel, struct span bytes)
 static void on_stray_data(struct channel *channel, struct span bytes)
 {
     const struct link_call *call = channel->owner;
-    link_distrust(call->sandbox, ERROR(EPROTO, "it sent data in answer to '%s'", call->service));
+    link_distrust(call->link, ERROR(EPROTO, "it sent data in answer to '%s'", call->service));
 }
 
 static void on_call_closed(struct channel *channel, const struct error *err, struct span result)
 {
     struct link_call *call = channel->owner;
-    if (!err && !link_is_up(call->sandbox)) /* it came behind a lie, in the same read */
-        err = link_trouble(call->sandbox);
-    bool is_unsent = err && err->code == ETIMEDOUT && !link_was_up_since(call->sandbox, call->mark);
+    /* An earlier message of the same read broke the protocol, so this answer is not believed. */
+    if (!err && !link_is_up(call->link))
+        err = link_trouble(call->link);
+    bool is_unsent = err && err->code == ETIMEDOUT && !link_was_up_since(call->link, call->mark);
     buf_add_span(&call->op->result, result);
     end_call(call, is_unsent ? ERROR(EHOSTUNREACH, "%s", err->text) : err);
 }
@@ -77,14 +78,15 @@ static void on_call_closed(struct channel *channel, const struct error *err, str
 static void on_deadline(struct timer *timer)
 {
     struct link_call *call = container_of(timer, struct link_call, deadline);
-    const struct sandbox *sandbox = call->sandbox;
-    bool has_had_time = link_was_up_since(sandbox, call->mark) &&
-                        monotonic_ms() - sandbox->changed_at >= call->patience_ms;
+    const struct link *link = call->link;
+    bool has_had_time =
+        link_was_up_since(link, call->mark) &&
+        monotonic_ms() - link->events->changed_at(link->sandbox) >= call->patience_ms;
     if (!has_had_time)
         timer_start(timer, call->patience_ms, on_deadline);
     else
         give_up(call, ERROR(ETIMEDOUT, "the helper in %s has not answered '%s' in %.0f s",
-                            sandbox->path, call->service, (double)call->patience_ms / 1000));
+                            link->name, call->service, (double)call->patience_ms / 1000));
 }
 
 static struct service_traits service_named(const char *name)
@@ -95,7 +97,7 @@ static struct service_traits service_named(const char *name)
     return (struct service_traits){ name };
 }
 
-void link_call(struct sandbox *sandbox, const char *service, struct span args, struct op *op)
+void link_call(struct link *link, const char *service, struct span args, struct op *op)
 {
     /* Even one that sends nothing needs a window: a worker's end is seen only where there is room.
      */
@@ -105,14 +107,15 @@ void link_call(struct sandbox *sandbox, const char *service, struct span args, s
     struct link_call *call = NEW(struct link_call);
     struct error err;
     struct channel *channel =
-        link_open(sandbox, service, args, kind.sends_text ? &with_text : &plain, call, &err);
+        link_open(link, service, args, kind.sends_text ? &with_text : &plain, call, &err);
     if (!channel) {
         free(call);
         op_finish(op, &err);
         return;
     }
-    uint64_t ahead = (uint64_t)link_count_call(sandbox, +1);
-    *call = (struct link_call){ sandbox_ref(sandbox), kind.name, op, channel, link_mark(sandbox) };
+    uint64_t ahead = (uint64_t)link_count_call(link, +1);
+    link->events->ref(link->sandbox);
+    *call = (struct link_call){ link, kind.name, op, channel, link_mark(link) };
     call->patience_ms =
         link_timeout_ms + ANSWER_GRACE_MS + ahead * MS_PER_CALL_AHEAD + args.len / BYTES_PER_MS;
     if (!kind.may_take_long)

@@ -1,5 +1,6 @@
 /* One stream to the guest: dialling, the handshake, and the session's bytes in and out. */
 #include "common/log.h"
+#include "common/text.h"
 #include "journal/state.h"
 #include "providers/link/internal.h"
 
@@ -41,7 +42,7 @@ void link_hang_up(struct link *link)
     link->phase = IDLE;
     link->is_stream_full = link->is_stream_over = false;
     link->noise = 0;
-    job_cancel(&link->dialing);
+    link->events->stop_dialling(link->sandbox);
     if (link->stream)
         link->stream->close(link->stream);
     link->stream = NULL;
@@ -101,14 +102,14 @@ static struct span hear_welcome(struct link *link, struct span bytes)
     struct session *session = link->session;
     if (found < 0 || welcome.type != HANDSHAKE_WELCOME || welcome.body.bad ||
         (goes_on && session->is_known && !mux_resume(session->mux, received))) {
-        link_distrust(link->sandbox, ERROR(EPROTO, "its welcome makes no sense"));
+        link_distrust(link, ERROR(EPROTO, "its welcome makes no sense"));
         return NO_BYTES;
     }
     if (session->is_known && !goes_on) {
         session_end(link, ERROR(ETIMEDOUT,
                                 "the helper in %s lost the session, so the outcome is "
                                 "unknown",
-                                link->sandbox->path));
+                                link->name));
         session_begin(link, session->id);
     }
     link_come_up(link);
@@ -130,7 +131,7 @@ static void feed(struct link *link, struct span bytes, uint64_t began_ms)
     struct error err;
     link->quiet_heartbeats = 0;
     if (mux_feed(link->session->mux, bytes, &err) < 0)
-        link_distrust(link->sandbox, &err);
+        link_distrust(link, &err);
     uint64_t took_ms = cpu_ms() - began_ms;
     if (link->phase != UP || took_ms < COSTLY_MS)
         return;
@@ -141,7 +142,7 @@ static void feed(struct link *link, struct span bytes, uint64_t began_ms)
 static void on_rested(struct timer *timer)
 {
     struct link *link = container_of(timer, struct link, rest);
-    struct sandbox *sandbox = sandbox_ref(link->sandbox);
+    link->events->ref(link->sandbox);
     for (uint64_t began_ms = cpu_ms(); link->backlog.len && !link->rest.handle;) {
         cleanup_buf struct buf slice = { 0 }; /* a hang-up frees the backlog */
         buf_add(&slice, link->backlog.data, MIN(link->backlog.len, MUX_CHUNK));
@@ -152,7 +153,7 @@ static void on_rested(struct timer *timer)
         buf_free(&link->backlog);
     if (!link->backlog.len && link->is_stream_over)
         link_broke(link, link_timeout_ms);
-    sandbox_unref(sandbox);
+    link->events->unref(link->sandbox);
 }
 
 static void hear_session(struct link *link, struct span bytes)
@@ -162,13 +163,13 @@ static void hear_session(struct link *link, struct span bytes)
     else if (link->backlog.len <= BACKLOG_MAX)
         buf_add_span(&link->backlog, bytes);
     else
-        link_distrust(link->sandbox, ERROR(EPROTO, "it floods the link"));
+        link_distrust(link, ERROR(EPROTO, "it floods the link"));
 }
 
 static void on_data(struct stream *stream, struct span bytes)
 {
     struct link *link = stream->user;
-    struct sandbox *sandbox = sandbox_ref(link->sandbox);
+    link->events->ref(link->sandbox);
     link_stats.bytes_in += bytes.len;
     link->quiet_heartbeats = 0;
     if (link->phase == AWAITING_GREETING)
@@ -177,7 +178,7 @@ static void on_data(struct stream *stream, struct span bytes)
         bytes = hear_welcome(link, bytes);
     if (link->phase == UP)
         hear_session(link, bytes);
-    sandbox_unref(sandbox);
+    link->events->unref(link->sandbox);
 }
 
 static void on_drain(struct stream *stream)
@@ -199,7 +200,7 @@ static void fail_with_noise(struct link *link, const struct error *why)
 static void on_end(struct stream *stream, const struct error *why)
 {
     struct link *link = stream->user;
-    log_action("%s: link down: %s", link->sandbox->path, why->text);
+    log_action("%s: link down: %s", link->name, why->text);
     if (link->backlog.len)
         link->is_stream_over = true;
     else if (link->phase == UP)
@@ -208,16 +209,10 @@ static void on_end(struct stream *stream, const struct error *why)
         fail_with_noise(link, why);
 }
 
-static void on_dialled(void *context, struct job *job, const struct error *err)
+void link_take_stream(struct link *link, struct stream *stream)
 {
-    struct link *link = context;
-    link->dialing = NULL;
-    if (err) {
-        link_attempt_failed(link, err);
-        return;
-    }
     link->phase = AWAITING_GREETING;
-    link->stream = job->stream;
+    link->stream = stream;
     link->stream->user = link;
     link->stream->on_data = on_data;
     link->stream->on_drain = on_drain;
@@ -232,14 +227,13 @@ static void on_attempt_deadline(struct timer *timer)
 
 void link_dial(struct link *link)
 {
-    struct sandbox *sandbox = link->sandbox;
     timer_stop(&link->retry);
     link->phase = DIALING;
     link->attempted_at = monotonic_ms();
     link_stats.connects++;
     timer_start(&link->attempt,
-                sandbox->state == SB_CREATING ? FIRST_ATTEMPT_MS : MAX(ATTEMPT_MS, link_timeout_ms),
+                link->events->is_being_made(link->sandbox) ? FIRST_ATTEMPT_MS
+                                                           : MAX(ATTEMPT_MS, link_timeout_ms),
                 on_attempt_deadline);
-    link->dialing = job_new(sandbox->provider, sandbox, on_dialled, link);
-    job_run(link->dialing, sandbox->provider->driver->connect, "connection", 0);
+    link->events->dial(link->sandbox);
 }

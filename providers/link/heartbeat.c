@@ -9,31 +9,26 @@ enum {
 
 static bool is_idle(struct link *link)
 {
-    const struct sandbox *sandbox = link->sandbox;
-    uint64_t limit = sandbox->provider->idle_link_ms;
-    if (mux_activity(link->session->mux) != link->activity || link->calls || sandbox->users ||
-        sandbox_has_live_runs(sandbox))
+    if (mux_activity(link->session->mux) != link->activity || link->calls ||
+        link->events->is_in_use(link->sandbox))
         link->active_at = monotonic_ms();
     link->activity = mux_activity(link->session->mux);
-    return limit && monotonic_ms() - link->active_at >= limit;
+    return link->idle_ms && monotonic_ms() - link->active_at >= link->idle_ms;
 }
 
-/* Counts heartbeats, not time, so that a daemon that was itself held up blames nobody. */
+/* It counts heartbeats and not time, so a daemon that was itself held up drops no good link. */
 static void on_heartbeat(struct timer *timer)
 {
     struct link *link = container_of(timer, struct link, heartbeat);
-    struct sandbox *sandbox = link->sandbox;
     mux_trim(link->session->mux);
     if (is_idle(link)) {
-        link_close(sandbox, ERROR(EHOSTUNREACH, "the link to %s was idle", sandbox->path));
+        link_close(link, ERROR(EHOSTUNREACH, "the link to %s was idle", link->name));
     } else if (link->quiet_heartbeats == HEARTBEATS_TO_SILENCE) {
         error_format(&link->trouble, EHOSTUNREACH, "the link has gone silent");
-        log_action("%s: link down: it has gone silent", sandbox->path);
+        log_action("%s: link down: it has gone silent", link->name);
         link_broke(link, link_timeout_ms / 2);
-        sandbox_inspect(sandbox, NULL);
-        sandbox_announce(sandbox);
-    } else if (link->quiet_heartbeats || link->calls ||
-               !sandbox->provider->driver->is_on_this_host) {
+        link->events->went_silent(link->sandbox);
+    } else if (link->quiet_heartbeats || link->calls || !link->is_never_silent) {
         if (link->quiet_heartbeats++ == 1)
             mux_ping(link->session->mux);
         link_start_heartbeat(link);

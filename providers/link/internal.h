@@ -1,11 +1,10 @@
 /* What the files that keep a link share. */
 #pragma once
 
-#include "providers/sandbox/core.h"
+#include "providers/link/owner.h"
 
 struct session {
     struct link *link;
-    struct sandbox *sandbox; /* a reference, from when it is ended until it is freed */
     struct mux *mux;
     uint64_t id;
     bool is_known; /* to the guest */
@@ -15,6 +14,10 @@ struct session {
 
 struct link {
     struct sandbox *sandbox;
+    const struct link_events *events;
+    const char *name;
+    uint64_t idle_ms;
+    bool is_never_silent;
     struct session *session;
 
     enum {
@@ -24,7 +27,6 @@ struct link {
         AWAITING_WELCOME,
         UP
     } phase;
-    struct job *dialing;
     struct stream *stream;
     struct buf heard;
     size_t noise;
@@ -52,7 +54,6 @@ void session_end(struct link *link, const struct error *why);
 /* Gives the session up unless the link comes up in that time. */
 void link_be_patient(struct link *link, uint64_t ms);
 /* What can become of a stream. */
-void link_attempt_failed(struct link *link, const struct error *why);
 void link_come_up(struct link *link);
 void link_broke(struct link *link, uint64_t patience_ms);
 

@@ -1,8 +1,6 @@
 /* Keeps a session with the guest going over whatever streams the driver can give. */
 #include "common/log.h"
 #include "providers/link/internal.h"
-#include "providers/runs/run.h"
-#include "providers/sandbox/lifecycle.h"
 
 enum {
     BACKOFF_FIRST_MS = 20,
@@ -12,29 +10,29 @@ enum {
 };
 
 struct link_stats link_stats;
+uint64_t link_timeout_ms;
 
-static struct link *link_of(struct sandbox *sandbox)
+struct link *link_new(const struct link_spec *spec)
 {
-    if (!sandbox->link) {
-        sandbox->link = NEW(struct link);
-        sandbox->link->sandbox = sandbox;
-    }
-    return sandbox->link;
+    struct link *link = NEW(struct link);
+    *link = (struct link){ spec->sandbox, spec->events, spec->name, spec->idle_ms,
+                           spec->is_never_silent };
+    return link;
 }
 
-bool link_is_up(const struct sandbox *sandbox)
+bool link_is_up(const struct link *link)
 {
-    return sandbox->link && sandbox->link->phase == UP;
+    return link->phase == UP;
 }
 
-uint64_t link_mark(const struct sandbox *sandbox)
+uint64_t link_mark(const struct link *link)
 {
-    return sandbox->link ? sandbox->link->times_up - link_is_up(sandbox) : 0;
+    return link->times_up - link_is_up(link);
 }
 
-bool link_was_up_since(const struct sandbox *sandbox, uint64_t mark)
+bool link_was_up_since(const struct link *link, uint64_t mark)
 {
-    return sandbox->link && sandbox->link->times_up != mark;
+    return link->times_up != mark;
 }
 
 static bool is_passing(const struct error *err)
@@ -42,10 +40,9 @@ static bool is_passing(const struct error *err)
     return err->code == EHOSTUNREACH || err->code == ETIMEDOUT;
 }
 
-const struct error *link_trouble(const struct sandbox *sandbox)
+const struct error *link_trouble(const struct link *link)
 {
-    const struct link *link = sandbox->link;
-    bool is_trying = link && (link->phase != IDLE || link->retry.handle);
+    bool is_trying = link->phase != IDLE || link->retry.handle;
     return is_trying && link->trouble.code ? &link->trouble : NULL;
 }
 
@@ -65,16 +62,17 @@ void session_begin(struct link *link, uint64_t id)
     session->link = link;
     session->id = id;
     session->mux = mux_new(&ops, session);
-    roster_attach(link->sandbox);
+    link->events->can_open_channels(link->sandbox);
 }
 
 static void free_session(struct soon *soon)
 {
     cleanup_free struct session *session = container_of(soon, struct session, ending);
+    struct link *link = session->link;
     mux_free(session->mux, &session->why_ended);
-    if (session->link->session)
-        roster_attach(session->sandbox); /* what held a channel of this one is free again */
-    sandbox_unref(session->sandbox);
+    if (link->session) /* whatever held a channel of the old session can open one in the new */
+        link->events->can_open_channels(link->sandbox);
+    link->events->unref(link->sandbox);
 }
 
 /* Its channels close later in this turn, since this may be called from one of them. */
@@ -84,9 +82,9 @@ void session_end(struct link *link, const struct error *why)
     timer_stop(&link->patience);
     if (!session)
         return;
-    log_action("%s: link session ended: %s", link->sandbox->path, why->text);
+    log_action("%s: link session ended: %s", link->name, why->text);
     session->why_ended = *why;
-    session->sandbox = sandbox_ref(link->sandbox);
+    link->events->ref(link->sandbox);
     soon_start(&session->ending, free_session);
 }
 
@@ -109,7 +107,7 @@ static void give_up(struct link *link, const struct error *why)
 {
     link->is_down = true;
     session_end(link, why);
-    sandbox_set_error(link->sandbox, why);
+    link->events->gave_up(link->sandbox, why);
 }
 
 static void on_impatience(struct timer *timer)
@@ -120,47 +118,42 @@ static void on_impatience(struct timer *timer)
         error_format(&link->trouble, EHOSTUNREACH, "it has not answered in %g s",
                      (double)link_timeout_ms / 1000);
     give_up(link, ERROR(is_in_doubt ? ETIMEDOUT : EHOSTUNREACH, "%s cannot be reached: %s",
-                        link->sandbox->path, link->trouble.text));
+                        link->name, link->trouble.text));
     if (link->phase == AWAITING_WELCOME) { /* the hello named that session */
         link_hang_up(link);
         retry_later(link);
     }
-    sandbox_announce(link->sandbox);
+    link->events->trouble_changed(link->sandbox);
 }
 
 void link_be_patient(struct link *link, uint64_t ms)
 {
-    if (link->session && !link->patience.handle && link->sandbox->state != SB_CREATING)
+    if (link->session && !link->patience.handle && !link->events->is_being_made(link->sandbox))
         timer_start(&link->patience, ms, on_impatience);
 }
 
-static bool is_wanted(const struct sandbox *sandbox)
+static bool is_wanted(const struct link *link)
 {
-    return (sandbox->link && sandbox->link->session) || sandbox_has_live_runs(sandbox) ||
-           sandbox->provider->driver->stays_linked;
+    return link->session || link->events->wants_link(link->sandbox);
 }
 
 void link_attempt_failed(struct link *link, const struct error *why)
 {
-    struct sandbox *sandbox = link->sandbox;
-    log_action("%s: link attempt failed: %s", sandbox->path, why->text);
+    log_action("%s: link attempt failed: %s", link->name, why->text);
     link->trouble = *why;
     link_hang_up(link);
-    if (sandbox->state == SB_CREATING) {
+    if (link->events->is_being_made(link->sandbox)) {
         session_end(link, &link->trouble);
         return;
     }
     bool is_final = !is_passing(&link->trouble);
     if (is_final && !(link->session && link->session->is_known))
         give_up(link, &link->trouble);
-    if (!is_final || is_wanted(sandbox))
+    if (!is_final || is_wanted(link))
         retry_later(link);
     else
         link->is_down = false; /* the next call tries for itself */
-    sandbox_inspect(sandbox, NULL);
-    if (!sandbox->provider->driver->is_on_this_host && link->trouble.code != ENODEV &&
-        link->trouble.code != EHOSTDOWN) /* or the inspection will say it better */
-        sandbox_announce(sandbox);
+    link->events->attempt_failed(link->sandbox, &link->trouble);
 }
 
 /* The first try at a new stream is at once, unless the last one hardly lived. */
@@ -174,13 +167,12 @@ void link_broke(struct link *link, uint64_t patience_ms)
     retry_later(link);
 }
 
-void link_distrust(struct sandbox *sandbox, const struct error *why)
+void link_distrust(struct link *link, const struct error *why)
 {
-    struct link *link = link_of(sandbox);
-    if (link->phase == IDLE) /* what it said with the same breath has ended the link already */
+    if (link->phase == IDLE) /* an earlier message of the same read has ended the link already */
         return;
-    error_format(&link->trouble, EREMOTEIO, "the helper in %s broke the protocol: %s",
-                 sandbox->path, why->text);
+    error_format(&link->trouble, EREMOTEIO, "the helper in %s broke the protocol: %s", link->name,
+                 why->text);
     give_up(link, &link->trouble);
     link_hang_up(link);
     bool is_habit = link->lied_at && monotonic_ms() - link->lied_at < DOWN_LONG_MS;
@@ -188,16 +180,15 @@ void link_distrust(struct sandbox *sandbox, const struct error *why)
     link->penalty_ms = is_habit ? MIN(2 * link->penalty_ms, BACKOFF_FAR_MS) : BACKOFF_NEAR_MS;
     link->backoff_ms = BACKOFF_NEAR_MS;
     timer_start(&link->retry, link->penalty_ms, on_retry);
-    sandbox_announce(sandbox);
+    link->events->trouble_changed(link->sandbox);
 }
 
 void link_come_up(struct link *link)
 {
     struct session *session = link->session;
-    log_action("%s: link %s", link->sandbox->path, session->is_known ? "resumed" : "up");
+    log_action("%s: link %s", link->name, session->is_known ? "resumed" : "up");
     link->phase = UP;
     link->times_up++;
-    free(steal(&link->sandbox->unseen));
     link->trouble.code = 0;
     link->is_down = false;
     link->quiet_heartbeats = 0;
@@ -205,13 +196,11 @@ void link_come_up(struct link *link)
     timer_stop(&link->attempt);
     timer_stop(&link->patience);
     if (!session->is_known)
-        setup_open(link->sandbox, session->mux);
+        link->events->session_is_new(link->sandbox, session->mux);
     session->is_known = true;
     link_flush_soon(link);
-    roster_attach(link->sandbox);
-    if (link->sandbox->state == SB_STANDBY)
-        sandbox_observe(link->sandbox, SB_RUNNING, NULL);
-    sandbox_announce(link->sandbox);
+    link->events->can_open_channels(link->sandbox);
+    link->events->came_up(link->sandbox);
 }
 
 static void connect_if_idle(struct link *link)
@@ -226,20 +215,19 @@ static void connect_if_idle(struct link *link)
     link_dial(link);
 }
 
-void link_wake(struct sandbox *sandbox)
+void link_wake(struct link *link)
 {
     struct error refusal;
-    if (sandbox->provider->is_open && is_wanted(sandbox) && lifecycle_reach(sandbox, &refusal) > 0)
-        connect_if_idle(link_of(sandbox));
+    if (is_wanted(link) && link->events->reach(link->sandbox, &refusal) > 0)
+        connect_if_idle(link);
 }
 
-struct channel *link_open(struct sandbox *sandbox, const char *service, struct span args,
+struct channel *link_open(struct link *link, const char *service, struct span args,
                           const struct channel_ops *ops, void *owner, struct error *err)
 {
-    int reach = lifecycle_reach(sandbox, err);
+    int reach = link->events->reach(link->sandbox, err);
     if (reach < 0)
         return NULL;
-    struct link *link = link_of(sandbox);
     if (args.len > MUX_ARGS_MAX) {
         error_format(err, E2BIG, "the request is over %zu MiB", MUX_ARGS_MAX / MIB);
         return NULL;
@@ -247,37 +235,29 @@ struct channel *link_open(struct sandbox *sandbox, const char *service, struct s
     if (link->is_down) {
         bool passes = is_passing(&link->trouble);
         error_format(err, passes ? EHOSTUNREACH : link->trouble.code, "%s cannot be reached: %s",
-                     sandbox->path, link->trouble.text);
+                     link->name, link->trouble.text);
         connect_if_idle(link);
         return NULL;
     }
     if (!link->session)
         session_begin(link, random_id());
-    log_request("%s: asks the helper for %s", sandbox->path, service);
+    log_request("%s: asks the helper for %s", link->name, service);
     struct channel *channel = mux_open(link->session->mux, service, args, ops, owner);
     if (reach > 0)
         connect_if_idle(link);
     return channel;
 }
 
-int link_count_call(struct sandbox *sandbox, int change)
+int link_count_call(struct link *link, int change)
 {
-    return sandbox->link->calls += change;
+    return link->calls += change;
 }
 
-void link_close(struct sandbox *sandbox, const struct error *why)
+void link_close(struct link *link, const struct error *why)
 {
-    struct link *link = sandbox->link;
-    if (!link)
-        return;
     session_end(link, why);
     link_hang_up(link);
     link->is_down = false;
     link->trouble.code = 0;
     link->backoff_ms = 0;
-}
-
-void link_free(struct sandbox *sandbox)
-{
-    free(sandbox->link); /* it was closed when the sandbox left the listing */
 }

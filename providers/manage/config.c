@@ -1,7 +1,8 @@
 /* The configuration file: a section for each provider. */
+#include "providers/manage/config.h"
 #include "common/file.h"
-#include "providers/drivers/plugin/plugin.h"
-#include "providers/sandbox/core.h"
+#include "providers/manage/drivers.h"
+#include "providers/sandbox/options.h"
 
 #include <strings.h>
 #include <utlist.h>
@@ -45,9 +46,10 @@ static int apply_entry(struct provider *provider, const struct config_line *entr
     static const struct option_def none[] = { { 0 } }, driver_key[] = { { "driver" }, { 0 } };
     const struct driver *driver = provider->driver;
     const struct option_def *settings = driver->settings ? driver->settings : none;
+    const struct option_def *tables[2 + OPTION_TABLES_MAX] = { settings, driver_key };
+    sandbox_option_tables(provider, tables + 2);
     cleanup_options struct options one = { 0 };
-    if (options_set(&one, TABLES(settings, standard_options, driver_key, driver->options),
-                    entry->key, entry->text, err) < 0)
+    if (options_set(&one, tables, entry->key, entry->text, err) < 0)
         return -1;
     struct options *into = &provider->defaults;
     for (const struct option_def *def = settings; def->key; def++)
@@ -162,28 +164,16 @@ static int read_config(const char *file, struct error *err)
     return result < 0 ? error_prefix(err, "%s, line %d", file, reading.line) : 0;
 }
 
-static bool has_provider(const struct driver *driver)
+static void add_unless_configured(const struct driver *driver)
 {
-    return provider_find(driver->name) != NULL;
+    if (!provider_find(driver->name))
+        provider_add(driver->name, driver);
 }
 
 int config_load(const char *file, bool detects, struct error *err)
 {
     if (file && read_config(file, err) < 0)
         return -1;
-    for (const struct driver *const *each = builtin_drivers; *each; each++) {
-        const struct driver *driver = *each;
-        if (!has_provider(driver) &&
-            (driver->is_always_there || (detects && driver->detect && driver->detect())))
-            provider_add(driver->name, driver);
-    }
-    cleanup_words struct words plugins = { 0 };
-    if (detects)
-        plugin_names(&plugins);
-    for (size_t i = 0; i < plugins.count; i++) {
-        const struct driver *driver = plugin_find(plugins.word[i]);
-        if (driver && !has_provider(driver))
-            provider_add(driver->name, driver);
-    }
+    each_present_driver(detects, add_unless_configured);
     return 0;
 }

@@ -1,7 +1,7 @@
 /* The drivers that are built in; the build makes EACH_DRIVER from their folders. */
 #include "providers/drivers/drivers.h"
-#include "providers/driver.h"
 #include "providers/drivers/plugin/plugin.h"
+#include "providers/manage/drivers.h"
 
 #include <strings.h>
 
@@ -10,7 +10,7 @@
 
 EACH_DRIVER(DECLARE)
 
-const struct driver *const builtin_drivers[] = { EACH_DRIVER(ADDRESS) NULL };
+static const struct driver *const builtin_drivers[] = { EACH_DRIVER(ADDRESS) NULL };
 
 const struct driver *driver_find(const char *name, struct error *err)
 {
@@ -27,4 +27,19 @@ const struct driver *driver_find(const char *name, struct error *err)
                      "sbxfs-provider-%.80s is on PATH",
                      name, nearest.best, name);
     return plugin;
+}
+
+void each_present_driver(bool detects, void (*visit)(const struct driver *driver))
+{
+    for (const struct driver *const *each = builtin_drivers; *each; each++)
+        if ((*each)->is_always_there || (detects && (*each)->detect && (*each)->detect()))
+            visit(*each);
+    cleanup_words struct words names = { 0 };
+    if (detects)
+        plugin_names(&names);
+    for (size_t i = 0; i < names.count; i++) {
+        const struct driver *plugin = plugin_find(names.word[i]);
+        if (plugin)
+            visit(plugin);
+    }
 }

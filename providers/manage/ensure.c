@@ -1,6 +1,8 @@
 /* The verbs at the top of the mount that bring sandboxes, by name, to a wanted state. */
-#include "providers/sandbox/core.h"
+#include "providers/manage/ensure.h"
 #include "providers/sandbox/lifecycle.h"
+#include "providers/sandbox/options.h"
+#include "providers/sandbox/setup.h"
 
 #include <strings.h>
 #include <utlist.h>

@@ -2,5 +2,6 @@ daemon_sources += files(
   'config.c',
   'drivers.c',
   'ensure.c',
+  'parts.c',
   'prune.c',
 )

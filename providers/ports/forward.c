@@ -1,6 +1,7 @@
 /* Ports on the host's loopback that lead to ports on a sandbox's. */
+#include "providers/ports/forward.h"
 #include "common/conduit.h"
-#include "providers/sandbox/core.h"
+#include "providers/sandbox/part.h"
 
 #include <netinet/tcp.h>
 #include <utlist.h>
@@ -137,7 +138,7 @@ static void on_client(struct watch *watch, int events)
     struct error err;
     put_u32(&args, forward->port);
     connection->conduit.channel =
-        link_open(forward->sandbox, SERVICE_DIAL, buf_span(&args), &ops, connection, &err);
+        link_open(forward->sandbox->link, SERVICE_DIAL, buf_span(&args), &ops, connection, &err);
     if (!connection->conduit.channel) {
         sandbox_set_error(forward->sandbox, &err);
         hang_up(connection, &err);
@@ -215,21 +216,21 @@ void forwards_render(const struct sandbox *sandbox, struct buf *out)
             buf_printf(out, "%u %u\n", forward->local, forward->port);
 }
 
-json_t *forwards_json(const struct sandbox *sandbox)
+static void save(const struct sandbox *sandbox, json_t *record)
 {
     json_t *list = json_array();
     struct forward *forward;
     DL_FOREACH (sandbox->forwards, forward)
         json_array_append_new(
             list, json_pack("{s:i, s:i}", "local", forward->local, "port", forward->port));
-    return list;
+    json_object_set_new(record, "forwards", list);
 }
 
-void forwards_load(struct sandbox *sandbox, const json_t *saved)
+static void load(struct sandbox *sandbox, const json_t *record)
 {
     size_t i;
     json_t *each;
-    json_array_foreach (saved, i, each) {
+    json_array_foreach (dig(record, "forwards"), i, each) {
         struct error err;
         if (listen_on(forward_new(sandbox, (uint16_t)dig_number(each, "local", 0),
                                   (uint16_t)dig_number(each, "port", 0)),
@@ -238,9 +239,11 @@ void forwards_load(struct sandbox *sandbox, const json_t *saved)
     }
 }
 
-void forwards_close(struct sandbox *sandbox)
+static void close_all(struct sandbox *sandbox)
 {
     struct forward *forward, *next;
     DL_FOREACH_SAFE (sandbox->forwards, forward, next)
         forward_free(forward);
 }
+
+const struct sandbox_part ports_part = { .load = load, .save = save, .close = close_all };

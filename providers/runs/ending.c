@@ -1,5 +1,7 @@
 /* Makes a run's start and end known, each once and in order. */
 #include "providers/runs/follow.h"
+#include "providers/sandbox/journal.h"
+#include "providers/sandbox/part.h"
 
 static void show_held(struct run *run)
 {
@@ -56,6 +58,8 @@ void run_publish(struct run *run)
     run_keep(run);
     if (!sandbox_has_live_runs(run->sandbox))
         journal_rest(run->sandbox->journal);
+    if (ends)
+        tell_parts(run_ended, run->sandbox, run->id);
     run_changed(run);
 }
 
@@ -80,7 +84,7 @@ void run_settle(struct run *run)
     if (run->phase == RUN_ENDED || run->is_settling)
         return;
     run->is_settling = true;
-    cache_hooks->settle(run->sandbox, run->token, op_then(on_settled, run_ref(run)));
+    sandbox_settle(run->sandbox, run->token, op_then(on_settled, run_ref(run)));
 }
 
 void run_abandon(struct run *run, enum outcome outcome, const char *reason)
@@ -140,5 +144,5 @@ void run_fail(struct run *run, const struct error *why)
     if (run->is_main)
         on_stopped(failing, NULL, NO_BYTES);
     else
-        link_call(run->sandbox, SERVICE_KILL, buf_span(&args), op_then(on_stopped, failing));
+        link_call(run->sandbox->link, SERVICE_KILL, buf_span(&args), op_then(on_stopped, failing));
 }

@@ -1,6 +1,9 @@
 /* Keeps a run's journal in step with its source: the guest's spool, or a provider's log. */
 #include "providers/runs/follow.h"
 
+#include "providers/sandbox/job.h"
+#include "providers/sandbox/journal.h"
+
 enum {
     HOLD_MS = 50,                /* of an unfinished line */
     GROWTH_MAX = NAME_LIMIT + 5, /* of a byte on disk: a newline, and its line in `output` */

@@ -1,5 +1,6 @@
 /* A kill is over when the guest has confirmed it and the journals here show it. */
 #include "providers/runs/run.h"
+#include "providers/sandbox/job.h"
 
 #include <signal.h>
 
@@ -141,7 +142,8 @@ static void send_kill(void *context, const struct error *err, struct span result
         return;
     }
     choose_victims(killing);
-    link_call(killing->sandbox, killing->service, buf_span(&args), op_then(on_confirmed, killing));
+    link_call(killing->sandbox->link, killing->service, buf_span(&args),
+              op_then(on_confirmed, killing));
 }
 
 static struct killing *killing_new(struct sandbox *sandbox, const char *service, const char *target,
@@ -292,7 +294,7 @@ static void send_call(void *context, const struct error *err, struct span result
     else if (run->is_main)
         op_finish(call->op, ERROR(EOPNOTSUPP, "runs/main takes only signals"));
     else
-        link_call(run->sandbox, call->service, buf_span(&call->args), call->op);
+        link_call(run->sandbox->link, call->service, buf_span(&call->args), call->op);
     buf_free(&call->args);
     run_unref(run);
 }

@@ -1,5 +1,6 @@
 /* runs/main, whose output and end the provider reports. */
 #include "providers/runs/follow.h"
+#include "providers/sandbox/job.h"
 
 enum {
     LOG_RETRY_MS = 1000,

@@ -4,6 +4,7 @@ daemon_sources += files(
   'follow.c',
   'kill.c',
   'log.c',
+  'part.c',
   'quota.c',
   'record.c',
   'remove.c',

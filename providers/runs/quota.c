@@ -2,24 +2,14 @@
 #include "common/file.h"
 #include "journal/state.h"
 #include "providers/runs/run.h"
+#include "providers/sandbox/journal.h"
 
-#include <inttypes.h>
-
-#define JOURNAL_LIMIT (32 * GIB)
 #define RUN_OVERHEAD (24 * KIB) /* a block for its folder, and one for each of its files */
-
-static uint64_t size_of(const char *dir, const char *name)
-{
-    cleanup_free char *path = xasprintf("%s/%s", dir, name);
-    struct stat st = { 0 };
-    fstatat(state_dir(), path, &st, 0);
-    return (uint64_t)st.st_size;
-}
 
 uint64_t stored_output(const struct sandbox *sandbox, const char *run)
 {
     cleanup_free char *dir = xasprintf("%s/runs/%s", sandbox->journal->dir, run);
-    return size_of(dir, "stdout") + size_of(dir, "stderr");
+    return journal_file_size(dir, "stdout") + journal_file_size(dir, "stderr");
 }
 
 void run_weigh(struct run *run)
@@ -58,41 +48,6 @@ void roster_weigh_archives(struct sandbox *sandbox)
     roster_find_archives(sandbox, &names);
     for (size_t i = 0; i < names.count; i++)
         roster_weigh_archive(sandbox, names.word[i]);
-}
-
-/* Events count twice, since the mount's own file has them too. */
-uint64_t journal_bytes(const struct sandbox *sandbox)
-{
-    const struct journal *journal = sandbox->journal;
-    const struct roster *roster = sandbox->roster;
-    uint64_t runs = roster ? roster->listed.disk + roster->archived_bytes : 0;
-    if (!journal || !journal->dir)
-        return runs;
-    if (journal->output >= 0)
-        return runs + journal->output_size + 2 * journal->events.size;
-    return runs + size_of(journal->dir, "output") + 2 * size_of(journal->dir, "events");
-}
-
-uint64_t journal_limit(const struct sandbox *sandbox)
-{
-    uint64_t usual = options_number(&sandbox->provider->defaults, "journal-limit", JOURNAL_LIMIT);
-    return options_number(&sandbox->options, "journal-limit", usual);
-}
-
-uint64_t journal_room(struct sandbox *sandbox, struct error *err)
-{
-    uint64_t limit = journal_limit(sandbox), room = limit - MIN(limit, journal_bytes(sandbox));
-    bool was_full = sandbox->is_journal_full;
-    sandbox->is_journal_full = !room;
-    if (room)
-        return room;
-    if (!was_full)
-        sandbox_event(sandbox, "journal.full", json_pack("{s:I}", "limit", (json_int_t)limit));
-    error_format(err, EDQUOT,
-                 "the journals of %s have reached its journal-limit of %" PRIu64
-                 " bytes: empty journal/output, prune runs, or raise it with ctl/set",
-                 sandbox->path, limit);
-    return 0;
 }
 
 int roster_check_commands(struct sandbox *sandbox, struct error *err)

@@ -3,6 +3,7 @@
 #include "journal/state.h"
 #include "journal/step.h"
 #include "providers/runs/run.h"
+#include "providers/sandbox/records.h"
 
 enum {
     RESAVE_MS = 1000

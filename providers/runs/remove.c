@@ -6,6 +6,7 @@
 #include "journal/state.h"
 #include "journal/step.h"
 #include "providers/runs/run.h"
+#include "providers/sandbox/trash.h"
 
 #include <stdio.h>
 
@@ -48,7 +49,7 @@ static void tell_guest(struct sandbox *sandbox, const char *id, uint64_t token, 
     cleanup_buf struct buf args = { 0 };
     put_string(&args, id);
     put_u64(&args, token);
-    link_call(sandbox, SERVICE_REMOVE, buf_span(&args), op_then(on_removed, removal));
+    link_call(sandbox->link, SERVICE_REMOVE, buf_span(&args), op_then(on_removed, removal));
 }
 
 bool run_settle_removal(struct sandbox *sandbox, const char *id, const uint64_t *token)
@@ -89,7 +90,7 @@ int run_remove(struct run *run, struct op *op, struct error *err)
 {
     run_ref(run);
     int result = remove_here(run, err);
-    if (result == 0 && run->phase != RUN_NEW && link_is_up(run->sandbox))
+    if (result == 0 && run->phase != RUN_NEW && link_is_up(run->sandbox->link))
         tell_guest(run->sandbox, run->id, run->token, op);
     else
         op_finish(op, result < 0 ? err : NULL);

@@ -196,7 +196,7 @@ static void on_index(struct channel *channel, struct span bytes)
     sandbox->roster->owed += bytes.len;
     soon_start(&sandbox->roster->repay, repay);
     if (take_entries(sandbox, bytes, &err) < 0)
-        link_distrust(sandbox, &err);
+        link_distrust(sandbox->link, &err);
     else if (sandbox->roster->is_current)
         op_finish_all(&sandbox->roster->awaiting_index, NULL);
 }
@@ -217,7 +217,7 @@ static int open_index(struct sandbox *sandbox, struct error *err)
     if (roster->index || roster->is_attaching)
         return 0;
     roster->is_attaching = true;
-    roster->index = link_open(sandbox, SERVICE_INDEX, NO_BYTES, &ops, sandbox, err);
+    roster->index = link_open(sandbox->link, SERVICE_INDEX, NO_BYTES, &ops, sandbox, err);
     roster->is_attaching = false;
     return roster->index ? 0 : -1;
 }

@@ -1,6 +1,8 @@
 /* A run in memory, and what its files say. */
 #include "providers/runs/run.h"
 
+#include "providers/sandbox/journal.h"
+
 struct run *run_find(struct sandbox *sandbox, const char *id)
 {
     struct run *run;
@@ -196,7 +198,7 @@ void run_measure(struct run *run)
 {
     const int64_t second = 1000000000;
     if (run->phase != RUN_RUNNING || run->is_main || run->is_measuring ||
-        !link_is_up(run->sandbox) || realtime_ns() - run->usage.measured_at < second)
+        !link_is_up(run->sandbox->link) || realtime_ns() - run->usage.measured_at < second)
         return;
     run->is_measuring = true;
     run_call(run, SERVICE_USAGE, NO_BYTES, op_then(on_measured, run_ref(run)));

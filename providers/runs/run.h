@@ -2,7 +2,7 @@
 #pragma once
 
 #include "journal/capture.h"
-#include "providers/sandbox/core.h"
+#include "providers/sandbox/journal.h"
 
 #define COMMAND_MAX MIB
 #define TTY_MAX 10000 /* rows, or columns */
@@ -149,11 +149,6 @@ void roster_find_archives(struct sandbox *sandbox, struct words *names);
 void roster_weigh_archive(struct sandbox *sandbox, const char *name);
 /* Afresh, from the disk. */
 void roster_weigh_archives(struct sandbox *sandbox);
-/* All that the state directory holds of a sandbox's runs and events, and may hold. */
-uint64_t journal_bytes(const struct sandbox *sandbox);
-uint64_t journal_limit(const struct sandbox *sandbox);
-/* What is left; 0 comes with EDQUOT, and the first time with an event. Not within a step. */
-uint64_t journal_room(struct sandbox *sandbox, struct error *err);
 /* EDQUOT unless it can keep another command, or another run. */
 int roster_check_commands(struct sandbox *sandbox, struct error *err);
 int roster_check_room(struct sandbox *sandbox, struct error *err);
@@ -216,6 +211,8 @@ void run_call(struct run *run, const char *service, struct span more, struct op 
 /* roster.c */
 
 struct roster *roster_of(struct sandbox *sandbox);
+/* Whether a run has processes or is about to, as far as is known. */
+bool sandbox_has_live_runs(const struct sandbox *sandbox);
 /* For a new session: opens the index, and follows every unfinished run. */
 void roster_attach(struct sandbox *sandbox);
 /* Finishes `op` once every run that the guest has is known here. */

@@ -1,5 +1,6 @@
 /* Reads a run's spool from the guest. */
 #include "providers/runs/follow.h"
+#include "providers/sandbox/journal.h"
 
 #include <inttypes.h>
 
@@ -186,7 +187,7 @@ static void on_spool_closed(struct channel *channel, const struct error *err, st
     struct run *run = run_ref(follower->run);
     follower->channel = NULL;
     forget_record(follower);
-    bool is_links_doing = err && (err->code == ETIMEDOUT || !link_is_up(run->sandbox));
+    bool is_links_doing = err && (err->code == ETIMEDOUT || !link_is_up(run->sandbox->link));
     bool is_unknown = err && err->code == ENOENT;
     if (is_unknown && run->phase >= RUN_RUNNING)
         run_abandon(run, OUTCOME_LOST, "the sandbox no longer has it: its helper's files are gone");
@@ -209,7 +210,7 @@ void listen_to_spool(struct follower *follower)
     put_u64(&args, capture_size(follower->capture, STDOUT));
     put_u64(&args, capture_size(follower->capture, STDERR));
     follower->is_reviewed = false; /* or a session that this begins would follow it too */
-    follower->channel =
-        link_open(follower->run->sandbox, SERVICE_SPOOL, buf_span(&args), &ops, follower, &err);
+    follower->channel = link_open(follower->run->sandbox->link, SERVICE_SPOOL, buf_span(&args),
+                                  &ops, follower, &err);
     follower->is_reviewed = true;
 }

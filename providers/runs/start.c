@@ -1,6 +1,8 @@
 /* From a run's name to its first process. */
 #include "providers/runs/run.h"
+#include "providers/sandbox/journal.h"
 #include "providers/sandbox/lifecycle.h"
+#include "providers/sandbox/part.h"
 
 #include <inttypes.h>
 
@@ -63,7 +65,7 @@ static void reserve(struct admission *admission)
     if (check_takes_runs(admission->sandbox, &err) < 0)
         on_reserved(admission, &err, NO_BYTES);
     else
-        link_call(admission->sandbox, SERVICE_RESERVE, buf_span(&args),
+        link_call(admission->sandbox->link, SERVICE_RESERVE, buf_span(&args),
                   op_then(on_reserved, admission));
 }
 
@@ -177,13 +179,13 @@ static void on_answer(void *context, const struct error *err, struct span result
     struct starting *starting = context;
     struct run *run = starting->run;
     starting->is_sent = true;
-    if (err && !link_was_up_since(run->sandbox, starting->link_mark)) {
+    if (err && !link_was_up_since(run->sandbox->link, starting->link_mark)) {
         not_sent(starting, err);
         return;
     }
     if (err)
         starting->outcome = *err;
-    bool is_in_doubt = err && (err->code == ETIMEDOUT || !link_is_up(run->sandbox));
+    bool is_in_doubt = err && (err->code == ETIMEDOUT || !link_is_up(run->sandbox->link));
     if (!is_in_doubt)
         buf_free(&run->draft[DRAFT_ENV]);
     if (err && !is_in_doubt && err->code != EALREADY)
@@ -201,10 +203,10 @@ static void send_start(struct starting *starting)
         return;
     }
     starting->holders++;
-    starting->link_mark = link_mark(run->sandbox);
+    starting->link_mark = link_mark(run->sandbox->link);
     if (!run->is_numbered && !starting->is_resent)
         run_settle_removal(run->sandbox, run->id, NULL);
-    link_call(run->sandbox, SERVICE_START, buf_span(&spec), op_then(on_answer, starting));
+    link_call(run->sandbox->link, SERVICE_START, buf_span(&spec), op_then(on_answer, starting));
     starting->is_sent = true; /* only now, or a new session would ask for its spool first */
     run_follow(run);
     release(starting);
@@ -252,7 +254,7 @@ void run_start(struct run *run, struct op *op)
     else if (run->is_doomed)
         on_flushed(starting, NULL, NO_BYTES);
     else
-        cache_hooks->flush(run->sandbox, op_then(on_flushed, starting));
+        sandbox_flush(run->sandbox, op_then(on_flushed, starting));
 }
 
 bool run_is_unsent(const struct run *run)

@@ -1,15 +1,9 @@
 /* The moves that make a sandbox, and that clean up when that fails. */
+#include "providers/sandbox/expiry.h"
+#include "providers/sandbox/journal.h"
+#include "providers/sandbox/options.h"
+#include "providers/sandbox/setup.h"
 #include "providers/sandbox/transition.h"
-
-static void forget_secrets(struct options *options)
-{
-    for (size_t i = options->count; i-- > 0;) {
-        if (i < options->count && (options->value[i].def->traits & OPTION_SECRET)) {
-            cleanup_free char *key = xstrdup(options->value[i].key);
-            options_remove(options, key);
-        }
-    }
-}
 
 bool sandbox_was_never_made(const struct sandbox *sandbox)
 {
@@ -21,7 +15,7 @@ static void on_unmade(void *context, struct job *job, const struct error *err)
     struct transition *transition = context;
     struct sandbox *sandbox = transition->sandbox;
     transition->job = NULL;
-    forget_secrets(&sandbox->options);
+    sandbox_forget_secrets(sandbox);
     if (err && err->code != ENODEV) {
         leave_unconfirmed(sandbox, ERROR(err->code,
                                          "its create failed (%.200s), and so did the "
@@ -42,7 +36,7 @@ static void on_unmade(void *context, struct job *job, const struct error *err)
 
 static void unmake(struct transition *transition)
 {
-    link_close(transition->sandbox, &transition->failure);
+    link_close(transition->sandbox->link, &transition->failure);
     if (transition->left_nothing)
         on_unmade(transition, NULL, NULL);
     else
@@ -63,17 +57,28 @@ static void make(struct transition *transition)
 {
     transition->undo = unmake;
     transition_call(transition,
-                    transition->source ? driver_of(transition)->fork
-                                       : driver_of(transition)->create,
+                    transition->order.source ? driver_of(transition)->fork
+                                             : driver_of(transition)->create,
                     "creation", transition_long_deadline(transition), on_made);
 }
 
 static void on_create_deadline(struct timer *timer)
 {
     struct transition *transition = container_of(timer, struct transition, deadline);
+    const struct sandbox *sandbox = transition->sandbox;
     transition_next(transition,
-                    ERROR(ETIMEDOUT, "the helper in %s did not answer within create-timeout",
-                          transition->sandbox->path));
+                    sandbox->workspace
+                        ? ERROR(ETIMEDOUT, "%s was not set up within create-timeout", sandbox->path)
+                        : ERROR(ETIMEDOUT, "the helper in %s did not answer within create-timeout",
+                                sandbox->path));
+}
+
+/* The steps after the provider's get what it has left of create-timeout. */
+static void start_deadline(struct transition *transition)
+{
+    uint64_t allowed_ms = transition_long_deadline(transition);
+    uint64_t spent_ms = (uint64_t)MAX(realtime_ns() - transition->sandbox->created_at, 0) / 1000000;
+    timer_start(&transition->deadline, allowed_ms - MIN(spent_ms, allowed_ms), on_create_deadline);
 }
 
 /* One with a process of its own may have ended already, and its log and status are the point. */
@@ -83,19 +88,21 @@ static void first_greeting(struct transition *transition)
         transition_next(transition, NULL);
         return;
     }
-    uint64_t spent_ms = (uint64_t)MAX(realtime_ns() - transition->sandbox->created_at, 0) / 1000000;
-    timer_start(&transition->deadline,
-                transition_long_deadline(transition) -
-                    MIN(spent_ms, transition_long_deadline(transition)),
-                on_create_deadline);
+    start_deadline(transition);
     setup_call(transition->sandbox, NULL, transition_op(transition, transition_next));
+}
+
+static void set_up_parts(struct transition *transition)
+{
+    start_deadline(transition);
+    transition_ask_parts(transition, PART_HOOK(set_up), transition_next);
 }
 
 static void created(struct transition *transition)
 {
     struct sandbox *sandbox = transition->sandbox;
     struct error err;
-    forget_secrets(&sandbox->options);
+    sandbox_forget_secrets(sandbox);
     /* With the intent still on record, the next mount would destroy it. */
     sandbox->intent = INTENT_NONE;
     sandbox->state = SB_RUNNING;
@@ -111,4 +118,4 @@ static void created(struct transition *transition)
     transition_next(transition, NULL);
 }
 
-move_fn *const create_plan[] = { make, first_greeting, created, NULL };
+move_fn *const create_plan[] = { make, first_greeting, set_up_parts, created, NULL };

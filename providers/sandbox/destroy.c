@@ -1,9 +1,9 @@
 /* The moves that take a sandbox down. */
-#include "providers/runs/run.h"
+#include "providers/sandbox/journal.h"
+#include "providers/sandbox/records.h"
 #include "providers/sandbox/transition.h"
 
 enum {
-    STOP_GRACE_MS = 2000,
     RETRY_FIRST_MS = 1000,
     RETRY_MOST_MS = 60000
 };
@@ -14,7 +14,7 @@ static void on_drained(struct transition *transition, const struct error *err)
 {
     struct error failure = err ? *err : (struct error){ 0 };
     transition->is_draining = false;
-    if (!err || !sandbox_has_live_runs(transition->sandbox) || transition->order.persists) {
+    if (!err || !sandbox_is_busy(transition->sandbox) || transition->order.persists) {
         transition_next(transition, NULL);
         return;
     }
@@ -32,24 +32,38 @@ static void on_drain_deadline(struct timer *timer)
 
 void move_drain(struct transition *transition)
 {
-    struct sandbox *sandbox = transition->sandbox;
-    bool destroys = transition->order.verb == VERB_DESTROY;
-    /* A stop leaves runs/main's log with the provider; a destroy takes it away. */
-    struct run *main_run = destroys && !transition->order.force ? roster_main(sandbox) : NULL;
-    if (transition->order.force ||
-        (!sandbox_has_live_runs(sandbox) && (!main_run || main_run->is_done))) {
+    if (transition->order.force) {
         transition_next(transition, NULL);
         return;
     }
     transition->is_draining = true;
     timer_start(&transition->deadline, destroy_timeout_ms, on_drain_deadline);
-    struct op *drained = transition_op(transition, on_drained);
-    if (!destroys)
-        roster_drain(sandbox, STOP_GRACE_MS, drained);
-    else if (sandbox_has_live_runs(sandbox))
-        roster_kill(sandbox, 0, drained);
-    else
-        run_kill(main_run, 0, drained);
+    transition_ask_parts(transition, PART_HOOK(drain), on_drained);
+}
+
+static void on_preserved(struct transition *transition, const struct error *err)
+{
+    bool goes_on = transition->order.force || transition->order.persists;
+    transition->is_draining = false;
+    if (err && goes_on)
+        sandbox_set_error(transition->sandbox, err);
+    transition_next(transition, goes_on ? NULL : err);
+}
+
+static void on_preserve_deadline(struct timer *timer)
+{
+    on_preserved(container_of(timer, struct transition, deadline),
+                 ERROR(ETIMEDOUT, "its work was not saved in time ('force' goes on without it)"));
+}
+
+void move_preserve(struct transition *transition)
+{
+    transition->is_draining = true;
+    timer_start(&transition->deadline,
+                transition->order.force ? MIN(link_timeout_ms, destroy_timeout_ms)
+                                        : destroy_timeout_ms,
+                on_preserve_deadline);
+    transition_ask_parts(transition, PART_HOOK(preserve), on_preserved);
 }
 
 static void retry_destroy(struct timer *timer)
@@ -107,7 +121,7 @@ void move_last_flush(struct transition *transition)
         return;
     }
     transition->is_draining = true;
-    cache_hooks->flush(transition->sandbox, transition_op(transition, on_last_flush));
+    sandbox_flush(transition->sandbox, transition_op(transition, on_last_flush));
 }
 
 /* If it stays frozen, the draining says so. */
@@ -122,7 +136,7 @@ static void on_thawed(void *context, struct job *job, const struct error *err)
 
 void move_thaw_to_drain(struct transition *transition)
 {
-    if (!transition->order.force && sandbox_has_live_runs(transition->sandbox) &&
+    if (!transition->order.force && sandbox_is_busy(transition->sandbox) &&
         driver_of(transition)->resume)
         transition_call(transition, driver_of(transition)->resume, "resume", destroy_timeout_ms,
                         on_thawed);

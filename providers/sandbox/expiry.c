@@ -1,6 +1,8 @@
 /* `ttl` and `idle`. */
-#include "providers/sandbox/core.h"
+#include "providers/sandbox/expiry.h"
+#include "providers/sandbox/journal.h"
 #include "providers/sandbox/lifecycle.h"
+#include "providers/sandbox/part.h"
 
 /* Timers stand still while a laptop sleeps, and a ttl does not. */
 enum {
@@ -29,7 +31,7 @@ static void on_due(struct timer *timer)
     if (!can_expire && !can_idle)
         return;
 
-    bool is_busy = sandbox->transitions || sandbox->users || sandbox_has_live_runs(sandbox);
+    bool is_busy = sandbox->transitions || sandbox->users || sandbox_is_busy(sandbox);
     if (is_busy)
         sandbox->used_at = monotonic_ms();
     uint64_t unused_ms = monotonic_ms() - sandbox->used_at, next_ms = CLOCK_CHECK_MS;

@@ -1,6 +1,6 @@
 /* Calls to drivers: each has a deadline, ends once, and ends outside the driver's own stack. */
+#include "providers/sandbox/job.h"
 #include "common/log.h"
-#include "providers/sandbox/core.h"
 
 struct managed_job {
     struct job job;

@@ -1,6 +1,10 @@
 /* Runs the plans of lifecycle_table, a move at a time. */
 #include "common/file.h"
 #include "journal/state.h"
+#include "providers/sandbox/expiry.h"
+#include "providers/sandbox/journal.h"
+#include "providers/sandbox/options.h"
+#include "providers/sandbox/records.h"
 #include "providers/sandbox/transition.h"
 
 #include <utlist.h>
@@ -73,7 +77,7 @@ int lifecycle_reach(const struct sandbox *sandbox, struct error *err)
 /* Moves that wait hold a ticket, not the transition, which may be gone when they end. */
 struct ticket {
     struct transition *transition;
-    void (*then)(struct transition *transition, const struct error *err);
+    outcome_of_move_fn *then;
 };
 
 static void redeem(void *context, const struct error *err, struct span result)
@@ -85,12 +89,34 @@ static void redeem(void *context, const struct error *err, struct span result)
     ticket->then(ticket->transition, err);
 }
 
-struct op *transition_op(struct transition *transition,
-                         void (*then)(struct transition *, const struct error *))
+struct op *transition_op(struct transition *transition, outcome_of_move_fn *then)
 {
     transition->ticket = NEW(struct ticket);
     *transition->ticket = (struct ticket){ transition, then };
     return op_then(redeem, transition->ticket);
+}
+
+static void ask_next_part(struct transition *transition, const struct error *err)
+{
+    part_step_fn *step = NULL;
+    while (!err && !step && sandbox_parts[transition->asking.next]) {
+        const char *part = (const char *)sandbox_parts[transition->asking.next++];
+        memcpy(&step, part + transition->asking.hook, sizeof step);
+    }
+    /* A step that ends at once can end the transition, so it gets a copy of the order. */
+    struct order order = transition->order;
+    if (step)
+        step(transition->sandbox, &order, transition_op(transition, ask_next_part));
+    else
+        transition->asking.then(transition, err);
+}
+
+void transition_ask_parts(struct transition *transition, size_t hook, outcome_of_move_fn *then)
+{
+    transition->asking.hook = hook;
+    transition->asking.next = 0;
+    transition->asking.then = then;
+    ask_next_part(transition, NULL);
 }
 
 static void stop_waiting(struct transition *transition)
@@ -106,8 +132,8 @@ static void transition_end(struct transition *transition, const struct error *er
     stop_waiting(transition);
     DL_DELETE(transition->sandbox->transitions, transition);
     op_finish_all(&transition->waiters, err);
-    if (transition->source)
-        sandbox_unref(transition->source);
+    if (transition->order.source)
+        sandbox_unref(transition->order.source);
     sandbox_unref(transition->sandbox);
     free(transition);
 }
@@ -146,7 +172,7 @@ void transition_next(struct transition *transition, const struct error *err)
         sandbox->changed_at = monotonic_ms();
         transition_end(transition, transition->failure.code ? &transition->failure : NULL);
         begin_next(sandbox);
-        link_wake(sandbox);
+        link_wake(sandbox->link);
         sandbox_unref(sandbox);
     }
 }
@@ -243,7 +269,7 @@ struct sandbox *lifecycle_create(struct provider *provider, const char *name,
     /* Its first move is a job, so the transition cannot end before this returns. */
     struct transition *transition =
         transition_add(sandbox, &(struct order){ VERB_CREATE, .persists = !op }, op);
-    transition->source = source ? sandbox_ref(source) : NULL;
+    transition->order.source = source ? sandbox_ref(source) : NULL;
     transition->plan = create_plan;
     transition_next(transition, NULL);
     return sandbox;
@@ -252,7 +278,7 @@ struct sandbox *lifecycle_create(struct provider *provider, const char *name,
 void lifecycle_reconcile(struct sandbox *sandbox)
 {
     if (sandbox->intent == INTENT_NONE) {
-        link_wake(sandbox);
+        link_wake(sandbox->link);
         sandbox_check_expiry(sandbox);
         return;
     }

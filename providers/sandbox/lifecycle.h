@@ -27,6 +27,7 @@ struct order {
     const struct options *changes;
     const struct driver_verb *own;
     const struct words *words;
+    struct sandbox *source; /* create: what it is a fork of */
 };
 
 /* A repeated verb joins the one under way; another waits for it. */

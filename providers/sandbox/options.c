@@ -1,5 +1,6 @@
 /* What people ask of a sandbox: its options, and whether they can be granted. */
-#include "providers/sandbox/core.h"
+#include "providers/sandbox/options.h"
+#include "providers/sandbox/part.h"
 
 const struct option_def standard_options[] = {
     { "image" },
@@ -39,14 +40,32 @@ static bool enforces(const struct driver *driver, const char *key)
     return strstr(all, one) != NULL;
 }
 
+void sandbox_option_tables(const struct provider *provider, const struct option_def **tables)
+{
+    *tables++ = standard_options;
+    for_each_part (part, options)
+        *tables++ = part->options;
+    *tables++ = provider->driver->options;
+    *tables = NULL;
+}
+
 int sandbox_options_parse(const struct provider *provider, char *const *words,
                           struct options *options, struct error *err)
 {
+    const struct option_def *tables[OPTION_TABLES_MAX];
+    sandbox_option_tables(provider, tables);
     for (; words && *words; words++)
-        if (options_set_word(options, TABLES(standard_options, provider->driver->options), *words,
-                             err) < 0)
+        if (options_set_word(options, tables, *words, err) < 0)
             return -1;
     return 0;
+}
+
+static bool is_in_table(const struct option_def *def, const struct option_def *table)
+{
+    for (; table && table->key; table++)
+        if (table == def)
+            return true;
+    return false;
 }
 
 static int check_each(const struct provider *provider, const struct options *options,
@@ -84,30 +103,36 @@ int check_image_beside_from(const struct provider *provider, const struct option
     return 0;
 }
 
-int sandbox_options_check(struct provider *provider, const char *name,
-                          const struct options *options, struct error *err)
+int sandbox_options_check(struct provider *provider, const char *name, struct options *options,
+                          struct error *err)
 {
     if (!provider->is_open) {
         *err = provider->trouble;
         return -1;
     }
-    if (check_name("sandbox", name, err) < 0 || check_each(provider, options, err) < 0 ||
-        check_network(options, options, err) < 0)
+    if (check_name("sandbox", name, err) < 0)
+        return -1;
+    for_each_part (part, check)
+        if (part->check(provider, options, err) < 0)
+            return -1;
+    if (check_each(provider, options, err) < 0 || check_network(options, options, err) < 0)
         return -1;
     return provider->driver->check ? provider->driver->check(provider, name, options, err) : 0;
 }
 
-int sandbox_options_check_changes(const struct sandbox *sandbox, const struct options *changes,
+int sandbox_options_check_changes(const struct sandbox *sandbox, struct options *changes,
                                   struct error *err)
 {
     const struct provider *provider = sandbox->provider;
+    for_each_part (part, check_changes)
+        if (part->check_changes(sandbox, changes, err) < 0)
+            return -1;
     for_each_option (option, changes) {
         if (!(option->def->traits & OPTION_SETTABLE))
             return error_set(err, EINVAL, "%s is fixed at creation: use ctl/ensure with replace",
                              option->key);
-        bool is_standard = option->def >= standard_options &&
-                           option->def < standard_options + ARRAY_LEN(standard_options);
-        if (!provider->driver->set && (is_drivers_work(option->def) || !is_standard))
+        if (!provider->driver->set &&
+            (is_drivers_work(option->def) || is_in_table(option->def, provider->driver->options)))
             return error_set(err, EOPNOTSUPP, "%s cannot set %s", provider->name, option->key);
     }
     return check_each(provider, changes, err) < 0 ? -1
@@ -179,4 +204,15 @@ json_t *sandbox_options_json(const struct options *options, const char *prefix)
         json_array_append_new(json_object_get(object, key), text);
     }
     return object;
+}
+
+void sandbox_forget_secrets(struct sandbox *sandbox)
+{
+    struct options *options = &sandbox->options;
+    for (size_t i = options->count; i-- > 0;) {
+        if (i < options->count && (options->value[i].def->traits & OPTION_SECRET)) {
+            cleanup_free char *key = xstrdup(options->value[i].key);
+            options_remove(options, key);
+        }
+    }
 }

@@ -1,4 +1,7 @@
 /* What each verb does in each state. */
+#include "providers/sandbox/expiry.h"
+#include "providers/sandbox/options.h"
+#include "providers/sandbox/setup.h"
 #include "providers/sandbox/transition.h"
 
 enum {
@@ -16,7 +19,7 @@ void transition_call(struct transition *transition, job_fn *run, const char *wha
 {
     struct job *job = transition->job =
         job_new(transition->sandbox->provider, transition->sandbox, end, transition);
-    job->source = transition->source;
+    job->source = transition->order.source;
     job->name = transition->order.name;
     job->changes = transition->order.changes;
     job->words = transition->order.words;
@@ -59,7 +62,7 @@ static void now_paused(struct transition *transition)
 
 static void flush(struct transition *transition)
 {
-    cache_hooks->flush(transition->sandbox, transition_op(transition, transition_next));
+    sandbox_flush(transition->sandbox, transition_op(transition, transition_next));
 }
 
 static void cut_link(struct transition *transition)
@@ -67,11 +70,11 @@ static void cut_link(struct transition *transition)
     struct error why;
     transition->cuts_link = true;
     lifecycle_reach(transition->sandbox, &why);
-    link_close(transition->sandbox, &why);
+    link_close(transition->sandbox->link, &why);
     transition_next(transition, NULL);
 }
 
-/* One that has never had the helper does not get it for this. */
+/* Skips a sandbox that has never had the helper: starting one must not install it. */
 static void greet(struct transition *transition)
 {
     if (transition->sandbox->workspace)
@@ -138,6 +141,17 @@ static void note_changes(struct transition *transition)
     transition_next(transition, saved < 0 ? &err : NULL);
 }
 
+static void on_changes_applied(struct transition *transition, const struct error *err)
+{
+    sandbox_forget_secrets(transition->sandbox);
+    transition_next(transition, err);
+}
+
+static void apply_changes(struct transition *transition)
+{
+    transition_ask_parts(transition, PART_HOOK(apply_changes), on_changes_applied);
+}
+
 static void copy(struct transition *transition)
 {
     struct sandbox *source = transition->sandbox;
@@ -164,7 +178,7 @@ static void stop_without_draining(struct transition *transition)
 /* A provider that cannot resume has paused it on the way to a stop. */
 static void thaw_to_stop(struct transition *transition)
 {
-    if (driver_of(transition)->resume || sandbox_has_live_runs(transition->sandbox))
+    if (driver_of(transition)->resume || sandbox_is_busy(transition->sandbox))
         thaw(transition);
     else
         stop_without_draining(transition);
@@ -181,9 +195,9 @@ static void finish_transit(struct transition *transition)
 /* Stopped with runs undecided: start it just long enough to fetch what they left. */
 static void recover(struct transition *transition)
 {
-    static move_fn *const plan[] = { start, now_running, move_drain, cut_link,
-                                     stop,  now_stopped, NULL };
-    if (sandbox_has_live_runs(transition->sandbox))
+    static move_fn *const plan[] = { start,    now_running, move_drain,  move_preserve,
+                                     cut_link, stop,        now_stopped, NULL };
+    if (sandbox_is_busy(transition->sandbox))
         transition->plan = plan;
     transition_next(transition, NULL);
 }
@@ -195,14 +209,15 @@ static void recover(struct transition *transition)
 
 #define AWAKE                                                                                      \
     [VERB_START]    = SO_ALREADY,                                                                  \
-    [VERB_STOP]     = DO(flush, move_drain, cut_link, stop, now_stopped),                          \
+    [VERB_STOP]     = DO(flush, move_drain, move_preserve, cut_link, stop, now_stopped),           \
     [VERB_PAUSE]    = DO(flush, cut_link, freeze, now_paused),                                     \
     [VERB_RESUME]   = SO_ALREADY,                                                                  \
-    [VERB_SET]      = DO(set, note_changes),                                                       \
+    [VERB_SET]      = DO(set, note_changes, apply_changes),                                        \
     [VERB_SNAPSHOT] = DO(flush, snapshot),                                                         \
     [VERB_FORK]     = DO(flush, copy),                                                             \
     [VERB_OWN]      = DO(own_verb),                                                                \
-    [VERB_DESTROY]  = DO(move_intend_destroy, move_last_flush, move_drain, move_delete),           \
+    [VERB_DESTROY]  = DO(move_intend_destroy, move_last_flush, move_drain, move_preserve,          \
+                         move_delete),                                                             \
     [VERB_USE]      = SO_ALREADY
 
 #define REFUSE_THE_REST(code)                                                                      \
@@ -216,14 +231,16 @@ const struct cell lifecycle_table[SB_STATES][VERBS] = {
     [SB_STANDBY] = { AWAKE },
     [SB_PAUSED] = {
         [VERB_START]    = DO(thaw, now_running),
-        [VERB_STOP]     = DO(thaw_to_stop, now_running, move_drain, cut_link, stop, now_stopped),
+        [VERB_STOP]     = DO(thaw_to_stop, now_running, move_drain, move_preserve, cut_link, stop,
+                             now_stopped),
         [VERB_PAUSE]    = SO_ALREADY,
         [VERB_RESUME]   = DO(thaw, now_running),
-        [VERB_SET]      = DO(set, note_changes),
+        [VERB_SET]      = DO(set, note_changes, apply_changes),
         [VERB_SNAPSHOT] = DO(snapshot),
         [VERB_FORK]     = DO(copy),
         [VERB_OWN]      = DO(own_verb),
-        [VERB_DESTROY]  = DO(move_intend_destroy, move_thaw_to_drain, move_drain, move_delete),
+        [VERB_DESTROY]  = DO(move_intend_destroy, move_thaw_to_drain, move_drain, move_preserve,
+                             move_delete),
         [VERB_USE]      = DOWN,
     },
     [SB_STOPPED] = {
@@ -231,11 +248,11 @@ const struct cell lifecycle_table[SB_STATES][VERBS] = {
         [VERB_STOP]     = DO(finish_transit, recover),
         [VERB_PAUSE]    = DOWN,
         [VERB_RESUME]   = DOWN,
-        [VERB_SET]      = DO(set, note_changes),
+        [VERB_SET]      = DO(set, note_changes, apply_changes),
         [VERB_SNAPSHOT] = DO(snapshot),
         [VERB_FORK]     = DO(copy),
         [VERB_OWN]      = DO(own_verb),
-        [VERB_DESTROY]  = DO(move_intend_destroy, move_drain, move_delete),
+        [VERB_DESTROY]  = DO(move_intend_destroy, move_drain, move_preserve, move_delete),
         [VERB_USE]      = DOWN,
     },
     [SB_CREATING]    = { [VERB_DESTROY] = DO(move_intend_destroy, move_delete),

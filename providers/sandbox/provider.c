@@ -1,6 +1,8 @@
 /* Providers, and keeping their listings true. */
-#include "providers/sandbox/core.h"
+#include "providers/sandbox/job.h"
 #include "providers/sandbox/lifecycle.h"
+#include "providers/sandbox/part.h"
+#include "providers/sandbox/records.h"
 
 #include <ctype.h>
 #include <utlist.h>
@@ -16,7 +18,7 @@ enum {
 
 struct provider *providers;
 struct error mount_error;
-uint64_t link_timeout_ms, destroy_timeout_ms;
+uint64_t destroy_timeout_ms;
 
 struct provider *provider_add(const char *name, const struct driver *driver)
 {
@@ -181,7 +183,7 @@ static void inspect_unseen(struct provider *provider)
     struct sandbox *sandbox, *next;
     HASH_ITER (hh, provider->sandboxes, sandbox, next) {
         bool is_vouched_for = sandbox->seen_in == provider->listing_number ||
-                              (!provider->driver->list && link_is_up(sandbox));
+                              (!provider->driver->list && link_is_up(sandbox->link));
         if (is_vouched_for || is_overtaken(provider, sandbox, sandbox->name) ||
             sandbox->state == SB_GONE)
             continue;
@@ -303,7 +305,7 @@ void providers_wind_down(struct op *op)
                 lifecycle_order(sandbox, &(struct order){ VERB_DESTROY, .persists = true },
                                 op_naming(sandbox, gather_part(gather)));
             else
-                cache_hooks->flush(sandbox, op_naming(sandbox, gather_part(gather)));
+                sandbox_flush(sandbox, op_naming(sandbox, gather_part(gather)));
         }
     }
     gather_end(gather);

@@ -26,8 +26,6 @@ struct provider {
 
 extern struct provider *providers;
 
-/* How long a call waits for a broken link: -o timeout. */
-extern uint64_t link_timeout_ms;
 /* The bound on draining a sandbox, and on deleting it: -o destroy-timeout. */
 extern uint64_t destroy_timeout_ms;
 
@@ -58,3 +56,9 @@ int check_image_beside_from(const struct provider *provider, const struct option
                             struct error *err);
 /* For drivers: something has changed there, so list again now. */
 void provider_changed(struct provider *provider);
+
+/* Splits PROVIDER/NAME. */
+struct provider *provider_of_path(const char *path, const char **name, struct error *err);
+void provider_set_error(struct provider *provider, const struct error *err);
+void provider_run_verb(struct provider *provider, const struct driver_verb *verb,
+                       const struct words *words, struct op *op);

@@ -1,10 +1,12 @@
 /* A sandbox's record: what the next mount needs to take it up. */
+#include "providers/sandbox/records.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "journal/state.h"
 #include "journal/step.h"
-#include "providers/runs/run.h"
-#include "providers/sandbox/core.h"
+#include "providers/sandbox/journal.h"
+#include "providers/sandbox/options.h"
+#include "providers/sandbox/part.h"
 
 #include <stdio.h>
 
@@ -32,14 +34,6 @@ static json_t *options_record(const struct options *options)
         cleanup_free char *word = xasprintf("%s=%s", option->key, option->text);
         json_array_append_new(list, json_from_bytes(span_of(word)));
     }
-    return list;
-}
-
-static json_t *checkpoints_record(const struct words *names)
-{
-    json_t *list = json_array();
-    for (size_t i = 0; i < names->count; i++)
-        json_array_append_new(list, json_string(names->word[i]));
     return list;
 }
 
@@ -97,20 +91,20 @@ int sandbox_save(struct sandbox *sandbox, struct error *err)
 
     cleanup_json json_t *facts = json_copy(sandbox->facts);
     json_object_del(facts, "provider"); /* large, and asked for again at each mount */
-    json_t *record = json_pack(
-        "{s:s, s:o, s:s?, s:s, s:s, s:s?, s:I, s:I, s:o, s:o?, s:O?, s:O?, s:O?, s:b, s:o, s:o}",
-        "driver", sandbox->provider->driver->name, "native_name",
-        json_from_bytes(span_of(sandbox->native_name)), "id", sandbox->id, "state",
-        sandbox_state_names[sandbox->state], "intent", intent_names[sandbox->intent], "reason",
-        sandbox->reason.code ? sandbox->reason.text : NULL, "created_at",
-        (json_int_t)sandbox->created_at, "observed_at", (json_int_t)sandbox->observed_at, "options",
-        options_record(&sandbox->options), "workspace",
-        sandbox->workspace ? json_from_bytes(span_of(sandbox->workspace)) : NULL, "memo",
-        sandbox->memo, "facts", facts, "isolation", sandbox->isolation, "provider_enforces_ttl",
-        sandbox->provider_enforces_ttl, "forwards", forwards_json(sandbox), "checkpoints",
-        checkpoints_record(&sandbox->checkpoints));
+    json_t *record =
+        json_pack("{s:s, s:o, s:s?, s:s, s:s, s:s?, s:I, s:I, s:o, s:o?, s:O?, s:O?, s:O?, s:b}",
+                  "driver", sandbox->provider->driver->name, "native_name",
+                  json_from_bytes(span_of(sandbox->native_name)), "id", sandbox->id, "state",
+                  sandbox_state_names[sandbox->state], "intent", intent_names[sandbox->intent],
+                  "reason", sandbox->reason.code ? sandbox->reason.text : NULL, "created_at",
+                  (json_int_t)sandbox->created_at, "observed_at", (json_int_t)sandbox->observed_at,
+                  "options", options_record(&sandbox->options), "workspace",
+                  sandbox->workspace ? json_from_bytes(span_of(sandbox->workspace)) : NULL, "memo",
+                  sandbox->memo, "facts", facts, "isolation", sandbox->isolation,
+                  "provider_enforces_ttl", sandbox->provider_enforces_ttl);
     if (!record)
         return error_set(err, EREMOTEIO, "the provider's id for %s is not text", sandbox->path);
+    tell_parts(save, sandbox, record);
     record_write(path, record);
     if (step_commit(err) < 0)
         return -1;
@@ -165,13 +159,6 @@ static void fill(struct sandbox *sandbox, const json_t *record)
     json_object_update(sandbox->facts, json_object_get(record, "facts"));
     sandbox->isolation = json_incref(json_object_get(record, "isolation"));
     load_options(sandbox, json_object_get(record, "options"));
-
-    size_t i;
-    json_t *name;
-    struct error unfit;
-    json_array_foreach (json_object_get(record, "checkpoints"), i, name)
-        if (json_is_string(name) && check_name("checkpoint", json_string_value(name), &unfit) == 0)
-            words_add(&sandbox->checkpoints, json_string_value(name));
 }
 
 static int load(struct provider *provider, const char *name, const char *dir, struct error *err)
@@ -201,11 +188,9 @@ static int load(struct provider *provider, const char *name, const char *dir, st
     sandbox->intent = intent;
     fill(sandbox, record);
     sandbox->announced = sandbox_status(sandbox);
-    forwards_load(sandbox, json_object_get(record, "forwards"));
-    if (sandbox_journal(sandbox, err))
-        roster_load(sandbox);
-    else
+    if (!sandbox_journal(sandbox, err))
         sandbox_set_error(sandbox, err);
+    tell_parts(load, sandbox, record);
     return 0;
 }
 

@@ -1,9 +1,14 @@
 /* A sandbox in memory: its place in the listing, its state, and what is said of it. */
-#include "providers/runs/run.h"
-#include "providers/sandbox/core.h"
+#include "providers/sandbox/sandbox.h"
+#include "providers/sandbox/expiry.h"
+#include "providers/sandbox/job.h"
+#include "providers/sandbox/journal.h"
 #include "providers/sandbox/lifecycle.h"
-
-const struct cache_hooks *cache_hooks;
+#include "providers/sandbox/link_events.h"
+#include "providers/sandbox/options.h"
+#include "providers/sandbox/part.h"
+#include "providers/sandbox/records.h"
+#include "providers/sandbox/trash.h"
 
 const char *const sandbox_state_names[SB_STATES] = {
     [SB_CREATING] = "creating",       [SB_RUNNING] = "running", [SB_PAUSED] = "paused",
@@ -29,6 +34,7 @@ struct sandbox *sandbox_add(struct provider *provider, const char *name, const c
     sandbox->state = state;
     sandbox->memo = json_object();
     sandbox->facts = json_object();
+    sandbox->link = sandbox_new_link(sandbox);
     sandbox->references = 1;
     sandbox->is_listed = true;
     sandbox->used_at = monotonic_ms();
@@ -46,15 +52,14 @@ void sandbox_unref(struct sandbox *sandbox)
 {
     if (--sandbox->references > 0)
         return;
-    link_free(sandbox);
-    free(sandbox->roster);
+    tell_parts(release, sandbox);
+    free(sandbox->link); /* it was closed when the sandbox left the listing */
     if (sandbox->journal)
         journal_free(sandbox->journal);
     json_decref(sandbox->memo);
     json_decref(sandbox->facts);
     json_decref(sandbox->isolation);
     options_free(&sandbox->options);
-    words_free(&sandbox->checkpoints);
     free(sandbox->unseen);
     free(sandbox->workspace);
     free(sandbox->id);
@@ -77,10 +82,8 @@ static void unlist(struct sandbox *sandbox, const struct error *why)
     timer_stop(&sandbox->expiry);
     timer_stop(&sandbox->retry);
     stop_inspecting(sandbox);
-    forwards_close(sandbox);
-    link_close(sandbox, why);
-    roster_close(sandbox);
-    cache_hooks->detach(sandbox);
+    link_close(sandbox->link, why);
+    tell_parts(close, sandbox);
     if (sandbox->provider->driver->release)
         sandbox->provider->driver->release(sandbox);
     sandbox_unref(sandbox);
@@ -152,57 +155,15 @@ struct op *op_naming(struct sandbox *sandbox, struct op *op)
     return op_then(name_failure, naming);
 }
 
-struct journal *sandbox_journal(struct sandbox *sandbox, struct error *err)
-{
-    if (!sandbox->journal && !sandbox->is_listed)
-        error_format(err, ENODEV, "%s is gone", sandbox->path);
-    else if (!sandbox->journal)
-        sandbox->journal = journal_open(
-            sandbox->path, !sandbox->is_recorded && journal_has_runs(sandbox->path), err);
-    return sandbox->journal;
-}
-
-static void commit(struct sandbox *sandbox)
-{
-    struct error err;
-    if (journal_commit(sandbox->journal, &err) < 0)
-        sandbox_set_error(sandbox, &err);
-}
-
-void sandbox_event(struct sandbox *sandbox, const char *type, json_t *details)
-{
-    struct error err;
-    if (!sandbox_journal(sandbox, &err)) {
-        json_decref(details);
-        return;
-    }
-    journal_event(sandbox->journal, NULL, NULL, type, details);
-    commit(sandbox);
-}
-
-void sandbox_say(struct sandbox *sandbox, const char *format, ...)
-{
-    struct error line, err;
-    va_list args;
-    va_start(args, format);
-    error_vformat(&line, 0, format, args);
-    va_end(args);
-    if (!sandbox_journal(sandbox, &err))
-        return;
-    journal_say(sandbox->journal, "-", '#', span_of(line.text));
-    commit(sandbox);
-    journal_rest(sandbox->journal);
-}
-
 /* Why a sandbox that ought to answer does not, or NULL. */
 static const struct error *unreachable(const struct sandbox *sandbox)
 {
     bool is_settled = sandbox->state >= SB_RUNNING && sandbox->state <= SB_STANDBY;
-    if (!is_settled || link_is_up(sandbox))
+    if (!is_settled || link_is_up(sandbox->link))
         return NULL;
     if (sandbox->provider->trouble.code)
         return &sandbox->provider->trouble;
-    return link_trouble(sandbox) ? link_trouble(sandbox) : sandbox->unseen;
+    return link_trouble(sandbox->link) ? link_trouble(sandbox->link) : sandbox->unseen;
 }
 
 const char *sandbox_status(const struct sandbox *sandbox)
@@ -236,7 +197,7 @@ void sandbox_announce(struct sandbox *sandbox)
 static void on_recovered(void *sandbox, const struct error *err, struct span result)
 {
     if (((struct sandbox *)sandbox)->state == SB_STOPPED)
-        roster_lose(sandbox);
+        tell_parts(lose, sandbox);
     sandbox_unref(sandbox);
 }
 
@@ -245,7 +206,7 @@ static bool may_hold_ends(const struct sandbox *sandbox)
 {
     return sandbox->state == SB_STOPPED &&
            (sandbox->provider->driver->starts_only_helper || sandbox->starts_only_helper) &&
-           sandbox_has_live_runs(sandbox) && !link_was_up_since(sandbox, 0) &&
+           sandbox_is_busy(sandbox) && !link_was_up_since(sandbox->link, 0) &&
            !sandbox->transitions;
 }
 
@@ -264,16 +225,16 @@ static void take_state(struct sandbox *sandbox, enum sandbox_state state, const 
 
     struct error refusal;
     if (lifecycle_reach(sandbox, &refusal) < 0)
-        link_close(sandbox, &refusal);
+        link_close(sandbox->link, &refusal);
     if (may_hold_ends(sandbox))
         lifecycle_order(sandbox, &(struct order){ VERB_STOP },
                         op_then(on_recovered, sandbox_ref(sandbox)));
     else if (state == SB_STOPPED || state == SB_GONE || state == SB_FAILED)
-        roster_lose(sandbox);
+        tell_parts(lose, sandbox);
     sandbox_announce(sandbox);
     if (is_change) {
         sandbox->used_at = monotonic_ms();
-        link_wake(sandbox);
+        link_wake(sandbox->link);
         sandbox_check_expiry(sandbox);
     }
 }
@@ -306,7 +267,7 @@ static void on_inspected(void *context, struct job *job, const struct error *err
     if (err && err->code == ENODEV)
         sandbox_observe(sandbox, SB_GONE, err->text);
     free(steal(&sandbox->unseen));
-    if (err && err->code != ENODEV && !link_is_up(sandbox))
+    if (err && err->code != ENODEV && !link_is_up(sandbox->link))
         *(sandbox->unseen = NEW(struct error)) = *err;
     sandbox_announce(sandbox);
     op_finish_all(&sandbox->inspectors, err && err->code != ENODEV ? err : NULL);
@@ -347,11 +308,12 @@ json_t *sandbox_info(const struct sandbox *sandbox)
         sandbox_options_json(&sandbox->options, ""), "workspace",
         sandbox->workspace ? json_from_text(span_of(sandbox->workspace)) : NULL, "isolation",
         sandbox->isolation, "created_at", json_time(sandbox->created_at), "observed_at",
-        json_time(link_is_up(sandbox) ? realtime_ns() : sandbox->observed_at), "expires_at",
+        json_time(link_is_up(sandbox->link) ? realtime_ns() : sandbox->observed_at), "expires_at",
         json_time(expires_at), "ttl_enforced_by", enforcer, "provider");
     json_object_set_new(info, "journal_bytes", json_integer((json_int_t)journal_bytes(sandbox)));
     json_object_set_new(info, "journal_limit", json_integer((json_int_t)journal_limit(sandbox)));
     json_object_update(info, sandbox->facts);
+    tell_parts(describe, sandbox, info);
     json_t *labels = sandbox_options_json(&sandbox->options, "label.");
     json_object_update_missing(labels, json_object_get(info, "labels"));
     json_object_set_new(info, "labels", labels);

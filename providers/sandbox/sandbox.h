@@ -1,6 +1,7 @@
 /* A sandbox: what is known of it, and the record that keeps that across mounts. */
 #pragma once
 
+#include "providers/link/link.h"
 #include "providers/sandbox/provider.h"
 
 #include <uthash.h>
@@ -51,7 +52,10 @@ struct sandbox {
     uint64_t main_token;
     void *data;
 
-    /* The workspace cache's, in fs/. */
+    /* Each of these belongs to a part, and only that part looks inside it. */
+    struct roster *roster;
+    struct forward *forwards;
+    struct words checkpoints;
     struct workspace *files;
 
     /* The rest is the core's. */
@@ -74,10 +78,8 @@ struct sandbox {
     json_t *isolation;
     struct journal *journal;
     struct link *link;
+    struct job *dialling;
     struct transition *transitions; /* the verb under way, then those that wait for it */
-    struct roster *roster;
-    struct forward *forwards;
-    struct words checkpoints;
     struct timer expiry, retry;
     uint64_t retry_ms;
     UT_hash_handle hh;
@@ -106,19 +108,22 @@ void sandbox_observe(struct sandbox *sandbox, enum sandbox_state state, const ch
 int sandbox_save(struct sandbox *sandbox, struct error *err);
 /* For drivers: a line of progress for people, in journal/output. */
 void sandbox_say(struct sandbox *sandbox, const char *format, ...) printf_like(2, 3);
-/* Whether a run has processes or is about to, as far as is known. */
-bool sandbox_has_live_runs(const struct sandbox *sandbox);
 
-/* How the core keeps caches honest without knowing FUSE; fs/workspace/ provides it. */
-struct cache_hooks {
-    /* Before a run or a checkpoint: every write that has returned is in the sandbox. */
-    void (*flush)(struct sandbox *sandbox, struct op *op);
-    /* Before `exit` appears: every change made inside shows, up to the end of the run with that
-     * token or, given 0, until now. It cannot fail: when the sandbox cannot be asked, everything
-     * cached is dropped. */
-    void (*settle)(struct sandbox *sandbox, uint64_t run_token, struct op *op);
-    /* The sandbox has left the listing: drop what is cached, and every reference that can go. */
-    void (*detach)(struct sandbox *sandbox);
-};
-
-extern const struct cache_hooks *cache_hooks;
+extern const char *const sandbox_state_names[SB_STATES];
+/* Listed, and with the listing's reference. */
+struct sandbox *sandbox_add(struct provider *provider, const char *name, const char *native_name,
+                            enum sandbox_state state);
+/* Drops it from the listing and from the records. Its journal stays. */
+void sandbox_retire(struct sandbox *sandbox);
+/* Its create failed, and whatever that left is gone. */
+bool sandbox_was_never_made(const struct sandbox *sandbox);
+/* Lets go of it in memory alone, as the daemon ends. */
+void sandbox_unload(struct sandbox *sandbox);
+void sandbox_enter(struct sandbox *sandbox, enum sandbox_state state, const char *reason);
+/* Writes an event if the word in `status` has changed. */
+void sandbox_announce(struct sandbox *sandbox);
+/* Asks the provider for its state. `op` may be NULL. */
+void sandbox_inspect(struct sandbox *sandbox, struct op *op);
+/* Passes the outcome on to `op`, with the sandbox named in a failure. */
+struct op *op_naming(struct sandbox *sandbox, struct op *op);
+const char *sandbox_label(const struct sandbox *sandbox, const char *key);

@@ -1,5 +1,6 @@
 /* Tells the guest the sandbox's settings, and keeps what it says of itself. */
-#include "providers/sandbox/core.h"
+#include "providers/sandbox/setup.h"
+#include "providers/sandbox/records.h"
 
 enum {
     FACTS_MAX = 64
@@ -42,7 +43,7 @@ static void learn(struct sandbox *sandbox, struct span result)
     const char *workspace = get_string(&in);
     struct span facts = get_bytes(&in);
     if (in.bad || workspace[0] != '/' || strlen(workspace) >= PATH_MAX) {
-        link_distrust(sandbox, ERROR(EPROTO, "a malformed answer to setup"));
+        link_distrust(sandbox->link, ERROR(EPROTO, "a malformed answer to setup"));
         return;
     }
     json_decref(sandbox->isolation);
@@ -59,7 +60,7 @@ static void on_closed(struct channel *channel, const struct error *err, struct s
     struct sandbox *sandbox = channel->owner;
     if (!err)
         learn(sandbox, result);
-    else if (link_is_up(sandbox))
+    else if (link_is_up(sandbox->link))
         sandbox_set_error(sandbox, err);
 }
 
@@ -80,5 +81,5 @@ void setup_call(struct sandbox *sandbox, const struct options *env, struct op *o
 {
     cleanup_buf struct buf args = { 0 };
     put_setup(&args, sandbox, env ? env : &sandbox->options);
-    link_call(sandbox, SERVICE_SETUP, buf_span(&args), op_then(on_answer, op));
+    link_call(sandbox->link, SERVICE_SETUP, buf_span(&args), op_then(on_answer, op));
 }

@@ -1,11 +1,12 @@
 /* A transition is one verb being carried out, by the moves of its cell in the table. */
 #pragma once
 
-#include "providers/sandbox/core.h"
-#include "providers/sandbox/lifecycle.h"
+#include "providers/sandbox/job.h"
+#include "providers/sandbox/part.h"
 
 struct transition;
 typedef void move_fn(struct transition *transition);
+typedef void outcome_of_move_fn(struct transition *transition, const struct error *err);
 
 struct cell {
     move_fn *const *plan; /* ends in NULL; an empty plan means that it is so already */
@@ -25,12 +26,15 @@ struct transition {
 
     struct job *job;
     struct ticket *ticket;
+    struct {
+        size_t hook, next;
+        outcome_of_move_fn *then;
+    } asking; /* see transition_ask_parts */
     struct timer deadline;
     bool is_made;      /* create: the provider has made it */
     bool left_nothing; /* create: and certainly has not */
     bool cuts_link;    /* the sandbox is on its way down */
     bool is_draining;
-    struct sandbox *source;
     enum sandbox_state before;
     struct transition *prev, *next;
 };
@@ -38,8 +42,10 @@ struct transition {
 /* Each move ends in this, at once or later. */
 void transition_next(struct transition *transition, const struct error *err);
 /* An op whose outcome goes to `then`, unless the transition has moved on by that time. */
-struct op *transition_op(struct transition *transition,
-                         void (*then)(struct transition *, const struct error *));
+struct op *transition_op(struct transition *transition, outcome_of_move_fn *then);
+/* Calls that hook of each part in turn. `then` gets the first failure, or NULL after the last. */
+void transition_ask_parts(struct transition *transition, size_t hook, outcome_of_move_fn *then);
+#define PART_HOOK(name) offsetof(struct sandbox_part, name)
 /* Calls the driver, with the order's arguments. `end` must empty transition->job. */
 void transition_call(struct transition *transition, job_fn *run, const char *what, uint64_t ms,
                      job_end_fn *end);
@@ -52,7 +58,7 @@ static inline const struct driver *driver_of(const struct transition *transition
 }
 
 /* destroy.c */
-move_fn move_drain, move_intend_destroy, move_last_flush, move_thaw_to_drain, move_delete,
-    move_clear, move_delete_failed;
+move_fn move_drain, move_preserve, move_intend_destroy, move_last_flush, move_thaw_to_drain,
+    move_delete, move_clear, move_delete_failed;
 /* Keeps the record and the intent, and tries again later. */
 void leave_unconfirmed(struct sandbox *sandbox, const struct error *why);

@@ -1,7 +1,8 @@
 /* The configuration: the same providers however it was saved, or an error that names the line. */
+#include "providers/manage/config.h"
 #include "common/file.h"
-#include "providers/drivers/plugin/plugin.h"
-#include "providers/sandbox/core.h"
+#include "providers/manage/drivers.h"
+#include "providers/sandbox/part.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/saved.h"
 
@@ -12,8 +13,8 @@ static const struct option_def options[] = { { "via" }, { "tty", OPTION_FLAG }, 
 static const struct option_def settings[] = { { "token", OPTION_TEXT, OPTION_SECRET }, { 0 } };
 static const struct driver box = { .name = "box", .options = options, .settings = settings };
 
-const struct driver *const builtin_drivers[] = { &box, NULL };
 struct provider *providers;
+const struct sandbox_part *sandbox_parts[PARTS_MAX + 1];
 
 const struct driver *driver_find(const char *name, struct error *err)
 {
@@ -21,13 +22,8 @@ const struct driver *driver_find(const char *name, struct error *err)
     return strcasecmp(name, box.name) == 0 ? &box : NULL;
 }
 
-void plugin_names(struct words *names)
+void each_present_driver(bool detects, void (*visit)(const struct driver *driver))
 {
-}
-
-const struct driver *plugin_find(const char *name)
-{
-    return NULL;
 }
 
 struct provider *provider_add(const char *name, const struct driver *driver)

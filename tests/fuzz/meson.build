@@ -21,6 +21,7 @@ fuzz_targets = {
   'records': [
     'common/options.c',
     'journal/record.c',
+    'providers/checkpoints/checkpoint.c',
     'providers/sandbox/records.c',
     'providers/sandbox/options.c',
     'providers/runs/record.c',
@@ -30,7 +31,6 @@ fuzz_targets = {
   'greeting': ['providers/net/greeting.c'],
   'upgrade': [
     'common/base64.c',
-    'common/json.c',
     'providers/net/reply.c',
     'common/sha1.c',
     'providers/net/upgrade.c',
@@ -56,6 +56,7 @@ basics = [
   'common/error.c',
   'common/file.c',
   'common/hash.c',
+  'common/json.c',
   'common/pack.c',
   'common/text.c',
   'common/utf8.c',

@@ -2,10 +2,14 @@
  * The input as a sandbox's record and as a run's. It is reported as damaged, or it loads, with the
  * exit status that it holds, and is then saved as a record that loads to the same.
  */
+#include "providers/sandbox/records.h"
 #include "common/file.h"
 #include "common/log.h"
 #include "journal/state.h"
+#include "providers/checkpoints/checkpoint.h"
 #include "providers/runs/run.h"
+#include "providers/sandbox/journal.h"
+#include "providers/sandbox/part.h"
 #include "tests/fuzz/fuzz.h"
 
 #define SANDBOX_RECORD "records/p/s/sandbox.json"
@@ -20,6 +24,7 @@ static struct provider the_provider = { "p", &driver };
 static struct sandbox the_sandbox;
 static struct run the_run;
 static struct buf written;
+const struct sandbox_part *sandbox_parts[PARTS_MAX + 1] = { &checkpoints_part };
 static int scratch = -1, reports;
 
 struct sandbox *sandbox_add(struct provider *provider, const char *name, const char *native_name,
@@ -67,8 +72,6 @@ int journal_discard(const char *dir, struct error *err) { return 0; }
 struct journal *sandbox_journal(struct sandbox *sandbox, struct error *err) { static struct journal one; return &one; }
 struct roster *roster_of(struct sandbox *sandbox) { static struct roster roster; return &roster; }
 const char *sandbox_status(const struct sandbox *sandbox) { return ""; }
-json_t *forwards_json(const struct sandbox *sandbox) { return json_array(); }
-void forwards_load(struct sandbox *sandbox, const json_t *saved) {}
 void run_enter(struct run *run, enum run_phase phase) { run->phase = phase; }
 void timer_start(struct timer *timer, uint64_t ms, void (*fire)(struct timer *)) {}
 void step_forget(void) {}

@@ -1,5 +1,6 @@
 /* A run's spool from a hostile guest: one story however it is cut, with one start and one end. */
 #include "providers/runs/follow.h"
+#include "providers/sandbox/journal.h"
 #include "tests/fuzz/fuzz.h"
 
 static const struct channel_ops *listener;
@@ -7,7 +8,7 @@ static struct buf *story;
 static uint64_t stored[STREAMS];
 static bool has_failed;
 
-struct channel *link_open(struct sandbox *sandbox, const char *service, struct span args,
+struct channel *link_open(struct link *link, const char *service, struct span args,
                           const struct channel_ops *ops, void *owner, struct error *err)
 {
     static struct channel channel;
@@ -78,7 +79,7 @@ void run_publish(struct run *run)
 /* clang-format off */
 struct roster *roster_of(struct sandbox *sandbox) { static struct roster roster; return &roster; }
 struct run *run_ref(struct run *run) { return run; }
-bool link_is_up(const struct sandbox *sandbox) { return true; }
+bool link_is_up(const struct link *link) { return true; }
 int capture_show_held(struct capture *capture, bool is_last, struct error *err) { return 0; }
 int roster_check_commands(struct sandbox *sandbox, struct error *err) { return 0; }
 uint64_t journal_room(struct sandbox *sandbox, struct error *err) { return UINT64_MAX; }

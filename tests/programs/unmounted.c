@@ -4,8 +4,12 @@
  * /dev/fuse. `run` waits for the run's end and prints its exit status.
  */
 #include "journal/state.h"
+#include "providers/manage/config.h"
+#include "providers/manage/parts.h"
 #include "providers/runs/run.h"
 #include "providers/sandbox/lifecycle.h"
+#include "providers/sandbox/options.h"
+#include "providers/sandbox/trash.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -36,20 +40,6 @@ static void await(void)
 {
     while (is_waiting)
         uv_run(uv_default_loop(), UV_RUN_DEFAULT);
-}
-
-static void cache_nothing(struct sandbox *sandbox, struct op *op)
-{
-    op_finish(op, NULL);
-}
-
-static void settle_nothing(struct sandbox *sandbox, uint64_t run_token, struct op *op)
-{
-    op_finish(op, NULL);
-}
-
-static void detach_nothing(struct sandbox *sandbox)
-{
 }
 
 static int run_script(struct sandbox *sandbox, const char *id, const char *script,
@@ -91,12 +81,11 @@ static int act(struct provider *local, const char *name, char **args, struct err
 
 int main(int argc, char **argv)
 {
-    static const struct cache_hooks no_cache = { cache_nothing, settle_nothing, detach_nothing };
     struct error err;
     if (argc < 4)
         die(ERROR(EINVAL, "too few arguments"));
     signal(SIGPIPE, SIG_IGN);
-    cache_hooks = &no_cache;
+    parts_register();
     link_timeout_ms = destroy_timeout_ms = 30000;
     if (state_open(argv[1], &err) < 0 || config_load(NULL, false, &err) < 0)
         die(&err);

@@ -2,7 +2,7 @@
 #include "providers/sandbox/lifecycle.h"
 #include "common/file.h"
 #include "journal/state.h"
-#include "providers/sandbox/core.h"
+#include "providers/manage/parts.h"
 
 #include <criterion/criterion.h>
 
@@ -28,23 +28,8 @@ NOTED(fork)
 NOTED(own)
 NOTED(destroy)
 
-static void at_once(struct sandbox *sandbox, struct op *op)
-{
-    op_finish(op, NULL);
-}
-
-static void settle(struct sandbox *sandbox, uint64_t run_token, struct op *op)
-{
-    op_finish(op, NULL);
-}
-
-static void detach(struct sandbox *sandbox)
-{
-}
-
 static void set_up(void)
 {
-    static const struct cache_hooks hooks = { at_once, settle, detach };
     static const struct driver driver = {
         .name = "noted",
         .start = note_start,
@@ -59,7 +44,7 @@ static void set_up(void)
     struct error err;
     cr_assert(mkdtemp(state));
     cr_assert_eq(state_open(state, &err), 0, "%s", err.text);
-    cache_hooks = &hooks;
+    parts_register();
     link_timeout_ms = destroy_timeout_ms = 60000;
     provider_add("p", &driver)->is_open = true;
 }

@@ -1,11 +1,12 @@
 /* The workspace cache against a worker that lies, and the rewriting of links. */
 #include "fs/workspace/ops.h"
+#include "providers/sandbox/link_events.h"
 #include "tests/support/dice.h"
 
 #include <criterion/criterion.h>
 
 static const struct call_kind list_call = { FILE_LIST }, fetch_call = { FILE_FETCH };
-static struct provider provider;
+static struct provider provider = { .driver = &(const struct driver){ 0 } };
 static struct sandbox sandbox = { .provider = &provider,
                                   .path = "p/s",
                                   .workspace = "/work/../w",
@@ -16,6 +17,7 @@ static struct inode *open_root(void)
 {
     struct fuse_entry_param entry;
     the_mount.options.cache_bytes = GIB;
+    sandbox.link = sandbox.link ? sandbox.link : sandbox_new_link(&sandbox);
     workspace_lookup_root(&sandbox, VIEW_WORKSPACE, NULL, &entry);
     return inode_of(entry.ino);
 }
@@ -117,7 +119,7 @@ Test(workspace, contradictions_leave_a_tree)
         line_close(sandbox.files, ERROR(EIO, "enough"));
     }
     cr_assert_gt(most, 5);
-    workspace_hooks.detach(&sandbox);
+    cache_part.close(&sandbox);
     inode_forget(root, 1);
     cr_assert_eq(cache_stats.inodes + cache_bytes(), 0);
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "providers/io/environment.h"
+#include "providers/kit/guest_image.h"
 #include "providers/kit/task.h"
 #include "providers/sandbox/sandbox.h"
 

@@ -2,6 +2,7 @@
 #include "providers/drivers/blaxel/blaxel.h"
 
 #include "common/protocol.h"
+#include "providers/kit/guest_image.h"
 #include "providers/net/url.h"
 
 #include <ctype.h>

@@ -183,7 +183,8 @@ static void observe(struct sandbox *sandbox, const json_t *record)
     /* An update or a start may pass through DEPLOYING, which is no reason to drop a link. */
     if (state == SB_CREATING && sandbox->observed_at && sandbox->state <= SB_STANDBY)
         state = sandbox->state;
-    if (state == SB_RUNNING && streq(dig_text(record, "state"), "STANDBY") && !link_is_up(sandbox))
+    if (state == SB_RUNNING && streq(dig_text(record, "state"), "STANDBY") &&
+        !link_is_up(sandbox->link))
         state = SB_STANDBY;
     sandbox->is_in_transit =
         blaxel_status_is(record, "UNARCHIVING") || state_of(record) == SB_CREATING;

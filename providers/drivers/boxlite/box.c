@@ -70,7 +70,7 @@ static void observe(struct sandbox *sandbox, const json_t *box)
     json_object_update(sandbox->facts, facts);
     sandbox->is_in_transit =
         found.is_passing || streq(name, "stopping") || streq(name, "configured");
-    bool is_disproved = found.state == SB_FAILED && link_is_up(sandbox);
+    bool is_disproved = found.state == SB_FAILED && link_is_up(sandbox->link);
     if (!is_disproved && (!found.is_passing || !sandbox->observed_at))
         sandbox_observe(sandbox, found.state, found.reason);
 }

@@ -165,7 +165,7 @@ static void on_inspected(struct job *job, struct bootstrap **bootstrap, const st
 static void command_inspect(struct job *job)
 {
     show_facts(job->sandbox);
-    if (link_is_up(job->sandbox))
+    if (link_is_up(job->sandbox->link))
         on_inspected(job, NULL, NULL);
     else
         ask(job, "inspect", on_inspected);

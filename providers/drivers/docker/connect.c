@@ -5,6 +5,7 @@
  */
 #include "providers/drivers/docker/docker.h"
 
+#include "providers/kit/guest_image.h"
 #include "providers/kit/shell/bootstrap.h"
 
 static void add_place(json_t *places, const char *parent, const char *name, bool needs_shell)

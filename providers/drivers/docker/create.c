@@ -1,6 +1,7 @@
 /* Making a container, with the helper in it before it starts. */
 #include "providers/drivers/docker/docker.h"
 
+#include "providers/kit/guest_image.h"
 #include "providers/kit/tar.h"
 
 #define HOSTS_FILE "etc/hosts"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "providers/kit/containers/containers.h"
+#include "providers/kit/guest_image.h"
 #include "providers/kit/task.h"
 #include "providers/sandbox/sandbox.h"
 

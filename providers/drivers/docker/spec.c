@@ -2,6 +2,7 @@
 #include "providers/drivers/docker/docker.h"
 
 #include "journal/state.h"
+#include "providers/kit/guest_image.h"
 
 #include <ctype.h>
 

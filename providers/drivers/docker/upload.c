@@ -1,6 +1,7 @@
 /* Putting files into a container through the engine, which needs nothing of the image. */
 #include "providers/drivers/docker/docker.h"
 
+#include "providers/kit/guest_image.h"
 #include "providers/kit/tar.h"
 
 static void note_ids(struct task *task, const char *uid, const char *gid)

@@ -4,6 +4,7 @@
 #include "journal/state.h"
 #include "providers/driver.h"
 #include "providers/drivers/local/process.h"
+#include "providers/kit/guest_image.h"
 
 #include <glob.h>
 #include <limits.h>

@@ -3,7 +3,7 @@
 
 #include "common/hash.h"
 #include "providers/drivers/openshell/place-sh.h"
-#include "providers/sandbox/core.h"
+#include "providers/sandbox/sandbox.h"
 
 enum {
     SSH_FAILED = 255,
@@ -70,8 +70,9 @@ void openshell_renew(struct job *job)
 {
     struct error err;
     json_object_del(job->sandbox->memo, "birth");
-    if (link_trouble(job->sandbox)) /* or the next call would get the old answer */
-        link_close(job->sandbox, ERROR(EHOSTUNREACH, "%s was being renewed", job->sandbox->path));
+    if (link_trouble(job->sandbox->link)) /* or the next call would get the old answer */
+        link_close(job->sandbox->link,
+                   ERROR(EHOSTUNREACH, "%s was being renewed", job->sandbox->path));
     job_done(job, sandbox_save(job->sandbox, &err) < 0 ? &err : NULL);
 }
 

@@ -2,6 +2,7 @@
 #include "providers/kit/shell/bootstrap.h"
 
 #include "common/protocol.h"
+#include "providers/kit/guest_image.h"
 #include "providers/kit/shell/script.h"
 
 #include <inttypes.h>

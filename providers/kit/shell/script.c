@@ -1,5 +1,6 @@
 #include "providers/kit/shell/script.h"
 
+#include "providers/kit/guest_image.h"
 #include "providers/kit/shell/bootstrap-sh.h"
 
 static uint32_t crc_add(uint32_t crc, uint8_t byte)

@@ -1,6 +1,7 @@
 /* What a bootstrap types at the shell. */
 #pragma once
 
+#include "providers/kit/guest_image.h"
 #include "providers/kit/shell/bootstrap.h"
 
 /* One command that replaces the shell. It expects `image` to suit `machine`, and asks if not. */

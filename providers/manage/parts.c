@@ -1,0 +1,14 @@
+/* The parts that every sandbox has, but for the cache of its files, which fs/ adds. */
+#include "providers/manage/parts.h"
+
+#include "providers/checkpoints/checkpoint.h"
+#include "providers/ports/forward.h"
+#include "providers/runs/part.h"
+#include "providers/sandbox/part.h"
+
+void parts_register(void)
+{
+    part_register(&ports_part);
+    part_register(&runs_part);
+    part_register(&checkpoints_part);
+}

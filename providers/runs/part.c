@@ -1,0 +1,51 @@
+#include "providers/runs/part.h"
+
+#include "providers/runs/run.h"
+#include "providers/sandbox/part.h"
+
+enum {
+    STOP_GRACE_MS = 2000
+};
+
+static void load(struct sandbox *sandbox, const json_t *record)
+{
+    if (sandbox->journal)
+        roster_load(sandbox);
+}
+
+static uint64_t stored_bytes(const struct sandbox *sandbox)
+{
+    const struct roster *roster = sandbox->roster;
+    return roster ? roster->listed.disk + roster->archived_bytes : 0;
+}
+
+/* A stop leaves the log of runs/main with the provider, and a destroy takes it away. */
+static void drain(struct sandbox *sandbox, const struct order *order, struct op *op)
+{
+    bool destroys = order->verb == VERB_DESTROY;
+    struct run *main_run = destroys ? roster_main(sandbox) : NULL;
+    if (sandbox_has_live_runs(sandbox) && destroys)
+        roster_kill(sandbox, 0, op);
+    else if (sandbox_has_live_runs(sandbox))
+        roster_drain(sandbox, STOP_GRACE_MS, op);
+    else if (main_run && !main_run->is_done)
+        run_kill(main_run, 0, op);
+    else
+        op_finish(op, NULL);
+}
+
+static void release(struct sandbox *sandbox)
+{
+    free(sandbox->roster);
+}
+
+const struct sandbox_part runs_part = {
+    .load = load,
+    .journal_bytes = stored_bytes,
+    .drain = drain,
+    .link_up = roster_attach,
+    .is_busy = sandbox_has_live_runs,
+    .lose = roster_lose,
+    .close = roster_close,
+    .release = release,
+};

@@ -1,0 +1,49 @@
+#include "providers/sandbox/trash.h"
+
+#include "journal/journal.h"
+#include "providers/io/loop.h"
+
+static bool is_emptying, has_more_trash;
+
+static pthread_mutex_t emptying = PTHREAD_MUTEX_INITIALIZER;
+
+static void begin_emptying(void)
+{
+    pthread_mutex_lock(&emptying);
+}
+
+static void end_emptying(void)
+{
+    pthread_mutex_unlock(&emptying);
+}
+
+#ifdef __SANITIZE_ADDRESS__
+/* Unlike libc's, ASan's allocator stays locked in a child that is forked while a thread is in it.
+ */
+__attribute__((constructor)) static void fork_between_emptyings(void)
+{
+    pthread_atfork(begin_emptying, end_emptying, end_emptying);
+}
+#endif
+
+static void empty_trash(uv_work_t *work)
+{
+    begin_emptying();
+    trash_empty();
+    end_emptying();
+}
+
+static void on_emptied(uv_work_t *work, int status)
+{
+    is_emptying = false;
+    if (has_more_trash)
+        empty_trash_soon();
+}
+
+void empty_trash_soon(void)
+{
+    static uv_work_t work;
+    has_more_trash = is_emptying;
+    if (!is_emptying)
+        is_emptying = uv_queue_work(uv_default_loop(), &work, empty_trash, on_emptied) == 0;
+}
