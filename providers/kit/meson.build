@@ -1,4 +1,5 @@
 daemon_sources += files(
+  'greeting.c',
   'guest_image.c',
   'tar.c',
   'task.c',

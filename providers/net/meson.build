@@ -2,7 +2,6 @@ daemon_sources += files(
   'attempt.c',
   'call.c',
   'endpoint.c',
-  'greeting.c',
   'libcurl.c',
   'pump.c',
   'reply.c',

@@ -28,7 +28,7 @@ fuzz_targets = {
   ],
   'render': ['journal/render.c'],
   'docker_frames': ['providers/drivers/docker/frames.c'],
-  'greeting': ['providers/net/greeting.c'],
+  'greeting': ['providers/kit/greeting.c'],
   'upgrade': [
     'common/base64.c',
     'providers/net/reply.c',
