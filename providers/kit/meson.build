@@ -3,6 +3,7 @@ daemon_sources += files(
   'guest_image.c',
   'tar.c',
   'task.c',
+  'task_child.c',
   'yaml.c',
 )
 

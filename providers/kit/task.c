@@ -17,11 +17,18 @@ struct paged_call {
     json_t *cursors; /* those seen, as keys */
 };
 
+struct task_variables {
+    const struct variables_type *type;
+    void *values;
+    struct task_variables *next;
+};
+
 struct managed_task {
     struct task task;
     outcome_fn *ended;
     struct error outcome;
     struct words secrets;
+    struct task_variables *variables;
 
     step_fn *const *plans[PLAN_DEPTH]; /* the step that comes next in each */
     int depth;
@@ -81,6 +88,25 @@ static void let_go(struct managed_task *runner)
     stop_waiting(runner);
     if (runner->task.release)
         steal (&runner->task.release)(&runner->task);
+    while (runner->variables) {
+        struct task_variables *newest = runner->variables;
+        runner->variables = newest->next;
+        newest->type->release(newest->values);
+        free(newest->values);
+        free(newest);
+    }
+}
+
+void *task_variables(const struct task *task, const struct variables_type *type)
+{
+    struct managed_task *runner = runner_of(task);
+    for (struct task_variables *each = runner->variables; each; each = each->next)
+        if (each->type == type)
+            return each->values;
+    struct task_variables *added = NEW(struct task_variables);
+    *added = (struct task_variables){ type, xcalloc(1, type->size), runner->variables };
+    runner->variables = added;
+    return added->values;
 }
 
 void task_cancel(struct task *task)
@@ -119,7 +145,8 @@ void task_end(struct task *task, const struct error *err)
         cleanup_buf struct buf text = { 0 };
         buf_puts(&text, err->text);
         hide_secrets(&text, &runner->secrets);
-        hide_secrets(&text, &task->endpoint->secrets);
+        if (task->endpoint)
+            hide_secrets(&text, &task->endpoint->secrets);
         error_format(&runner->outcome, err->code, "%s", buf_string(&text));
     }
     stop_waiting(runner);

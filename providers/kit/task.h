@@ -26,14 +26,15 @@
 #pragma once
 
 #include "providers/driver.h"
+#include "providers/io/child.h"
 #include "providers/net/http.h"
 
 struct task {
     struct job *job; /* NULL for a background task */
     struct provider *provider;
-    struct sandbox *sandbox; /* its secret options are kept out of errors */
-    struct endpoint *endpoint;
-    json_t *notes; /* an object, for steps to tell one another things */
+    struct sandbox *sandbox;   /* its secret options are kept out of errors */
+    struct endpoint *endpoint; /* NULL if the task makes no HTTP calls */
+    json_t *notes;             /* an object, for steps to tell one another things */
     /* The driver's own; `release` is called as the task ends, however it does. */
     void *data;
     void (*release)(struct task *task);
@@ -57,6 +58,48 @@ struct task *task_background(struct provider *provider, struct endpoint *endpoin
                              step_fn *const *plan, outcome_fn *ended);
 /* Frees a background task without calling `ended`; not from `ended` itself. */
 void task_cancel(struct task *task);
+
+/*
+ * Steps tell one another things through variables, which are a struct that the steps' own file
+ * defines. A task has one of each such struct that its steps ask for, so steps from different files
+ * can share a plan. The struct starts as all zeros. When the task ends, however it does, `release`
+ * (which may be NULL) frees what the fields point to, and the task frees the struct.
+ *
+ *     struct pull {
+ *         char *reference;
+ *     };
+ *
+ *     static void release_pull(struct pull *pull)
+ *     {
+ *         free(pull->reference);
+ *     }
+ *
+ *     static TASK_VARIABLES(pull_of, struct pull, release_pull);
+ *
+ * That defines `struct pull *pull_of(const struct task *)`. To share it between files, leave out
+ * `static` and declare the function in a header.
+ */
+#define TASK_VARIABLES(name, type, release)                                                        \
+    type *name(const struct task *task);                                                           \
+    static void name##_release(void *variables)                                                    \
+    {                                                                                              \
+        void (*typed)(type *) = release;                                                           \
+        if (typed)                                                                                 \
+            typed(variables);                                                                      \
+    }                                                                                              \
+    type *name(const struct task *task)                                                            \
+    {                                                                                              \
+        static const struct variables_type description = { sizeof(type), name##_release };         \
+        return task_variables(task, &description);                                                 \
+    }                                                                                              \
+    _Static_assert(sizeof(type) > 0, "the struct must be defined first")
+
+struct variables_type {
+    size_t size;
+    void (*release)(void *variables);
+};
+
+void *task_variables(const struct task *task, const struct variables_type *type);
 
 /* Notes that are text. One that was never made reads as "". */
 void task_note(struct task *task, const char *key, const char *text);
@@ -87,6 +130,24 @@ struct paging {
 void task_list(struct task *task, const struct http_request *request, const struct paging *paging,
                reply_fn *then, const char *format, ...) printf_like(5, 6);
 
+/*
+ * Runs a child process, which is killed if the job is cancelled. `then` gets every outcome, and
+ * checks result->error; with no `then`, a failure ends the job.
+ */
+typedef void child_fn(struct task *task, const struct child_result *result);
+void task_run(struct task *task, const struct child_spec *spec, child_fn *then);
+
+/*
+ * Runs the script of `spec` on `shell`, which it takes; see shell/bootstrap.h. With no `then`, an
+ * error ends the job. The shell is closed when `then` returns, unless `then` has taken its stream.
+ */
+struct bootstrap_spec;
+void task_bootstrap(struct task *task, struct stream *shell, const struct bootstrap_spec *spec,
+                    outcome_fn *then);
+/* For that `then`: the bootstrap, to ask for its facts; and the stream of a successful relay. */
+const struct bootstrap *task_bootstrapped(const struct task *task);
+struct stream *task_take_relay(struct task *task);
+
 /* This step again, after a pause that grows from 10 ms to 1 s. The job's deadline bounds it. */
 void task_repeat(struct task *task);
 /* How often, and for how many milliseconds, this step has been repeated. */
@@ -103,7 +164,7 @@ void task_end(struct task *task, const struct error *err);
 #define task_fail(task, code, ...) task_end(task, ERROR(code, __VA_ARGS__))
 
 /*
- * Waits for something else, such as a child process, which calls task_resume: `then` gets the
+ * Waits for something else, which calls task_resume: `then` gets the
  * error, and is as a step; with no `then`, an error ends the job. If the job is cancelled first,
  * `drop` gets `what`.
  */

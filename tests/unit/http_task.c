@@ -103,14 +103,21 @@ Test(http_task, cancelling_drops_the_call)
     cr_assert(!has_ended && trail.len == 0);
 }
 
-static void note_release(struct task *task)
+struct counter {
+    int count;
+};
+
+static void note_release(struct counter *counter)
 {
     buf_putc(&trail, 'r');
 }
 
+static TASK_VARIABLES(counter_of, struct counter, note_release);
+static TASK_VARIABLES(other_counter_of, struct counter, NULL);
+
 static void cancel_and_go_on(struct task *task)
 {
-    task->release = note_release;
+    counter_of(task);
     task_cancel(task);
     mark(task);
     poll_state(task);
@@ -125,4 +132,40 @@ Test(http_task, a_step_outlives_a_cancel_that_it_causes)
     cr_assert_eq(call(NULL, "GET"), 0);
     cr_assert_str_eq(buf_string(&trail), ".r");
     cr_assert(!has_ended && server.requests.count == 1);
+}
+
+static void count(struct task *task)
+{
+    buf_printf(&trail, "%d%d", counter_of(task)->count++, other_counter_of(task)->count);
+}
+
+Test(http_task, variables_start_at_zero_and_last_as_long_as_the_task)
+{
+    static step_fn *const plan[] = { count, count, NULL };
+    cr_assert_eq(follow(plan), 0);
+    cr_assert_str_eq(buf_string(&trail), "0010r");
+}
+
+static void keep_output(struct task *task, const struct child_result *result)
+{
+    buf_add_span(&trail, result->output);
+}
+
+static void run_echo(struct task *task)
+{
+    task_run(task, &(struct child_spec){ (char *[]){ "echo", "hello", NULL } }, keep_output);
+}
+
+static void run_false(struct task *task)
+{
+    task_run(task, &(struct child_spec){ (char *[]){ "false", NULL } }, NULL);
+}
+
+Test(http_task, a_task_with_no_endpoint_waits_for_children)
+{
+    static step_fn *const plan[] = { run_echo, mark, run_false, mark, NULL };
+    task_background(NULL, NULL, plan, on_ended);
+    run_until(has_ended);
+    cr_assert_eq(outcome.code, EREMOTEIO);
+    cr_assert_str_eq(buf_string(&trail), "hello\n.");
 }
