@@ -12,7 +12,7 @@ enum {
 };
 
 struct paged_call {
-    const struct paging *paging;
+    struct paging paging;
     struct prepared first;
     json_t *cursors; /* those seen, as keys */
 };
@@ -300,29 +300,39 @@ static void ask_for_page(struct managed_task *runner, const char *cursor)
     json_object_set_new(listing->cursors, cursor, json_true());
     prepared_copy(&request, &listing->first);
     if (*cursor)
-        url_add_query(&request.target, listing->paging->parameter, cursor);
+        url_add_query(&request.target, listing->paging.parameter, cursor);
     send_request(runner, &request, on_page);
+}
+
+/* NULL after the last page. The caller frees it. */
+static char *next_cursor(const struct paging *paging, const struct http_reply *page)
+{
+    cleanup_free char *header = paging->header ? http_header(page, paging->header) : NULL;
+    const char *cursor = header ? header : paging->cursor ? dig_text(page->json, paging->cursor) : "";
+    const json_t *more = paging->more ? dig(page->json, paging->more) : NULL;
+    return (json_is_boolean(more) ? json_is_true(more) : *cursor != '\0') ? xstrdup(cursor) : NULL;
 }
 
 static void on_page(void *owner, struct http_reply *reply)
 {
     struct task *task = owner;
     struct managed_task *runner = runner_of(task);
-    const struct paging *paging = runner->listing.paging;
+    const struct paging *paging = &runner->listing.paging;
     runner->call = NULL;
     if (reply->error.code || reply->status / 100 != 2) {
         on_reply(owner, reply);
         return;
     }
-    json_t *items = json_is_array(reply->json) ? reply->json : dig(reply->json, paging->items);
-    if (!json_is_array(items) && !json_is_null(items))
+    json_t *items = json_is_array(reply->json) || !paging->items ? reply->json : dig(reply->json, paging->items);
+    bool is_empty = json_is_null(items) || (!items && paging->omits_empty_items && json_is_object(reply->json));
+    if (!json_is_array(items) && !is_empty)
         task_fail(task, EREMOTEIO, "%s answered with no list", task->endpoint->name);
     for (size_t i = 0; i < json_array_size(items) && !is_waiting(runner); i++)
         CALL_BACK(runner, paging->each(task, json_array_get(items, i)));
     if (is_waiting(runner))
         return;
-    const char *cursor = paging->cursor ? dig_text(reply->json, paging->cursor) : "";
-    if (paging->more ? dig_flag(reply->json, paging->more) : *cursor != '\0')
+    cleanup_free char *cursor = next_cursor(paging, reply);
+    if (cursor)
         ask_for_page(runner, cursor);
     else
         on_reply(owner, reply);
@@ -333,7 +343,7 @@ void task_list(struct task *task, const struct http_request *request, const stru
 {
     struct managed_task *runner = runner_of(task);
     drop_listing(&runner->listing);
-    runner->listing = (struct paged_call){ paging, .cursors = json_object() };
+    runner->listing = (struct paged_call){ *paging, .cursors = json_object() };
     va_list args;
     va_start(args, format);
     prepare_request(&runner->listing.first, request, format, args);

@@ -114,17 +114,19 @@ const char *task_noted(const struct task *task, const char *key);
 void task_call(struct task *task, const struct http_request *request, reply_fn *then,
                const char *format, ...) printf_like(4, 5);
 
-/* Where a listing keeps things, as paths for dig(). A page that is a bare array is the last. */
+/* Where a listing keeps things, as paths for dig(). A page may also be a bare array. */
 struct paging {
     const char *items;     /* "data" */
     const char *cursor;    /* "meta.nextCursor" */
     const char *parameter; /* "cursor" */
     const char *more;      /* "meta.hasMore", if the last page may have a cursor too */
     void (*each)(struct task *task, json_t *item); /* it may only fail the task */
+    const char *header;    /* "x-next-token": it holds the cursor, in place of the body */
+    bool omits_empty_items; /* an object with no `items` is an empty page, and not a failure */
 };
 
 /*
- * task_call for every page; `paging` must be static. `then` gets the last page, or the first
+ * task_call for every page. `then` gets the last page, or the first
  * reply that is not a page and that the request's rules or takes_failure let through.
  */
 void task_list(struct task *task, const struct http_request *request, const struct paging *paging,

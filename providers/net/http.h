@@ -27,6 +27,7 @@ enum http_upgrade {
 /* All zeros, or NULL, is a call with no body that wants JSON back. Everything is copied. */
 struct http_request {
     const char *base;           /* in place of the endpoint's URL; https stays https */
+    const char *path;           /* follows the format's, and is escaped already */
     const char *const *query;   /* PAIRS, which are escaped */
     const char *const *headers; /* PAIRS; a control character in one fails the call */
     const char *const *secrets; /* ends in NULL: more text that no error may quote */
@@ -68,6 +69,9 @@ struct http_reply {
     struct buf head;       /* for http_header */
     struct stream *stream; /* after an upgrade; steal() it, or it is closed */
 };
+
+/* Makes the body of a form with one part, a file. Gives its Content-Type, to be freed. */
+char *http_form_with_file(struct buf *body, const char *field, struct span contents);
 
 /* The value of a header, to be freed; or NULL. */
 char *http_header(const struct http_reply *reply, const char *name);

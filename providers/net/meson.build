@@ -3,6 +3,7 @@ daemon_sources += files(
   'call.c',
   'endpoint.c',
   'libcurl.c',
+  'oauth.c',
   'pump.c',
   'reply.c',
   'request.c',

@@ -2,6 +2,20 @@
 #include "providers/net/call.h"
 #include "providers/net/url.h"
 
+#include <inttypes.h>
+
+char *http_form_with_file(struct buf *body, const char *field, struct span contents)
+{
+    cleanup_free char *boundary = xasprintf("%016" PRIx64 "%016" PRIx64, random_id(), random_id());
+    buf_printf(body,
+               "--%s\r\nContent-Disposition: form-data; name=\"%s\"; filename=\"file\"\r\n"
+               "Content-Type: application/octet-stream\r\n\r\n",
+               boundary, field);
+    buf_add_span(body, contents);
+    buf_printf(body, "\r\n--%s--\r\n", boundary);
+    return xasprintf("multipart/form-data; boundary=%s", boundary);
+}
+
 static void add_json(struct prepared *out, json_t *json)
 {
     cleanup_free char *text = json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY);
@@ -22,6 +36,7 @@ void prepare_request(struct prepared *out, const struct http_request *request, c
     request = request ? request : &plain;
     *out = (struct prepared){ .options = *request };
     url_vformat(&out->target, format, args);
+    buf_puts(&out->target, request->path ? request->path : "");
     size_t len = strcspn(buf_string(&out->target), " ");
     out->method = xstrndup(out->target.data, len);
     buf_drop(&out->target, MIN(len + 1, out->target.len));
@@ -42,7 +57,7 @@ void prepare_request(struct prepared *out, const struct http_request *request, c
 
     struct http_request *options = &out->options;
     options->query = options->headers = options->secrets = NULL;
-    options->base = NULL;
+    options->base = options->path = NULL;
     options->json = NULL;
     options->body = NO_BYTES;
     options->limit = options->limit ? options->limit : 32 * MIB;

@@ -31,11 +31,20 @@ struct websocket_dialect {
     /* The first byte of a binary message is 1 for the stream, or 2 for standard error, whose last
      * words are added to the reason for the end. */
     bool has_channels;
-    /* Gets text messages and other channels, whole. Gives -1 and a reason to end the stream. */
+    /*
+     * Gets text messages and other channels, whole. Gives -1 and a reason to end the stream, 1 if
+     * the message says that the process is ready for input, and otherwise 0.
+     */
     int (*on_other)(bool is_text, struct span message, struct error *why);
     struct span farewell; /* a message to send at close, if there is room: an end of input */
     bool is_farewell_text;
     uint64_t ping_ms;
+
+    /* For an API that gives a terminal. */
+    const char *opening; /* a text message to send before any other */
+    bool awaits_ready;   /* input is held back until on_other gives 1 */
+    size_t message_max;  /* of input in one message; 0 for 64 KiB */
+    size_t flight_limit; /* as in struct stream */
 };
 
 /* `dialect` must be static; NULL is all zeros. */

@@ -92,6 +92,36 @@ Test(http_task, lists_every_page_or_fails)
     }
 }
 
+static struct paging chosen_paging;
+
+static void list_as_chosen(struct task *task)
+{
+    chosen_paging.each = keep_item;
+    task_list(task, NULL, &chosen_paging, NULL, "GET /boxes");
+}
+
+Test(http_task, follows_a_cursor_in_a_header)
+{
+    static step_fn *const plan[] = { list_as_chosen, NULL };
+    chosen_paging = (struct paging){ .header = "x-next-token", .parameter = "nextToken" };
+    serve("HTTP/1.1 200 X\r\nX-Next-Token: t\r\nConnection: close\r\n\r\n[\"a\"]",
+          REPLY(200, "[\"b\"]"), REPLY(200, "{}"));
+    cr_assert_eq(follow(plan), 0);
+    cr_assert_str_eq(buf_string(&trail), "ab");
+    assert_has(server.requests.word[1], "GET /v0/boxes?nextToken=t HTTP");
+    cr_assert_eq(follow(plan), EREMOTEIO);
+}
+
+Test(http_task, follows_a_cursor_unless_told_that_there_is_no_more)
+{
+    static step_fn *const plan[] = { list_as_chosen, NULL };
+    chosen_paging = (struct paging){ "data", "next", "cursor", "more", .omits_empty_items = true };
+    serve(REPLY(200, "{\"next\":\"1\"}"), REPLY(200, "{\"data\":[\"a\"],\"next\":\"2\",\"more\":false}"));
+    cr_assert_eq(follow(plan), 0);
+    cr_assert_str_eq(buf_string(&trail), "a");
+    cr_assert_eq(server.requests.count, 2);
+}
+
 Test(http_task, cancelling_drops_the_call)
 {
     static step_fn *const plan[] = { poll_state, mark, NULL };

@@ -169,3 +169,32 @@ Test(http_upgrade, a_websocket_ends_with_a_reason)
         assert_has(ending.text, row->reason);
     }
 }
+
+static int on_terminal_notice(bool is_text, struct span message, struct error *why)
+{
+    return message.data[0] == 'R';
+}
+
+Test(http_upgrade, a_terminal_is_opened_awaited_and_sent_small_messages)
+{
+    static const struct websocket_dialect terminal = {
+        .on_other = on_terminal_notice,
+        .opening = "start",
+        .awaits_ready = true,
+        .message_max = 2,
+    };
+    enum { FRAMING = 6 };
+    serve(WEBSOCKET "\x81\x01-\x82\x02hi");
+    cr_assert_eq(call(&websocket, "GET"), 0);
+    struct stream *stream = listen_to(websocket_stream(got.stream, &terminal));
+    run_until(heard.len == 2 && server.after.len == FRAMING + 5);
+    cr_assert_eq(server.after.data[0], '\x81');
+    to_send = span_of("abc");
+    send_more(stream);
+    cr_assert_eq(to_send.len, 3);
+    buf_clear(&server.after);
+    server.last->write(server.last, span_of("\x81\x01R"));
+    run_until(server.after.len == 2 * FRAMING + 3);
+    cr_assert_eq(server.after.data[1] & 127, 2);
+    stream->close(stream);
+}
