@@ -308,7 +308,9 @@ static void ask_for_page(struct managed_task *runner, const char *cursor)
 static char *next_cursor(const struct paging *paging, const struct http_reply *page)
 {
     cleanup_free char *header = paging->header ? http_header(page, paging->header) : NULL;
-    const char *cursor = header ? header : paging->cursor ? dig_text(page->json, paging->cursor) : "";
+    const char *cursor = header           ? header
+                         : paging->cursor ? dig_text(page->json, paging->cursor)
+                                          : "";
     const json_t *more = paging->more ? dig(page->json, paging->more) : NULL;
     return (json_is_boolean(more) ? json_is_true(more) : *cursor != '\0') ? xstrdup(cursor) : NULL;
 }
@@ -323,8 +325,10 @@ static void on_page(void *owner, struct http_reply *reply)
         on_reply(owner, reply);
         return;
     }
-    json_t *items = json_is_array(reply->json) || !paging->items ? reply->json : dig(reply->json, paging->items);
-    bool is_empty = json_is_null(items) || (!items && paging->omits_empty_items && json_is_object(reply->json));
+    json_t *items = json_is_array(reply->json) || !paging->items ? reply->json
+                                                                 : dig(reply->json, paging->items);
+    bool is_empty =
+        json_is_null(items) || (!items && paging->omits_empty_items && json_is_object(reply->json));
     if (!json_is_array(items) && !is_empty)
         task_fail(task, EREMOTEIO, "%s answered with no list", task->endpoint->name);
     for (size_t i = 0; i < json_array_size(items) && !is_waiting(runner); i++)

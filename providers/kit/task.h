@@ -121,7 +121,7 @@ struct paging {
     const char *parameter; /* "cursor" */
     const char *more;      /* "meta.hasMore", if the last page may have a cursor too */
     void (*each)(struct task *task, json_t *item); /* it may only fail the task */
-    const char *header;    /* "x-next-token": it holds the cursor, in place of the body */
+    const char *header;     /* "x-next-token": it holds the cursor, in place of the body */
     bool omits_empty_items; /* an object with no `items` is an empty page, and not a failure */
 };
 

@@ -116,7 +116,8 @@ Test(http_task, follows_a_cursor_unless_told_that_there_is_no_more)
 {
     static step_fn *const plan[] = { list_as_chosen, NULL };
     chosen_paging = (struct paging){ "data", "next", "cursor", "more", .omits_empty_items = true };
-    serve(REPLY(200, "{\"next\":\"1\"}"), REPLY(200, "{\"data\":[\"a\"],\"next\":\"2\",\"more\":false}"));
+    serve(REPLY(200, "{\"next\":\"1\"}"),
+          REPLY(200, "{\"data\":[\"a\"],\"next\":\"2\",\"more\":false}"));
     cr_assert_eq(follow(plan), 0);
     cr_assert_str_eq(buf_string(&trail), "a");
     cr_assert_eq(server.requests.count, 2);

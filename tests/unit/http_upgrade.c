@@ -183,7 +183,9 @@ Test(http_upgrade, a_terminal_is_opened_awaited_and_sent_small_messages)
         .awaits_ready = true,
         .message_max = 2,
     };
-    enum { FRAMING = 6 };
+    enum {
+        FRAMING = 6
+    };
     serve(WEBSOCKET "\x81\x01-\x82\x02hi");
     cr_assert_eq(call(&websocket, "GET"), 0);
     struct stream *stream = listen_to(websocket_stream(got.stream, &terminal));

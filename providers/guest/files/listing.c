@@ -35,12 +35,23 @@ static bool is_worth_entering(const struct walk *walk, const struct attr *attr)
     return walk->spare && S_ISDIR(attr->mode) && can_be_kept;
 }
 
+/* Where the helper has to live in the workspace, copies and deletions of that must pass it by. */
+static bool is_helpers_dir(int dir, const char *name)
+{
+    struct stat own, found;
+    return after_prefix(name, ".sbxfs") && fstat(guest.dir, &own) == 0 &&
+           fstatat(dir, name, &found, AT_SYMLINK_NOFOLLOW) == 0 && found.st_dev == own.st_dev &&
+           found.st_ino == own.st_ino;
+}
+
 static void send_entry(struct walk *walk, int dir, const char *path, struct reader *names)
 {
     uint64_t inode = get_u64(names);
     unsigned type = get_u8(names);
     const char *name = get_string(names);
     struct attr attr;
+    if (walk->top->is_watched && is_helpers_dir(dir, name))
+        return;
     if (walk->top->is_watched ? describe_watched(dir, name, type, &attr) < 0
                               : describe(dir, name, &attr) < 0) {
         if (errno == ENOENT)
