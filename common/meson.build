@@ -19,5 +19,6 @@ common_sources += files(
 daemon_sources += files('json.c', 'log.c')
 
 subdir('files')
+subdir('git')
 subdir('mux')
 subdir('transfer')

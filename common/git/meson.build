@@ -1,0 +1,2 @@
+# The helper is built without this.
+daemon_sources += files('git.c')
