@@ -87,6 +87,29 @@ test_fork_of_a_stopped_sandbox() {
     assert_file "$SB/status" stopped
 }
 
+test_a_copy_never_shares_or_lacks_the_workspace() {
+    mkdir data
+    echo original >data/file
+    for options in "volume=$SCRATCH/data:/workspace" "volume=$SCRATCH/data:/app workspace=/app" \
+        "volume=$SCRATCH/data:/workspace/sub workspace=sub" workspace=../tmp; do
+        create local/a "$options"
+        assert_errno EOPNOTSUPP ctl "$SB/ctl/fork" b
+        assert_errno EOPNOTSUPP ctl "$SB/ctl/snapshot" s
+        assert_error "$SB" 'the workspace is'
+        refute test -e "$MNT/local/b"
+        ctl "$SB/ctl/destroy" destroy
+    done
+
+    create local/inner "volume=$SCRATCH/data:/workspace/data"
+    assert_errno EOPNOTSUPP ctl "$SB/ctl/fork" b
+    assert_error "$SB" 'holds the volume at /workspace/data'
+    ctl "$SB/ctl/snapshot" s
+
+    create local/reader "volume=$SCRATCH/data:/workspace:ro"
+    ctl "$SB/ctl/fork" b
+    assert_file "$MNT/local/b/workspace/file" original
+}
+
 test_link_in_the_way_of_a_volume() {
     mkdir data
     create local/a

@@ -31,6 +31,34 @@ test_memory() {
     assert_file "$SB/workspace/file" usable
 }
 
+# Reads a limit of the group that the runs of $SB are in, by its name in either version.
+read_limit() {
+    tr '\0' '\n' <"$(box)/cgroups" | while read -r group; do
+        for file; do
+            [ ! -e "$group/runs/$file" ] || cat "$group/runs/$file"
+        done
+    done
+}
+
+test_default_limits() {
+    need_cgroups
+    create local/a
+    memory=$(jq .limits.memory "$SB/info") pids=$(jq .limits.pids "$SB/info")
+    assert test "$memory" -lt "$(awk '/^MemTotal/ { printf "%.0f", $2 * 1024 }' /proc/meminfo)"
+    assert test "$memory" -gt $((256 << 20))
+    assert test "$pids" -lt "$(cat /proc/sys/kernel/pid_max)"
+    assert test "$pids" -gt 1000
+    assert_eq "$(read_limit memory.max memory.limit_in_bytes) $(read_limit pids.max)" "$memory $pids"
+    assert_contains "$(run 'cat /.sbxfs/cgroup/oom; ls /.sbxfs/cgroup/join')" memory
+    remount_sbxfs
+    assert_eq "$(jq -c '.limits | [.memory, .pids, .cpus]' "$SB/info")" "[$memory,$pids,null]"
+}
+
+test_shared_memory() {
+    create local/a shm=3M
+    assert_eq "$(run 'df -k --output=size /dev/shm | tail -n 1' | xargs)" 3072
+}
+
 test_pids() {
     need_cgroups
     create local/a pids=20

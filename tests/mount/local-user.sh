@@ -56,6 +56,9 @@ test_limits_without_cgroups() {
     done
     user a create profile=maximum
     assert_prints a 'bash -c "ulimit -Hu"' 100
+    user b create
+    assert_prints b 'bash -c "ulimit -Hu"' "$(jq -e .pids "$STATE/local/local/b/limits")"
+    assert_eq "$(jq .memory "$STATE/local/local/b/limits")" null
 }
 
 test_pause_without_cgroups() {

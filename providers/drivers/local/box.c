@@ -4,6 +4,7 @@
 #include "common/protocol.h"
 #include "journal/state.h"
 #include "providers/drivers/local/cgroup.h"
+#include "providers/drivers/local/limits.h"
 #include "providers/drivers/local/process.h"
 #include "providers/drivers/local/view.h"
 
@@ -194,7 +195,7 @@ static int start_supervisor(const struct box *box, struct error *err)
     kill(bwrap, SIGKILL);
     int saved = process_save(box, BOX_SUPERVISOR, supervisor, err);
     waitpid(bwrap, NULL, 0);
-    return saved;
+    return saved < 0 ? -1 : limits_complete(box, supervisor, err);
 }
 
 int box_launch(struct box *box, struct error *err)

@@ -7,6 +7,7 @@
 
 #include "common/file.h"
 #include "common/options.h"
+#include "providers/kit/containers/containers.h"
 
 /* The sandbox's own, and so hostile. Their owner is its user on the host. */
 #define BOX_FILES "files"
@@ -23,6 +24,7 @@
 #define BOX_SUPERVISOR "supervisor" /* a process; absent while a start is under way */
 #define BOX_SLIRP "slirp"           /* a process */
 #define BOX_CGROUPS "cgroups"       /* a list of directories, each noted before it is made */
+#define BOX_LIMITS "limits"         /* the amounts in force since its last start, as JSON */
 #define BOX_SOURCES "sources"       /* a list of the real paths of its volumes, as first found */
 #define BOX_IMAGE "image"           /* a link to the root directory under its overlay */
 #define BOX_IMAGE_NAME "image-name"
@@ -75,6 +77,8 @@ int box_erase(struct box *box, struct error *err);
 /* freeze.c */
 int box_freeze(const struct box *box, struct error *err);
 int box_thaw(const struct box *box, struct error *err);
+/* Moves every process of it into `group`, of the hierarchy that has `controller`. */
+int box_gather(const struct box *box, const char *controller, const char *group, struct error *err);
 
 /* image.c */
 int image_attach(const struct box *box, const char *image, struct error *err);

@@ -107,6 +107,17 @@ char *cgroup_unified(const struct box *box)
     return NULL;
 }
 
+char *cgroup_holding(const struct box *box, const char *member)
+{
+    cleanup_buf struct buf list = { 0 };
+    read_file(box->dir, BOX_CGROUPS, MIB, &list);
+    struct span rest = buf_span(&list);
+    for (const char *group; (group = list_next(&rest));)
+        if (is_within(member, group))
+            return xstrdup(group);
+    return NULL;
+}
+
 static int remove_group(int parent, const char *name)
 {
     cleanup_dir DIR *entries = open_dir(parent, name);

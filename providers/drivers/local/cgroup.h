@@ -18,4 +18,6 @@ bool cgroup_lists(const char *group, const char *file, const char *word);
 char *cgroup_make(const struct box *box, const char *parent);
 /* The box's group in the unified hierarchy, or NULL. */
 char *cgroup_unified(const struct box *box);
+/* The box's group that holds `member`, or NULL. */
+char *cgroup_holding(const struct box *box, const char *member);
 int cgroups_remove(const struct box *box, struct error *err);

@@ -1,4 +1,5 @@
 /* Sandboxes on this machine, made by bubblewrap. What takes time is done by a worker. */
+#include "providers/drivers/local/limits.h"
 #include "providers/drivers/local/process.h"
 #include "providers/drivers/local/view.h"
 #include "providers/drivers/local/worker.h"
@@ -57,7 +58,7 @@ static void note_facts(struct sandbox *sandbox, const struct box *box)
     if (process_load(box, BOX_SUPERVISOR, &supervisor) == 0 && process_is_alive(supervisor))
         json_object_set_new(record, "pid", json_integer(supervisor.pid));
     json_object_set_new(sandbox->facts, "provider", record);
-    json_object_set_new(sandbox->facts, "limits", limits_describe(box->options));
+    json_object_set_new(sandbox->facts, "limits", limits_describe(box));
     if (read_file(box->dir, BOX_IMAGE_NAME, MIB, &image) == 0)
         json_object_set_new(sandbox->facts, "image", json_string(buf_string(&image)));
 }
@@ -300,14 +301,29 @@ static int snapshot(struct job *job, struct error *err)
     return box_lock(&box, err) < 0 ? -1 : snapshot_take(&box, job->name, err);
 }
 
+/* Ends the job if the copy would not be a true one. */
+static bool refuses_copy(struct job *job, const struct sandbox *original)
+{
+    struct error err;
+    if (check_copy(&original->options, original->workspace, job->source, &err) == 0)
+        return false;
+    job->made_nothing = true;
+    job_done(job, &err);
+    return true;
+}
+
 static void local_snapshot(struct job *job)
 {
+    if (refuses_copy(job, job->sandbox))
+        return;
     job->cancel = cancel_and_mend;
     worker_start(job, snapshot, NULL);
 }
 
 static void local_fork(struct job *job)
 {
+    if (refuses_copy(job, job->source))
+        return;
     job->cancel = cancel_and_mend;
     start_launcher(job, create);
 }
@@ -365,6 +381,8 @@ static const struct driver_verb verbs[] = {
     { 0 },
 };
 
+static const struct option_def options[] = { { "shm", OPTION_SIZE, OPTION_POSITIVE }, { 0 } };
+
 const struct driver local_driver = {
     .name = "local",
     .is_always_there = true,
@@ -372,6 +390,7 @@ const struct driver local_driver = {
     .starts_only_helper = true,
     .is_on_this_host = true,
     .enforces = "image from cpus memory pids network profile volume",
+    .options = options,
     .verbs = verbs,
     .check = local_check,
     .inspect = local_inspect,

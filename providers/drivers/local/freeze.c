@@ -107,9 +107,10 @@ static int stop_process(struct host_process process)
     return is_loose;
 }
 
-static int gather_process(const struct process_status *member, const char *group)
+static int gather_process(const struct process_status *member, const char *controller,
+                          const char *group)
 {
-    cleanup_free char *now = cgroup_of(member->process.pid, UNIFIED);
+    cleanup_free char *now = cgroup_of(member->process.pid, controller);
     struct process_status status;
     if (!now || is_within(now, group) || !process_look(member->process.pid, &status) ||
         !is_same(status.process, member->process))
@@ -120,7 +121,8 @@ static int gather_process(const struct process_status *member, const char *group
 }
 
 /* Until a list names only those held before it was made: one may fork before it is looked at. */
-static int hold_all(struct host_process supervisor, const char *group, struct error *err)
+static int hold_all(struct host_process supervisor, const char *controller, const char *group,
+                    struct error *err)
 {
     cleanup_crowd struct crowd held = { 0 };
     for (uint64_t end = monotonic_ms() + FREEZE_MS; monotonic_ms() < end; usleep(SETTLE_US)) {
@@ -130,7 +132,8 @@ static int hold_all(struct host_process supervisor, const char *group, struct er
         bool is_settled = true;
         for (size_t i = 0; i < members.count; i++) {
             const struct process_status *member = &members.at[i];
-            int was_loose = group ? gather_process(member, group) : stop_process(member->process);
+            int was_loose =
+                group ? gather_process(member, controller, group) : stop_process(member->process);
             if (was_loose < 0)
                 return error_errno(err, "cannot move a process into %s", group);
             is_settled &= !was_loose;
@@ -143,6 +146,14 @@ static int hold_all(struct host_process supervisor, const char *group, struct er
             crowd_add(&held, members.at[i]);
     }
     return error_set(err, EREMOTEIO, "its processes did not all stop in %d s", FREEZE_MS / 1000);
+}
+
+int box_gather(const struct box *box, const char *controller, const char *group, struct error *err)
+{
+    struct host_process supervisor;
+    if (process_load(box, BOX_SUPERVISOR, &supervisor) < 0)
+        return error_set(err, EHOSTDOWN, "it is not running");
+    return hold_all(supervisor, controller, group, err);
 }
 
 static int await_frozen(const char *group, struct error *err)
@@ -171,12 +182,12 @@ static int freeze(const struct box *box, struct host_process supervisor, struct 
 {
     cleanup_free char *group = find_freezer(box, supervisor);
     if (!group)
-        return hold_all(supervisor, NULL, err);
+        return hold_all(supervisor, NULL, NULL, err);
     if (cgroup_write(group, "cgroup.freeze", "1") < 0)
         return error_errno(err, "cannot freeze %s", group);
     /* Once more when all is still: a fork that was under way may have ended outside. */
     for (int pass = 0; pass < 2; pass++)
-        if (hold_all(supervisor, group, err) < 0 || await_frozen(group, err) < 0)
+        if (hold_all(supervisor, UNIFIED, group, err) < 0 || await_frozen(group, err) < 0)
             return -1;
     return 0;
 }

@@ -28,12 +28,6 @@ static const char *const program_dirs[] = {
 /* Bubblewrap's file, opened while we could still reach it. */
 static int bwrap = -1;
 
-bool is_within(const char *path, const char *dir)
-{
-    const char *rest = after_prefix(path, dir);
-    return rest && (*rest == '\0' || *rest == '/' || streq(dir, "/"));
-}
-
 /* One for each sandbox, so that they share no per-user limit. A container may have too few. */
 uid_t choose_user(void)
 {

@@ -44,6 +44,3 @@ int jail_seal(struct jail *jail, struct error *err);
 int jail_exec(struct jail *jail, struct error *err);
 /* Adds the cure to an error that quotes bubblewrap, where one is known. */
 int jail_explain(struct error *err);
-
-/* Whether `path` is `dir` or below it. */
-bool is_within(const char *path, const char *dir);

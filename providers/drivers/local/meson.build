@@ -3,9 +3,11 @@ daemon_deps += dependency('libseccomp')
 daemon_sources += files(
   'box.c',
   'cgroup.c',
+  'controllers.c',
   'driver.c',
   'filter.c',
   'freeze.c',
+  'hierarchy.c',
   'image.c',
   'jail.c',
   'limits.c',

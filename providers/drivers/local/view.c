@@ -3,6 +3,7 @@
 #include "common/protocol.h"
 #include "journal/state.h"
 #include "providers/driver.h"
+#include "providers/drivers/local/limits.h"
 #include "providers/drivers/local/process.h"
 #include "providers/kit/guest_image.h"
 
@@ -256,11 +257,11 @@ static int show_image(const struct box_view *view, struct error *err)
 /* No memory limit can reclaim what is in a tmpfs, so only one is writable, and it is bounded. */
 static void show_kernel(const struct box_view *view)
 {
-    uint64_t memory = options_number(view->box->options, "memory", 0);
-    cleanup_free char *half = xasprintf("%llu", (unsigned long long)memory / 2);
+    uint64_t bytes = shared_memory_size(view->box->options);
+    cleanup_free char *size = xasprintf("%ju", (uintmax_t)bytes);
     jail_add(view->jail, "--proc", "/proc", "--dev", "/dev");
-    if (memory)
-        jail_add(view->jail, "--size", half);
+    if (bytes)
+        jail_add(view->jail, "--size", size);
     jail_add(view->jail, "--tmpfs", "/dev/shm", "--remount-ro", "/dev");
 }
 

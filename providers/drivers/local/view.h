@@ -3,8 +3,6 @@
 
 #include "providers/drivers/local/jail.h"
 
-#include <jansson.h>
-
 #define INSIDE_WORKSPACE "/workspace"
 #define INSIDE_HOME "/home/sandbox"
 #define INSIDE_OURS "/.sbxfs"
@@ -26,6 +24,10 @@ struct volume {
 #define cleanup_volume __attribute__((cleanup(volume_free)))
 int volume_parse(const char *text, struct volume *volume, struct error *err);
 void volume_free(struct volume *volume);
+/* Refuses a snapshot or fork of a sandbox with these options, if it would not be a true copy of
+ * the workspace. `workspace` is that directory's real path inside, or NULL if that is not known. */
+int check_copy(const struct options *options, const char *workspace, bool is_fork,
+               struct error *err);
 /* A copy without final slashes. */
 char *trim_slashes(const char *path);
 /* Refuses a path in the sandbox at which nothing can be mounted. */
@@ -53,9 +55,3 @@ enum filter_part {
 unsigned filter_parts(const struct options *options);
 /* The program for seccomp(2), compiled once: ask in the daemon, and every worker has it. */
 int filter_program(unsigned parts, struct span *program, struct error *err);
-
-/* limits.c */
-/* Those in force, for `info`: a sandbox starts with all that were asked for, or not at all. */
-json_t *limits_describe(const struct options *options);
-/* Makes the sandbox's cgroups if it has limits, and moves this process in. */
-int limits_enter(struct jail *jail, const struct box *box, struct error *err);

@@ -42,6 +42,31 @@ int volume_parse(const char *text, struct volume *volume, struct error *err)
     return 0;
 }
 
+int check_copy(const struct options *options, const char *workspace, bool is_fork,
+               struct error *err)
+{
+    cleanup_free char *mounted = trim_slashes(view_workspace(options));
+    workspace = workspace ? workspace : mounted;
+    for_each_option (option, options) {
+        cleanup_volume struct volume volume = { 0 };
+        if (!streq(option->key, "volume") || volume_parse(option->text, &volume, err) < 0)
+            continue;
+        /* The workspace's own directory is mounted over a volume that is further up. */
+        if (is_within(workspace, mounted) && is_within(mounted, volume.inside) &&
+            !streq(mounted, volume.inside))
+            continue;
+        struct sandbox_mount mount = { volume.inside, "volume", volume.is_read_only, true };
+        if (check_mount_for_copy(&mount, workspace, is_fork, err) < 0)
+            return -1;
+    }
+    /* A relative `workspace` can lead out of that directory, through ".." or a link. */
+    if (!is_within(workspace, mounted) && !is_within(workspace, INSIDE_HOME))
+        return error_set(err, EOPNOTSUPP,
+                         "the workspace is at %.200s, which a snapshot or fork would leave out",
+                         workspace);
+    return 0;
+}
+
 int check_mount_point(const char *inside, struct error *err)
 {
     static const char *const taken[] = { "/proc", "/dev", INSIDE_OURS };

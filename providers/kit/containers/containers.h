@@ -19,10 +19,27 @@ struct volume_option {
 bool volume_option_parse(const char *text, struct volume_option *volume);
 /* Whether the container is to have no process of its own. */
 bool wants_idle_container(const struct options *options);
+/* The size of /dev/shm: `shm`, or else half of `memory`, or else 0 for the provider's own. */
+uint64_t shared_memory_size(const struct options *options);
 typedef int option_check_fn(const struct option_value *option, struct error *err);
 /* Refuses what no container can take, and then what `check` refuses. */
 int check_container_options(const struct options *options, option_check_fn *check,
                             struct error *err);
+
+/* copies.c */
+
+struct sandbox_mount {
+    const char *path, *kind; /* the kind is a noun for people, such as "volume" */
+    bool is_read_only;
+    bool is_users; /* a host path or a named volume, whose files outlive the sandbox */
+};
+
+/* Whether `path` is `dir` or below it. */
+bool is_within(const char *path, const char *dir);
+/* Refuses a snapshot or a fork that, because of this mount, would lack files of the workspace or
+ * would write into the original's. */
+int check_mount_for_copy(const struct sandbox_mount *mount, const char *workspace, bool is_fork,
+                         struct error *err);
 
 /* log.c: runs/main. */
 

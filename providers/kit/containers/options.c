@@ -22,6 +22,11 @@ bool wants_idle_container(const struct options *options)
     return !options_find(options, "command") && !options_number(options, "image-command", 0);
 }
 
+uint64_t shared_memory_size(const struct options *options)
+{
+    return options_number(options, "shm", options_number(options, "memory", 0) / 2);
+}
+
 int check_container_options(const struct options *options, option_check_fn *check,
                             struct error *err)
 {

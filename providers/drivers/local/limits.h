@@ -1,0 +1,59 @@
+/*
+ * Limits on CPU, memory and processes. In each cgroup hierarchy the sandbox has a group with two
+ * children. "runs" has the limits themselves, and the helper puts each run there. The helper stays
+ * in "helper", bounded only by the parent's slightly higher limits, so that it can still kill, fork
+ * and serve files when the runs have used all of theirs.
+ */
+#pragma once
+
+#include "providers/drivers/local/jail.h"
+
+#include <jansson.h>
+
+/* One limit, and how the kernel is told of it. */
+struct controller {
+    const char *option, *name;
+    /* An amount is in the option's own unit, and 0 lifts the limit. Gives -1 with errno. */
+    int (*write)(const char *group, bool is_unified, uint64_t amount);
+    uint64_t for_helper;              /* what the sandbox as a whole may use beyond its runs */
+    uint64_t (*default_amount)(void); /* NULL if there is no limit unless one is asked for */
+    const char *oom_file[2];          /* indexed by whether the hierarchy is the unified one */
+};
+
+enum {
+    CONTROLLER_CPU,
+    CONTROLLER_MEMORY,
+    CONTROLLER_PIDS,
+    CONTROLLERS,
+};
+
+/* controllers.c */
+extern const struct controller controllers[CONTROLLERS];
+/* Limits `group` and its child "runs". In the unified hierarchy it first enables the controller. */
+int controller_apply(const struct controller *controller, const char *group, bool is_unified,
+                     uint64_t amount, struct error *err);
+
+/* hierarchy.c, in the child that becomes the sandbox. */
+struct hierarchy {
+    bool is_unified;
+    char *group;
+};
+
+/* Makes the sandbox's group in the hierarchy that has the controller, unless that is done already,
+ * and moves this process into it. */
+const struct hierarchy *hierarchy_enter(const struct controller *controller, struct jail *jail,
+                                        const struct box *box, struct error *err);
+bool has_entered_unified_hierarchy(void);
+
+/* limits.c */
+
+/* In the child that becomes the sandbox: enforces the limits that were asked for, or fails, and
+ * the default ones where it can. */
+int limits_enter(struct jail *jail, const struct box *box, struct error *err);
+/* Once the sandbox has started: bounds its processes in another way if it got no cgroup for that.
+ */
+int limits_complete(const struct box *box, pid_t supervisor, struct error *err);
+/* Gives a live sandbox the limits in `wanted` in place of its own: all of them, or none. */
+int limits_change(const struct box *box, const struct options *wanted, struct error *err);
+/* Those in force, for `info`. It does not block. */
+json_t *limits_describe(const struct box *box);
