@@ -7,6 +7,7 @@ common_sources += files(
   'error.c',
   'file.c',
   'hash.c',
+  'helper_features.c',
   'options.c',
   'pack.c',
   'protocol.c',

@@ -40,7 +40,8 @@ enum {
 
 /* string workspace, u64 open files, u64 file size, u64 processes (limits for runs; 0 for none),
  * u8 whether to replace the environment, bytes list of NAME=VALUE
- * -> string workspace, bytes list of KEY=VALUE measured inside. First in every session. */
+ * -> string workspace, bytes list of KEY=VALUE measured inside, and perhaps bytes list of the
+ * names in common/helper_features.c. First in every session. */
 #define SERVICE_SETUP "setup"
 /* u32 port. The channel is a TCP connection to it on the sandbox's loopback. */
 #define SERVICE_DIAL "dial"

@@ -1,5 +1,6 @@
 /* The sandbox's settings, which open every session, and what can be measured from inside it. */
 #include "common/file.h"
+#include "common/helper_features.h"
 #include "common/text.h"
 #include "providers/guest/guest.h"
 
@@ -114,9 +115,12 @@ void setup_service(struct channel *channel, struct reader *args)
     guest.run_limits.processes = processes;
 
     cleanup_buf struct buf facts = { 0 };
+    cleanup_buf struct buf features = { 0 };
     cleanup_buf struct buf result = { 0 };
     measure(&facts);
+    features_list(&features);
     put_string(&result, guest.workspace);
     put_bytes(&result, buf_span(&facts));
+    put_bytes(&result, buf_span(&features));
     channel_close(channel, NULL, buf_span(&result));
 }

@@ -76,6 +76,7 @@ struct sandbox {
     uint64_t changed_at, used_at; /* monotonic */
     uint64_t seen_in;             /* the number of the last listing that had it */
     json_t *isolation;
+    uint64_t helper_features; /* see helper.h */
     struct journal *journal;
     struct link *link;
     struct job *dialling;

@@ -1,0 +1,33 @@
+#include "common/helper_features.h"
+
+#include "common/protocol.h"
+
+/* Only the name travels, so rows may be in any order, but a released name never changes. */
+static const struct feature_row {
+    const char *name, *ability;
+} features[HELPER_FEATURES] = {
+    [FEATURE_REPORTS_FEATURES] = { "features", "say what it can do" },
+};
+
+_Static_assert(HELPER_FEATURES < 64, "a feature_set has a bit for each feature");
+
+const char *feature_ability(enum helper_feature feature)
+{
+    return features[feature].ability;
+}
+
+void features_list(struct buf *list)
+{
+    for_each_row (feature, features)
+        list_add(list, feature->name);
+}
+
+feature_set features_parse(struct span list)
+{
+    feature_set found = 0;
+    for (const char *name; (name = list_next(&list));)
+        for_each_row (feature, features)
+            if (streq(feature->name, name))
+                found |= FEATURE_BIT(feature - features);
+    return found;
+}

@@ -1,0 +1,32 @@
+/*
+ * What a helper can do that the helper of an earlier release could not.
+ *
+ * A supervisor outlives an upgrade of the daemon, and it ignores arguments that it does not know.
+ * So it names its features in its answer to setup, and the daemon asks for one (helper_require)
+ * before it sends a request that an older helper would get wrong. A helper that lacks any of them
+ * is replaced as soon as it is idle.
+ *
+ * To add one, add a constant here and a row to helper_features.c.
+ */
+#pragma once
+
+#include "common/buf.h"
+
+enum helper_feature {
+    FEATURE_REPORTS_FEATURES,
+    HELPER_FEATURES
+};
+
+/* A set of features, with bit N for feature N. */
+typedef uint64_t feature_set;
+
+#define FEATURE_BIT(feature) ((feature_set)1 << (feature))
+#define EVERY_FEATURE (FEATURE_BIT(HELPER_FEATURES) - 1)
+
+/* Completes the sentence "it cannot ...". */
+const char *feature_ability(enum helper_feature feature);
+
+/* Adds the name of every feature of this build to a list. */
+void features_list(struct buf *list);
+/* The features in such a list. Names that only a newer build knows are ignored. */
+feature_set features_parse(struct span list);
