@@ -1,4 +1,5 @@
 /* The tree, from its leaves up. A new file is a row here and a function. */
+#include "fs/crawlers.h"
 #include "fs/tree.h"
 #include "fs/workspace/workspace.h"
 #include "providers/checkpoints/checkpoint.h"
@@ -236,7 +237,7 @@ static const struct entry sandbox_files[] = {
     { "exit", LINK(to_last_exit) },
     { "wait", LINK(to_last_wait) },
     { "ctl", DIRECTORY, .children = sandbox_verbs, .changing = &own_verbs },
-    { "workspace", VIEW(VIEW_WORKSPACE) },
+    { "workspace", VIEW(VIEW_WORKSPACE), .is_listed = may_be_crawled },
     { "rootfs", LINK(to_rootfs) },
     { ".rootfs", VIEW(VIEW_ROOTFS), .traits = UNLISTED },
     { ".transfer", S_IFREG | 0600, UNLISTED, .prepare = flush_workspace, .type = &transfer_file },
@@ -244,9 +245,9 @@ static const struct entry sandbox_files[] = {
     { "runs", CHANGING_DIRECTORY, .children = runs_files, .changing = &runs },
     { "shells", DIRECTORY, .children = only_error, .changing = &shells },
     { "checkpoints", CHANGING_DIRECTORY, .prepare = refresh_checkpoints, .children = only_error,
-      .changing = &checkpoints },
+      .changing = &checkpoints, .is_listed = may_be_crawled },
     { "changes", DIRECTORY, .prepare = refresh_checkpoints, .children = only_error,
-      .changing = &changes },
+      .changing = &changes, .is_listed = may_be_crawled },
     { 0 },
 };
 

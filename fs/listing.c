@@ -32,6 +32,8 @@ static void listing_free(struct listing *listing)
 
 static bool is_there(const struct entry *row, const struct place *parent)
 {
+    if (row->is_listed && !row->is_listed(parent))
+        return false;
     struct place place = *parent;
     place.name = parent->name ? xstrdup(parent->name) : NULL;
     bool is_bound = !row->bind || row->bind(&place);

@@ -1,5 +1,6 @@
 daemon_sources += files(
   'control.c',
+  'crawlers.c',
   'daemon.c',
   'handle.c',
   'journals.c',

@@ -34,6 +34,8 @@ struct entry {
     bool (*bind)(struct place *place);
     /* Before an open, a listing or a readlink. */
     void (*prepare)(const struct place *place, struct op *op);
+    /* Whether its directory lists it now; NULL for always. */
+    bool (*is_listed)(const struct place *place);
 
     /* A file; a link has only `render`. */
     const struct file_type *type;

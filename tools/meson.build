@@ -10,6 +10,7 @@ tool_sources = files(
   'sbxfs/main.c',
   'sbxfs/mount.c',
   'sbxfs/mount_table.c',
+  'sbxfs/path_variables.c',
   'sbxfs/program.c',
   'sbxfs/run.c',
   'sbxfs/survey.c',

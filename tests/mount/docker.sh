@@ -85,6 +85,55 @@ test_found_by_its_variable() {
     assert_error "$MNT" 'two characters'
 }
 
+# usage: add_context CONFIG_DIR NAME SOCKET; it becomes the current one
+add_context() {
+    mkdir -p "$1/contexts/meta/$2"
+    echo "{\"Name\": \"$2\", \"Endpoints\": {\"docker\": {\"Host\": \"unix://$3\"}}}" \
+        >"$1/contexts/meta/$2/meta.json"
+    echo "{\"currentContext\": \"$2\"}" >"$1/config.json"
+}
+
+# The daemon has a /run of its own here, in which the system's socket is this case's engine.
+test_the_engine_that_was_meant() {
+    start_engine
+    unset DOCKER_HOST DOCKER_CONTEXT XDG_RUNTIME_DIR
+    add_context settings far "$SCRATCH/far.sock"
+    mkdir damaged
+    echo '{"currentContext": "far' >damaged/config.json
+    configure '[current]' 'driver = docker' '[default]' 'driver = docker' 'context = default' \
+        '[relative]' 'driver = docker' 'config-dir = settings' \
+        '[damaged]' 'driver = docker' "config-dir = $SCRATCH/damaged"
+    DOCKER_CONFIG=settings unshare --mount sh -ec 'mount -t tmpfs tmpfs /run
+        ln -s "$SCRATCH/engine/sock" /run/docker.sock
+        sbxfs mount --config "$0" --state state private
+        cat private/providers >providers
+        sbxfs unmount private' "$CONFIG"
+    assert grep -q '^current.*unreachable.*far.sock' providers
+    assert grep -q '^default.*ready' providers
+    assert grep -q '^relative.*unusable.*absolute path' providers
+    assert grep -q '^damaged.*unusable.*which Docker context' providers
+}
+
+test_crawlers_stay_outside() { # timeout: 120
+    start_engine
+    create box/ours network=none
+    echo needle >"$SB/workspace/file"
+    start_elsewhere rooted 'exec sleep 600'
+    start_elsewhere theirs 'echo needle >file; exec sleep 600' '{"WorkingDir": "/tmp"}'
+    find "$MNT" >found
+    du -s "$BOX"/* >/dev/null
+    assert_eq "$(grep -rlsx needle "$MNT")" "$BOX/ours/workspace/file"
+    assert grep -qx "$BOX/theirs/runs/main/status" found
+    for name in rooted theirs; do
+        assert_lacks "$(api GET "/containers/$name/changes")" sbxfs
+    done
+
+    wait_for "$BOX/theirs/workspace/file" needle
+    assert test -d "$BOX/rooted/workspace/proc"
+    assert_eq "$(grep -rlsx needle "$MNT" | sort | xargs)" \
+        "$BOX/ours/workspace/file $BOX/theirs/workspace/file"
+}
+
 test_hung_engine() { # timeout: 120
     start_engine
     mount_sbxfs -o timeout=2,destroy-timeout=2

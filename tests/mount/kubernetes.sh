@@ -5,7 +5,7 @@ TOKEN=right-token
 # usage: start_server PODS
 start_server() {
     need python3 openssl jq
-    mkdir api
+    mkdir -p api
     printf %s $TOKEN >api/token
     openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=api \
         -addext subjectAltName=DNS:api.test -out api/server.pem -keyout api/server.key 2>/dev/null
@@ -175,12 +175,45 @@ END
     refute test -e "$PODS/pod-0"
 }
 
-test_exec_v4_and_another_context() {
+make_root() {
     need busybox bwrap
-    start_server 0
     mkdir -p api/root/bin
     cp "$(command -v busybox)" api/root/bin/
     for applet in sh mkdir chmod mv rm head wc cat; do ln -s busybox api/root/bin/$applet; done
+}
+
+test_relative_paths() {
+    start_server 1
+    add_provider first "token: $TOKEN"
+    add_provider second "token: $TOKEN"
+    : >"$CONFIG"
+    export KUBECONFIG="./first.yaml:$SCRATCH/second.yaml"
+    configure '[usual]' 'driver = kubernetes' \
+        '[relative]' 'driver = kubernetes' "kubeconfig = first.yaml:$SCRATCH/second.yaml" \
+        '[mistyped]' 'driver = kubernetes' "kubeconfig = $SCRATCH/frist.yaml:$SCRATCH/second.yaml"
+    mount_sbxfs
+    assert_provider usual ready
+    assert_provider relative unusable 'must be an absolute path'
+    assert_provider mistyped unusable frist.yaml
+    assert grep -q /namespaces/first/ api/requests
+    refute grep -q /namespaces/second/ api/requests
+}
+
+test_runs_never_go_to_a_sidecar() {
+    make_root
+    : >api/sidecar
+    start_server 1
+    add_provider pods "token: $TOKEN"
+    create pods/ours memory=1G
+    assert_eq "$(run 'echo ran')" ran
+    assert_eq "$(jq -r .provider.container "$SB/info" "$PODS/pod-0/info" | xargs)" 'sandbox app'
+    assert grep -q 'exec.*container=sandbox' api/requests
+    refute grep -q container=mesh api/requests
+}
+
+test_exec_v4_and_another_context() {
+    make_root
+    start_server 0
     add_provider pods "token: $TOKEN"
     create pods/old
     head -c 1M /dev/urandom >noise

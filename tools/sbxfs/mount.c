@@ -5,6 +5,7 @@
 #include "tools/sbxfs/command.h"
 #include "tools/sbxfs/connection.h"
 #include "tools/sbxfs/daemon_files.h"
+#include "tools/sbxfs/path_variables.h"
 #include "tools/sbxfs/watchdog.h"
 
 #include <sys/socket.h>
@@ -233,7 +234,7 @@ int mount_command(int argc, char **argv)
     }
     if (mounted > 0)
         return 0;
-    if (mounted < 0 || prepare_place(&launch, &err) < 0)
+    if (mounted < 0 || anchor_path_variables(&err) < 0 || prepare_place(&launch, &err) < 0)
         return fail(&err);
     return launch.is_foreground ? serve(&launch) : serve_detached(&launch);
 }

@@ -12,17 +12,27 @@ static char *usual_config_dir(void)
     return expand_home(env_text("DOCKER_CONFIG", "~/.docker"));
 }
 
-/* The user's own engine comes before the system's. NULL if this user can open neither. */
-static char *usual_socket(bool is_podman)
+static const char *socket_name(bool is_podman)
 {
-    const char *const dirs[] = { env_text("XDG_RUNTIME_DIR", NULL), "/run", "/var/run" };
-    for_each_row (dir, dirs) {
-        cleanup_free char *path =
-            xasprintf("%s/%s", *dir ? *dir : "", is_podman ? "podman/podman.sock" : "docker.sock");
-        if (*dir && access(path, R_OK | W_OK) == 0)
-            return steal(&path);
-    }
-    return NULL;
+    return is_podman ? "podman/podman.sock" : "docker.sock";
+}
+
+/* The socket in `dir`, if this user can open it; or NULL. */
+static char *socket_in(const char *dir, bool is_podman)
+{
+    cleanup_free char *path = dir ? xasprintf("%s/%s", dir, socket_name(is_podman)) : NULL;
+    return path && access(path, R_OK | W_OK) == 0 ? steal(&path) : NULL;
+}
+
+/* NULL if this user can open neither the system's engine nor their own. */
+static char *usual_socket(bool is_podman, bool prefers_system)
+{
+    const char *own = env_text("XDG_RUNTIME_DIR", NULL);
+    const char *const dirs[] = { prefers_system ? NULL : own, "/run", "/var/run", own };
+    char *path = NULL;
+    for_each_row (dir, dirs)
+        path = path ? path : socket_in(*dir, is_podman);
+    return path;
 }
 
 static json_t *read_json(const char *dir, const char *name)
@@ -31,24 +41,30 @@ static json_t *read_json(const char *dir, const char *name)
     return yaml_read_file(path, &(struct error){ 0 });
 }
 
-static char *current_context(const char *config_dir)
+/* "" if none is chosen. NULL if the file that would say is unreadable, since to go on with the usual
+ * socket could be to act on the wrong engine. */
+static char *current_context(const char *config_dir, struct error *err)
 {
-    json_auto_t *config = read_json(config_dir, "config.json");
-    const char *name = env_text("DOCKER_CONTEXT", dig_text(config, "currentContext"));
-    return *name && !streq(name, "default") ? xstrdup(name) : NULL;
+    const char *chosen = env_text("DOCKER_CONTEXT", NULL);
+    if (chosen)
+        return xstrdup(chosen);
+    cleanup_free char *path = xasprintf("%s/config.json", config_dir);
+    json_auto_t *config = yaml_read_file(path, err);
+    return config || err->code == ENOENT ? xstrdup(dig_text(config, "currentContext")) : NULL;
 }
 
 bool docker_is_present(void)
 {
     cleanup_free char *config_dir = usual_config_dir();
-    cleanup_free char *context = current_context(config_dir);
-    cleanup_free char *socket = usual_socket(false);
-    return env_text("DOCKER_HOST", NULL) || context || socket;
+    cleanup_free char *context = current_context(config_dir, &(struct error){ 0 });
+    cleanup_free char *socket = usual_socket(false, false);
+    return env_text("DOCKER_HOST", NULL) || socket ||
+           (context && *context && !streq(context, "default"));
 }
 
 bool podman_is_present(void)
 {
-    cleanup_free char *socket = usual_socket(true);
+    cleanup_free char *socket = usual_socket(true, false);
     return env_text("CONTAINER_HOST", NULL) || socket;
 }
 
@@ -110,14 +126,14 @@ static int use_host(struct engine *engine, const char *typed, const char *certif
         return error_set(err, EOPNOTSUPP,
                          "an engine behind ssh:// is not reached directly: forward its socket with "
                          "ssh -L PATH:/run/docker.sock, and set socket=PATH");
-    if (strcasecmp(scheme, "unix") == 0 && *address && (divider || *address != '.')) {
+    if (strcasecmp(scheme, "unix") == 0 && (*address == '/' || after_prefix(address, "~/"))) {
         endpoint->socket = expand_home(address);
         return use_url(engine, "http://localhost", err);
     }
     if (strcasecmp(scheme, "tcp") != 0)
         return error_set(
             err, EINVAL,
-            "the engine's address is not /PATH, unix://PATH, HOST:PORT or tcp://HOST:PORT");
+            "the engine's address is not /PATH, unix:///PATH, HOST:PORT or tcp://HOST:PORT");
     cleanup_free char *url = url_of(address, certificates || endpoint->skips_verification);
     if (use_url(engine, url, err) < 0)
         return -1;
@@ -144,7 +160,15 @@ static int use_context(struct engine *engine, const char *name, struct error *er
                      engine->config_dir);
 }
 
-static int use_environment(struct engine *engine, struct error *err)
+static int use_usual_socket(struct engine *engine, bool prefers_system, struct error *err)
+{
+    cleanup_free char *socket = usual_socket(engine->is_podman, prefers_system);
+    cleanup_free char *fallback = xasprintf("/run/%s", socket_name(engine->is_podman));
+    return use_host(engine, socket ? socket : fallback, NULL, err);
+}
+
+/* Docker's context "default" is DOCKER_HOST, or else the system's socket, whichever is current. */
+static int use_environment(struct engine *engine, bool is_default_context, struct error *err)
 {
     const char *host = env_text(engine->is_podman ? "CONTAINER_HOST" : "DOCKER_HOST", NULL);
     const char *certificates = env_text("DOCKER_CERT_PATH", engine->config_dir);
@@ -152,12 +176,18 @@ static int use_environment(struct engine *engine, struct error *err)
         !engine->is_podman && (env_text("DOCKER_TLS_VERIFY", NULL) || env_text("DOCKER_TLS", NULL));
     if (host)
         return use_host(engine, host, has_tls ? certificates : NULL, err);
-    cleanup_free char *context = engine->is_podman ? NULL : current_context(engine->config_dir);
-    if (context)
-        return use_context(engine, context, err);
-    cleanup_free char *socket = usual_socket(engine->is_podman);
-    const char *fallback = engine->is_podman ? "/run/podman/podman.sock" : "/run/docker.sock";
-    return use_host(engine, socket ? socket : fallback, NULL, err);
+    if (engine->is_podman && env_text("CONTAINER_CONNECTION", NULL))
+        return error_set(err, EOPNOTSUPP,
+                         "CONTAINER_CONNECTION is set, and Podman's named connections are not "
+                         "followed: set socket=PATH, or CONTAINER_HOST");
+    if (engine->is_podman || is_default_context)
+        return use_usual_socket(engine, !engine->is_podman, err);
+    cleanup_free char *context = current_context(engine->config_dir, err);
+    if (!context)
+        return error_prefix(err, "cannot tell which Docker context is current");
+    if (!*context || streq(context, "default"))
+        return use_usual_socket(engine, *context, err);
+    return use_context(engine, context, err);
 }
 
 int locate_engine(struct engine *engine, struct error *err)
@@ -168,17 +198,23 @@ int locate_engine(struct engine *engine, struct error *err)
     const char *context = options_text(settings, "context", NULL);
     const char *config_dir = options_text(settings, "config-dir", NULL);
     const char *tls = options_text(settings, "certificates", NULL);
-    cleanup_free char *certificates = tls ? expand_home(tls) : NULL;
-    engine->config_dir = config_dir ? expand_home(config_dir) : usual_config_dir();
     if (!!socket + !!host + !!context > 1)
         return error_set(err, EINVAL, "give only one of socket, host and context");
     if (socket && !strchr("/~", *socket) && !strstr(socket, "://")) /* or it would be a host */
         return error_set(err, EINVAL, "socket must be an absolute path");
-    if (certificates && !host)
+    if (tls && !host)
         return error_set(err, EINVAL, "certificates needs host=tcp://HOST:PORT");
+    /* Where it decides the engine it must exist. Otherwise a first login may yet make it. */
+    bool may_be_absent = (socket || host) && config_dir && strchr("/~", *config_dir);
+    engine->config_dir = !config_dir     ? usual_config_dir()
+                         : may_be_absent ? expand_home(config_dir)
+                                         : configured_path("config-dir", config_dir, err);
+    cleanup_free char *certificates = tls ? configured_path("certificates", tls, err) : NULL;
+    if (!engine->config_dir || (tls && !certificates))
+        return -1;
     if (socket || host)
         return use_host(engine, socket ? socket : host, certificates, err);
     if (context && !streq(context, "default"))
         return use_context(engine, context, err);
-    return use_environment(engine, err);
+    return use_environment(engine, context, err);
 }

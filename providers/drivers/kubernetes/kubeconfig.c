@@ -7,23 +7,43 @@
 
 #define ACCOUNT_DIR "/var/run/secrets/kubernetes.io/serviceaccount"
 
-/* Those that exist, in order. */
-static void find_files(const char *chosen, struct words *files)
+/* Like kubectl, this passes over the files in KUBECONFIG that do not exist. */
+static void find_usual_files(struct words *files)
 {
-    cleanup_free char *paths = xstrdup(chosen ? chosen : env_text("KUBECONFIG", "~/.kube/config"));
+    cleanup_free char *paths = xstrdup(env_text("KUBECONFIG", "~/.kube/config"));
     for (char *rest = paths, *path; (path = strsep(&rest, ":"));) {
         cleanup_free char *whole = expand_home(path);
-        if (access(whole, F_OK) == 0)
+        if (access(whole, F_OK) == 0 || (errno != ENOENT && errno != ENOTDIR))
             words_add(files, whole);
     }
+}
+
+/* Without one of the files that a section names, another could choose the cluster. */
+static int find_chosen_files(const char *chosen, struct words *files, struct error *err)
+{
+    cleanup_free char *paths = xstrdup(chosen);
+    for (char *rest = paths, *path; (path = strsep(&rest, ":"));) {
+        cleanup_free char *whole = configured_path("kubeconfig", path, err);
+        if (!whole)
+            return -1;
+        words_add(files, whole);
+    }
+    return 0;
+}
+
+static bool is_in_pod(void)
+{
+    return env_text("KUBERNETES_SERVICE_HOST", NULL) && access(ACCOUNT_DIR "/token", R_OK) == 0;
 }
 
 bool kube_is_present(void)
 {
     cleanup_words struct words files = { 0 };
-    find_files(NULL, &files);
-    return files.count ||
-           (env_text("KUBERNETES_SERVICE_HOST", NULL) && access(ACCOUNT_DIR "/token", R_OK) == 0);
+    find_usual_files(&files);
+    for (size_t i = 0; i < files.count; i++)
+        if (access(files.word[i], F_OK) == 0)
+            return true;
+    return is_in_pod();
 }
 
 /* A path starts from the file that holds it. */
@@ -89,12 +109,17 @@ static json_t *look_up(const json_t *merged, const char *list, const char *name,
     return NULL;
 }
 
-static json_t *login_from_files(const struct words *files, const char *name, struct error *err)
+static json_t *merge_files(const struct words *files, struct error *err)
 {
     json_auto_t *merged = json_pack("{s:{}, s:{}, s:{}}", "clusters", "users", "contexts");
     for (size_t i = 0; i < files->count; i++)
         if (merge_file(merged, files->word[i], err) < 0)
             return NULL;
+    return steal(&merged);
+}
+
+static json_t *login_from_context(const json_t *merged, const char *name, struct error *err)
+{
     name = name ? name : dig_text(merged, "current-context");
     if (!*name) {
         error_format(err, EINVAL, "the kubeconfig has no current context: name one with context");
@@ -134,25 +159,44 @@ static json_t *login_from_pod(const char *dir, struct error *err)
     return login;
 }
 
+static json_t *login_from_account(const char *account, struct error *err)
+{
+    cleanup_free char *dir = configured_path("account-dir", account, err);
+    return dir ? login_from_pod(dir, err) : NULL;
+}
+
+static json_t *login_from_files(const char *chosen, const char *context, struct error *err)
+{
+    cleanup_words struct words files = { 0 };
+    if (!chosen)
+        find_usual_files(&files);
+    else if (find_chosen_files(chosen, &files, err) < 0)
+        return NULL;
+    if (!files.count && context) {
+        error_format(err, EINVAL, "there is no kubeconfig to find the context '%.80s' in", context);
+        return NULL;
+    }
+    json_auto_t *merged = merge_files(&files, err);
+    if (!merged)
+        return NULL;
+    /* As with kubectl, a kubeconfig that chooses nothing leaves a pod its own account. */
+    bool chooses_nothing = !chosen && !context && !*dig_text(merged, "current-context");
+    if (!files.count || (chooses_nothing && is_in_pod()))
+        return login_from_pod(ACCOUNT_DIR, err);
+    return login_from_context(merged, context, err);
+}
+
 json_t *kube_find_login(const struct options *settings, const char *context, struct error *err)
 {
     const char *chosen = options_text(settings, "kubeconfig", NULL);
     const char *account = options_text(settings, "account-dir", NULL);
-    cleanup_words struct words files = { 0 };
-    json_t *login = NULL;
     context = context && *context ? context : options_text(settings, "context", NULL);
-    if (!account)
-        find_files(chosen, &files);
-    if (files.count)
-        login = login_from_files(&files, context, err);
-    else if (account && (chosen || context))
+    if (account && (chosen || context)) {
         error_format(err, EINVAL, "give account-dir, or kubeconfig and context, not both");
-    else if (chosen || context)
-        error_format(err, EINVAL, "there is no kubeconfig%s%s", chosen ? " at " : "",
-                     chosen ? chosen : "");
-    else
-        login = login_from_pod(account ? account : ACCOUNT_DIR, err);
-
+        return NULL;
+    }
+    json_t *login =
+        account ? login_from_account(account, err) : login_from_files(chosen, context, err);
     const char *namespace = options_text(settings, "namespace", dig_text(login, "namespace"));
     json_object_set_new(login, "namespace",
                         json_string_nocheck(*namespace ? namespace : "default"));

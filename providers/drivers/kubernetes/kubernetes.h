@@ -10,6 +10,9 @@
 /* In the pods that sbxfs makes. */
 #define WORKSPACE_NOTE "sbxfs.workspace" /* an annotation, as is the next */
 #define IDLE_NOTE "sbxfs.idle"
+#define CONTAINER_NAME "sandbox"
+
+#define DEFAULT_CONTAINER_NOTE "kubectl.kubernetes.io/default-container"
 
 struct cluster {
     struct endpoint endpoint;
@@ -64,7 +67,7 @@ struct summary {
 
 const json_t *kube_named(const json_t *list, const char *name);
 const char *kube_annotation(const json_t *pod, const char *key);
-/* The one that kubectl would choose, and its status. */
+/* The container that is the sandbox, which is never an injected sidecar; and its status. */
 const json_t *kube_container(const json_t *pod);
 const json_t *kube_container_status(const json_t *pod);
 void kube_summarize(const json_t *pod, struct summary *summary);

@@ -30,12 +30,51 @@ const char *kube_annotation(const json_t *pod, const char *key)
     return dig_text(json_object_get(dig(pod, "metadata.annotations"), key), "");
 }
 
+/* The API server records who set each field before admission runs, so a container that a webhook
+ * adds has no manager. */
+static bool is_managed(const json_t *pod, const char *container)
+{
+    cleanup_free char *key = xasprintf("k:{\"name\":\"%s\"}", container);
+    json_t *manager;
+    size_t i;
+    json_array_foreach (dig(pod, "metadata.managedFields"), i, manager)
+        if (json_object_get(json_object_get(dig(manager, "fieldsV1.f:spec.f:containers"), key), "."))
+            return true;
+    return false;
+}
+
+/* These may also have been written into a pod's template, as `istioctl kube-inject` does. */
+static bool is_known_sidecar(const char *container)
+{
+    static const char *const names[] = {
+        "istio-proxy", "linkerd-proxy", "consul-dataplane", "kuma-sidecar", "vault-agent", "daprd",
+    };
+    return word_index(container, names, ARRAY_LEN(names)) >= 0;
+}
+
+static const json_t *first_own_container(const json_t *pod, bool must_be_managed)
+{
+    json_t *container;
+    size_t i;
+    json_array_foreach (dig(pod, "spec.containers"), i, container) {
+        const char *name = dig_text(container, "name");
+        if (!is_known_sidecar(name) && (!must_be_managed || is_managed(pod, name)))
+            return container;
+    }
+    return NULL;
+}
+
 const json_t *kube_container(const json_t *pod)
 {
-    const json_t *chosen =
-        kube_named(dig(pod, "spec.containers"),
-                   kube_annotation(pod, "kubectl.kubernetes.io/default-container"));
-    return chosen ? chosen : dig(pod, "spec.containers.0");
+    const json_t *containers = dig(pod, "spec.containers");
+    if (json_array_size(containers) <= 1)
+        return json_array_get(containers, 0);
+    bool is_made_by_sbxfs = *kube_annotation(pod, WORKSPACE_NOTE);
+    const json_t *chosen = kube_named(
+        containers, is_made_by_sbxfs ? CONTAINER_NAME : kube_annotation(pod, DEFAULT_CONTAINER_NOTE));
+    chosen = chosen ? chosen : first_own_container(pod, true);
+    chosen = chosen ? chosen : first_own_container(pod, false);
+    return chosen ? chosen : json_array_get(containers, 0);
 }
 
 const json_t *kube_container_status(const json_t *pod)

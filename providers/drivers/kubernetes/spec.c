@@ -162,7 +162,7 @@ static json_t *container_of_pod(const struct options *options, const char *works
     static const char *const pull_policies[] = { "IfNotPresent", "Always", "Never" };
     const char *user = options_text(options, "user", NULL);
     json_t *container =
-        json_pack("{s:s, s:s, s:s, s:o, s:{s:o}, s:o*, s:[]}", "name", "sandbox", "image",
+        json_pack("{s:s, s:s, s:s, s:o, s:{s:o}, s:o*, s:[]}", "name", CONTAINER_NAME, "image",
                   options_text(options, "image", DEFAULT_IMAGE), "imagePullPolicy",
                   pull_policies[options_number(options, "pull", 0)], "env", environment_of(options),
                   "resources", "limits", limits_of(options), "securityContext",
@@ -199,13 +199,16 @@ json_t *kube_pod_spec(const struct sandbox *sandbox)
         "volumes");
     put_volumes(spec, options);
     return json_pack(
-        "{s:s, s:s, s:{s:s, s:o, s:{s:s, s:s*}}, s:o}",
+        "{s:s, s:s, s:{s:s, s:o, s:{s:s, s:s, s:s*}}, s:o}",
         "apiVersion", "v1",
         "kind", "Pod",
         "metadata",
             "name", sandbox->native_name,
             "labels", labels_of(options, cluster->selector),
-            "annotations", WORKSPACE_NOTE, workspace, IDLE_NOTE, is_idle ? "yes" : NULL,
+            "annotations",
+                DEFAULT_CONTAINER_NOTE, CONTAINER_NAME,
+                WORKSPACE_NOTE, workspace,
+                IDLE_NOTE, is_idle ? "yes" : NULL,
         "spec", spec);
     /* clang-format on */
 }

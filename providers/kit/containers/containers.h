@@ -21,6 +21,9 @@ bool volume_option_parse(const char *text, struct volume_option *volume);
 bool wants_idle_container(const struct options *options);
 /* The size of /dev/shm: `shm`, or else half of `memory`, or else 0 for the provider's own. */
 uint64_t shared_memory_size(const struct options *options);
+/* The file that a key of the configuration names, to be freed; NULL unless it is there and its
+ * path is absolute or starts with "~/". */
+char *configured_path(const char *key, const char *text, struct error *err);
 typedef int option_check_fn(const struct option_value *option, struct error *err);
 /* Refuses what no container can take, and then what `check` refuses. */
 int check_container_options(const struct options *options, option_check_fn *check,

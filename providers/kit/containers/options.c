@@ -1,5 +1,7 @@
 #include "providers/kit/containers/containers.h"
 
+#include "providers/io/environment.h"
+
 #include <strings.h>
 
 bool volume_option_parse(const char *text, struct volume_option *volume)
@@ -25,6 +27,19 @@ bool wants_idle_container(const struct options *options)
 uint64_t shared_memory_size(const struct options *options)
 {
     return options_number(options, "shm", options_number(options, "memory", 0) / 2);
+}
+
+char *configured_path(const char *key, const char *text, struct error *err)
+{
+    cleanup_free char *path = expand_home(text);
+    if (*path != '/')
+        error_format(err, EINVAL, "%s must be an absolute path or start with ~/, unlike '%.200s'",
+                     key, text);
+    else if (access(path, F_OK) < 0)
+        error_format(err, EINVAL, "%s: cannot use %.300s: %s", key, path, strerror(errno));
+    else
+        return steal(&path);
+    return NULL;
 }
 
 int check_container_options(const struct options *options, option_check_fn *check,
