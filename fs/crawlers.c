@@ -14,5 +14,5 @@ bool may_be_crawled(const struct place *place)
     if (sandbox->workspace && streq(sandbox->workspace, "/"))
         return false;
     bool was_made_here = options_find(&sandbox->options, "label." OWNER_LABEL);
-    return was_made_here || (sandbox->workspace && link_is_up(sandbox));
+    return was_made_here || (sandbox->workspace && link_is_up(sandbox->link));
 }

@@ -82,6 +82,16 @@ for i in range(3): threading.Thread(target=spin).start()" &' ''
     refute test -s "$STATE/local/local/a/cgroups"
 }
 
+test_resume_leaves_a_suspended_job_alone() {
+    become_user
+    user a create
+    assert_prints a 'setsid sleep 600 & echo $! >pid; kill -STOP $!
+        until grep -q "^State:.T" /proc/$!/status; do :; done' ''
+    user a pause
+    user a resume
+    assert_prints a 'sed -n "s/^State:.\(.\).*/\1/p" /proc/$(cat pid)/status' T
+}
+
 is_stopped_or_gone() {
     ! grep -qs '^State:.[^TZ]' "/proc/$1/status"
 }

@@ -41,8 +41,8 @@ static json_t *read_json(const char *dir, const char *name)
     return yaml_read_file(path, &(struct error){ 0 });
 }
 
-/* "" if none is chosen. NULL if the file that would say is unreadable, since to go on with the usual
- * socket could be to act on the wrong engine. */
+/* "" if none is chosen. NULL if the file that would say is unreadable, since to go on with the
+ * usual socket could be to act on the wrong engine. */
 static char *current_context(const char *config_dir, struct error *err)
 {
     const char *chosen = env_text("DOCKER_CONTEXT", NULL);

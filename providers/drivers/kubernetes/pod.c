@@ -38,7 +38,8 @@ static bool is_managed(const json_t *pod, const char *container)
     json_t *manager;
     size_t i;
     json_array_foreach (dig(pod, "metadata.managedFields"), i, manager)
-        if (json_object_get(json_object_get(dig(manager, "fieldsV1.f:spec.f:containers"), key), "."))
+        if (json_object_get(json_object_get(dig(manager, "fieldsV1.f:spec.f:containers"), key),
+                            "."))
             return true;
     return false;
 }
@@ -70,8 +71,9 @@ const json_t *kube_container(const json_t *pod)
     if (json_array_size(containers) <= 1)
         return json_array_get(containers, 0);
     bool is_made_by_sbxfs = *kube_annotation(pod, WORKSPACE_NOTE);
-    const json_t *chosen = kube_named(
-        containers, is_made_by_sbxfs ? CONTAINER_NAME : kube_annotation(pod, DEFAULT_CONTAINER_NOTE));
+    const json_t *chosen =
+        kube_named(containers, is_made_by_sbxfs ? CONTAINER_NAME
+                                                : kube_annotation(pod, DEFAULT_CONTAINER_NOTE));
     chosen = chosen ? chosen : first_own_container(pod, true);
     chosen = chosen ? chosen : first_own_container(pod, false);
     return chosen ? chosen : json_array_get(containers, 0);

@@ -225,6 +225,7 @@ int box_halt(struct box *box, int grace_ms, struct error *err)
         return 0;
     unlinkat(box->dir, BOX_PAUSED, 0);
     unlinkat(box->dir, BOX_FREEZING, 0);
+    unlinkat(box->dir, BOX_SUSPENDED, 0);
     return network_down(box, err) < 0 ? -1 : cgroups_remove(box, err);
 }
 

@@ -25,6 +25,7 @@
 #define BOX_SLIRP "slirp"           /* a process */
 #define BOX_CGROUPS "cgroups"       /* a list of directories, each noted before it is made */
 #define BOX_LIMITS "limits"         /* the amounts in force since its last start, as JSON */
+#define BOX_SUSPENDED "suspended"   /* the processes that SIGSTOP held before a pause began */
 #define BOX_SOURCES "sources"       /* a list of the real paths of its volumes, as first found */
 #define BOX_IMAGE "image"           /* a link to the root directory under its overlay */
 #define BOX_IMAGE_NAME "image-name"

@@ -116,8 +116,11 @@ static uint64_t default_pids(void)
 const struct controller controllers[CONTROLLERS] = {
     [CONTROLLER_CPU] = { "cpus", "cpu", write_cpus, 500 },
     [CONTROLLER_MEMORY] = { "memory", "memory", write_memory, 128 * MIB, default_memory,
-                            .oom_file = { "memory.oom_control", "memory.events" } },
-    [CONTROLLER_PIDS] = { "pids", "pids", write_pids, 512, default_pids },
+                            .shown = { { "oom", "memory.oom_control", "memory.events" } } },
+    [CONTROLLER_PIDS] = { "pids", "pids", write_pids, 512, default_pids,
+                          .shown = { { "pids.current", "pids.current", "pids.current" },
+                                     { "pids.max", "pids.max", "pids.max" },
+                                     { "pids.events", "pids.events", "pids.events" } } },
 };
 
 static int enable(const char *group, const char *controller, struct error *err)

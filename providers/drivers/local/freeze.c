@@ -16,30 +16,30 @@ enum {
     SETTLE_US = 1000,
 };
 
-struct crowd {
+struct process_list {
     struct process_status *at;
     size_t count;
 };
 
-static void crowd_add(struct crowd *crowd, struct process_status status)
+static void process_list_add(struct process_list *process_list, struct process_status status)
 {
-    crowd->at = xrealloc(crowd->at, (crowd->count + 1) * sizeof status);
-    crowd->at[crowd->count++] = status;
+    process_list->at = xrealloc(process_list->at, (process_list->count + 1) * sizeof status);
+    process_list->at[process_list->count++] = status;
 }
 
-static void crowd_free(struct crowd *crowd)
+static void process_list_free(struct process_list *process_list)
 {
-    free(crowd->at);
+    free(process_list->at);
 }
 
-#define cleanup_crowd __attribute__((cleanup(crowd_free)))
+#define cleanup_process_list __attribute__((cleanup(process_list_free)))
 
 static bool is_same(struct host_process a, struct host_process b)
 {
     return a.pid == b.pid && a.started == b.started;
 }
 
-static bool is_same_crowd(const struct crowd *a, const struct crowd *b)
+static bool is_same_process_list(const struct process_list *a, const struct process_list *b)
 {
     size_t alike = 0;
     while (alike < a->count && alike < b->count &&
@@ -49,22 +49,23 @@ static bool is_same_crowd(const struct crowd *a, const struct crowd *b)
 }
 
 /* The supervisor and its descendants, which are all there is inside, each after its parent. */
-static int list_members(struct host_process supervisor, struct crowd *members, struct error *err)
+static int list_members(struct host_process supervisor, struct process_list *members,
+                        struct error *err)
 {
-    cleanup_crowd struct crowd all = { 0 };
+    cleanup_process_list struct process_list all = { 0 };
     cleanup_dir DIR *proc = open_dir(AT_FDCWD, "/proc");
     if (!proc)
         return error_errno(err, "cannot list /proc");
     struct process_status status;
     for (pid_t pid; (pid = next_pid(proc));)
         if (process_look(pid, &status))
-            crowd_add(pid == supervisor.pid ? members : &all, status);
+            process_list_add(pid == supervisor.pid ? members : &all, status);
     if (!members->count || members->at[0].process.started != supervisor.started)
         return error_set(err, EHOSTDOWN, "its supervisor has died");
     for (size_t parent = 0; parent < members->count; parent++)
         for (size_t i = 0; i < all.count; i++)
             if (all.at[i].parent == members->at[parent].process.pid)
-                crowd_add(members, all.at[i]);
+                process_list_add(members, all.at[i]);
     return 0;
 }
 
@@ -124,9 +125,9 @@ static int gather_process(const struct process_status *member, const char *contr
 static int hold_all(struct host_process supervisor, const char *controller, const char *group,
                     struct error *err)
 {
-    cleanup_crowd struct crowd held = { 0 };
+    cleanup_process_list struct process_list held = { 0 };
     for (uint64_t end = monotonic_ms() + FREEZE_MS; monotonic_ms() < end; usleep(SETTLE_US)) {
-        cleanup_crowd struct crowd members = { 0 };
+        cleanup_process_list struct process_list members = { 0 };
         if (list_members(supervisor, &members, err) < 0)
             return -1;
         bool is_settled = true;
@@ -139,11 +140,11 @@ static int hold_all(struct host_process supervisor, const char *controller, cons
             is_settled &= !was_loose;
         }
         /* In a group, the kernel's freezer has the last word. */
-        if (is_settled && (group || is_same_crowd(&members, &held)))
+        if (is_settled && (group || is_same_process_list(&members, &held)))
             return 0;
         held.count = 0;
         for (size_t i = 0; is_settled && i < members.count; i++)
-            crowd_add(&held, members.at[i]);
+            process_list_add(&held, members.at[i]);
     }
     return error_set(err, EREMOTEIO, "its processes did not all stop in %d s", FREEZE_MS / 1000);
 }
@@ -178,9 +179,32 @@ static char *find_freezer(const struct box *box, struct host_process supervisor)
     return parent ? cgroup_make(box, parent) : group;
 }
 
+static char *line_naming(struct host_process process)
+{
+    return xasprintf("\n%d %ju\n", process.pid, (uintmax_t)process.started);
+}
+
+/* A job that was suspended before the pause, as with Ctrl-Z, must not be continued after it. */
+static int note_suspended(const struct box *box, struct host_process supervisor, struct error *err)
+{
+    cleanup_process_list struct process_list members = { 0 };
+    cleanup_buf struct buf lines = { 0 };
+    if (list_members(supervisor, &members, err) < 0)
+        return -1;
+    for (size_t i = 1; i < members.count; i++) {
+        cleanup_free char *line = line_naming(members.at[i].process);
+        buf_puts(&lines, members.at[i].state == 'T' ? line : "");
+    }
+    if (swap_file(box->dir, BOX_SUSPENDED, buf_span(&lines), 0600) < 0)
+        return error_errno(err, "cannot write %s/" BOX_SUSPENDED, box->path);
+    return 0;
+}
+
 static int freeze(const struct box *box, struct host_process supervisor, struct error *err)
 {
     cleanup_free char *group = find_freezer(box, supervisor);
+    if (!group && !box_has(box, BOX_SUSPENDED) && note_suspended(box, supervisor, err) < 0)
+        return -1;
     if (!group)
         return hold_all(supervisor, NULL, NULL, err);
     if (cgroup_write(group, "cgroup.freeze", "1") < 0)
@@ -210,11 +234,16 @@ static int thaw(const struct box *box, struct host_process supervisor, struct er
     cleanup_free char *group = cgroup_unified(box);
     if (group && cgroup_write(group, "cgroup.freeze", "0") < 0)
         return error_errno(err, "cannot thaw %s", group);
-    cleanup_crowd struct crowd members = { 0 };
+    cleanup_process_list struct process_list members = { 0 };
     if (!group && list_members(supervisor, &members, err) < 0)
         return -1;
-    for (size_t i = members.count; i > 0; i--)
-        signal_process(members.at[i - 1].process, SIGCONT);
+    cleanup_buf struct buf suspended = { 0 };
+    read_file(box->dir, BOX_SUSPENDED, 64 * MIB, &suspended);
+    for (size_t i = members.count; i > 0; i--) {
+        cleanup_free char *line = line_naming(members.at[i - 1].process);
+        if (!strstr(buf_string(&suspended), line))
+            signal_process(members.at[i - 1].process, SIGCONT);
+    }
     return 0;
 }
 
@@ -225,6 +254,7 @@ int box_thaw(const struct box *box, struct error *err)
     if (box_has(box, BOX_FREEZING) && process_load(box, BOX_SUPERVISOR, &supervisor) == 0 &&
         process_is_alive(supervisor) && thaw(box, supervisor, err) < 0)
         return -1;
+    unlinkat(box->dir, BOX_SUSPENDED, 0);
     unlinkat(box->dir, BOX_FREEZING, 0);
     return 0;
 }

@@ -70,11 +70,16 @@ static int enforce(const struct controller *controller, uint64_t amount, struct 
     const struct hierarchy *in = hierarchy_enter(controller, jail, box, err);
     if (!in || controller_apply(controller, in->group, in->is_unified, amount, err) < 0)
         return -1;
-    if (!controller->oom_file[0])
-        return 0;
-    cleanup_free char *oom =
-        xasprintf("%s/runs/%s", in->group, controller->oom_file[in->is_unified]);
-    return jail_bind(jail, "--ro-bind", oom, INSIDE_CGROUP "/oom", err);
+    for_each_row (file, controller->shown) {
+        if (!file->inside)
+            break;
+        cleanup_free char *path =
+            xasprintf("%s/runs/%s", in->group, in->is_unified ? file->unified : file->legacy);
+        cleanup_free char *inside = xasprintf(INSIDE_CGROUP "/%s", file->inside);
+        if (jail_bind(jail, "--ro-bind", path, inside, err) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 int limits_enter(struct jail *jail, const struct box *box, struct error *err)

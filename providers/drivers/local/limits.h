@@ -17,7 +17,10 @@ struct controller {
     int (*write)(const char *group, bool is_unified, uint64_t amount);
     uint64_t for_helper;              /* what the sandbox as a whole may use beyond its runs */
     uint64_t (*default_amount)(void); /* NULL if there is no limit unless one is asked for */
-    const char *oom_file[2];          /* indexed by whether the hierarchy is the unified one */
+    /* Files of "runs" that the helper reads, to refuse a run or to say why one died. */
+    struct shown_file {
+        const char *inside, *legacy, *unified;
+    } shown[3];
 };
 
 enum {
