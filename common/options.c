@@ -57,6 +57,8 @@ static int parse_value(const struct option_def *def, char *text, uint64_t *numbe
         *number = (uint64_t)index;
         return index < 0 ? -1 : 0;
     }
+    if ((def->traits & OPTION_MAY_BE_RELATIVE) && text[0] == '+')
+        text++;
     if (parsers[def->type](text, number, err) < 0)
         return -1;
     if (*number == 0 && (def->traits & OPTION_POSITIVE))

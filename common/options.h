@@ -14,11 +14,14 @@ enum option_type {
 };
 
 enum option_trait {
-    OPTION_FAMILY = 1 << 0,   /* the key is a prefix, such as "env." */
-    OPTION_REPEATS = 1 << 1,  /* giving it again adds another */
-    OPTION_SECRET = 1 << 2,   /* its value is never stored or shown */
-    OPTION_SETTABLE = 1 << 3, /* ctl/set may change it */
-    OPTION_POSITIVE = 1 << 4, /* zero is refused */
+    OPTION_FAMILY = 1 << 0,          /* the key is a prefix, such as "env." */
+    OPTION_REPEATS = 1 << 1,         /* giving it again adds another */
+    OPTION_SECRET = 1 << 2,          /* its value is never stored or shown */
+    OPTION_SETTABLE = 1 << 3,        /* ctl/set may change it */
+    OPTION_POSITIVE = 1 << 4,        /* zero is refused */
+    OPTION_MAY_BE_RELATIVE = 1 << 5, /* its number may follow a '+', which stays in its text */
+    OPTION_OF_MAKING = 1 << 6, /* says how to make a sandbox, so ctl/ensure does not compare it */
+    OPTION_EXCLUSIVE = 1 << 7, /* names something that two sandboxes may be unable to share */
 };
 
 /* A table of these ends with an empty row. */
@@ -27,6 +30,7 @@ struct option_def {
     enum option_type type;
     unsigned traits;
     const char *choices; /* "a|b|c" */
+    const char *usual;   /* what holds when it is not given, for ctl/ensure to compare with */
 };
 
 struct option_value {

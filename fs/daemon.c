@@ -6,6 +6,7 @@
 #include "fs/workspace/workspace.h"
 #include "journal/state.h"
 #include "providers/manage/config.h"
+#include "providers/manage/drivers.h"
 #include "providers/manage/parts.h"
 #include "providers/manage/prune.h"
 #include "providers/sandbox/part.h"
@@ -274,6 +275,7 @@ int daemon_run(const struct daemon_args *args, struct error *err)
     the_mount.uid = getuid();
     the_mount.gid = getgid();
     prepare_process();
+    drivers_withhold_credentials();
     parts_register();
     part_register(&cache_part);
     if (read_options(args->options, err) < 0 || workspace_prepare(err) < 0 ||

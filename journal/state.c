@@ -92,3 +92,15 @@ uint64_t state_client(void)
 {
     return state.client;
 }
+
+int state_check_unmoved(struct error *err)
+{
+    struct stat held, named;
+    if (fstat(state.dir, &held) == 0 && stat(state.path, &named) == 0 &&
+        held.st_dev == named.st_dev && held.st_ino == named.st_ino)
+        return 0;
+    return error_set(
+        err, EHOSTUNREACH,
+        "the state directory is no longer at %s: move it back, or unmount and mount it where it is",
+        state.path);
+}

@@ -15,3 +15,5 @@ int state_dir(void);
 /* Names this state directory to providers, as the owner label, and to guests, as the client. */
 const char *state_owner(void);
 uint64_t state_client(void);
+/* EHOSTUNREACH unless state_path still leads to the directory that was opened. */
+int state_check_unmoved(struct error *err);

@@ -24,8 +24,9 @@ struct child_result {
 struct child_spec {
     char *const *argv; /* the first is looked for on PATH */
     char *const *env;  /* NAME=VALUE, added to the daemon's; ends in NULL, and may be NULL */
-    const char *dir;   /* where it starts; NULL for the daemon's directory */
-    struct span input; /* the first bytes of its standard input */
+    const char *const *credentials; /* withheld variables that it gets; ends in NULL, or is NULL */
+    const char *dir;                /* where it starts; NULL for the daemon's directory */
+    struct span input;              /* the first bytes of its standard input */
 
     /* For child_run. */
     uint64_t timeout_ms; /* 0 for none */

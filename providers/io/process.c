@@ -3,6 +3,7 @@
 #include "common/file.h"
 #include "common/log.h"
 #include "common/text.h"
+#include "providers/io/environment.h"
 
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -93,6 +94,9 @@ static _Noreturn void become(const struct child_spec *spec, const int stdio[3], 
         dup2(stdio[fd], fd);
     close_others(&verdict, 1);
     reset_signals();
+    for (const char *const *name = spec->credentials; name && *name; name++)
+        if (env_text(*name, NULL))
+            setenv(*name, env_text(*name, ""), true);
     for (char *const *entry = spec->env; entry && *entry; entry++)
         putenv(*entry);
     if (!spec->dir || chdir(spec->dir) == 0)

@@ -1,6 +1,7 @@
 /* The drivers that are built in; the build makes EACH_DRIVER from their folders. */
 #include "providers/drivers/drivers.h"
 #include "providers/drivers/plugin/plugin.h"
+#include "providers/io/environment.h"
 #include "providers/manage/drivers.h"
 
 #include <strings.h>
@@ -42,4 +43,10 @@ void each_present_driver(bool detects, void (*visit)(const struct driver *driver
         if (plugin)
             visit(plugin);
     }
+}
+
+void drivers_withhold_credentials(void)
+{
+    for (const struct driver *const *each = builtin_drivers; *each; each++)
+        env_withhold((*each)->credential_variables);
 }

@@ -1,5 +1,6 @@
 /* The verbs at the top of the mount that bring sandboxes, by name, to a wanted state. */
 #include "providers/manage/ensure.h"
+#include "providers/manage/compare.h"
 #include "providers/sandbox/lifecycle.h"
 #include "providers/sandbox/options.h"
 #include "providers/sandbox/setup.h"
@@ -15,7 +16,7 @@ struct ensuring {
     struct provider *provider;
     char *name;
     struct options wanted, changes;
-    bool replaces;
+    bool replaces, has_set, has_tried;
     int rounds;
     struct op *op;
 };
@@ -41,6 +42,7 @@ static void after_try(void *context, const struct error *err, struct span result
         return;
     }
     struct sandbox *sandbox = sandbox_find(self->provider, self->name);
+    self->has_set = false;
     if (sandbox)
         sandbox_inspect(sandbox, op_then(look_again, self));
     else
@@ -58,18 +60,87 @@ static void order(struct ensuring *self, struct sandbox *sandbox, enum verb verb
                     op_then(then, self));
 }
 
+static void after_trial(void *context, const struct error *err, struct span result)
+{
+    struct ensuring *self = context;
+    self->has_tried = true;
+    if (err)
+        ensured(self,
+                ERROR(err->code, "%s/%s was kept, since its replacement cannot be made: %s",
+                      self->provider->name, self->name, err->text),
+                NO_BYTES);
+    else
+        look_again(self, NULL, NO_BYTES);
+}
+
+/*
+ * A mistyped image or volume must not cost the old sandbox, so its replacement is tried out first.
+ * The trial leaves out what the old one holds, and so has proved, and runs no command of the
+ * user's.
+ */
+static void replace(struct ensuring *self, struct sandbox *sandbox)
+{
+    cleanup_options struct options trial = { 0 };
+    if (self->has_tried) {
+        order(self, sandbox, VERB_DESTROY, look_again);
+        return;
+    }
+    for_each_option (option, &self->wanted) {
+        bool is_held =
+            (option->def->traits & OPTION_EXCLUSIVE) && sandbox_has_option(sandbox, option);
+        if (!is_held && standard_option_bit(option->key) != TAKES_COMMAND)
+            options_put(&trial, option);
+    }
+    lifecycle_try_create(self->provider, &trial, op_then(after_trial, self));
+}
+
 static void after_set(void *context, const struct error *err, struct span result)
 {
     struct ensuring *self = context;
     struct sandbox *sandbox = sandbox_find(self->provider, self->name);
+    self->has_set = !err;
     if (!err || err->code != EOPNOTSUPP || !sandbox)
         look_again(self, err, NO_BYTES);
     else if (self->replaces)
-        order(self, sandbox, VERB_DESTROY, look_again);
+        replace(self, sandbox);
     else
         ensured(self,
-                ERROR(EEXIST, "%s exists and differs; add 'replace' to make it anew: %s",
+                ERROR(EEXIST,
+                      "%s exists and differs; add 'replace' to make it anew, which erases its "
+                      "workspace: %s",
                       sandbox->path, err->text),
+                NO_BYTES);
+}
+
+static void set(struct ensuring *self, struct sandbox *sandbox)
+{
+    struct error err;
+    if (sandbox_options_check_changes(sandbox, &self->changes, &err) < 0)
+        after_set(self, &err, NO_BYTES);
+    else
+        order(self, sandbox, VERB_SET, after_set);
+}
+
+/* Whether nothing of it is left to lose. */
+static bool is_over(const struct sandbox *sandbox)
+{
+    return sandbox->state == SB_DESTROYING || sandbox->state == SB_UNCONFIRMED ||
+           sandbox->state == SB_GONE || sandbox_was_never_made(sandbox);
+}
+
+/* One that its provider calls broken may still have its files. */
+static void mend(struct ensuring *self, struct sandbox *sandbox)
+{
+    if (sandbox->can_restart && sandbox->provider->driver->start)
+        order(self, sandbox, VERB_START, look_again);
+    else if (self->replaces)
+        replace(self, sandbox);
+    else
+        ensured(self,
+                ERROR(EEXIST,
+                      "%s exists and has failed; add 'replace' to make it anew, which erases its "
+                      "workspace: %s",
+                      sandbox->path, sandbox->reason.text),
                 NO_BYTES);
 }
 
@@ -78,6 +149,7 @@ static void create(struct ensuring *self)
     cleanup_options struct options options = { 0 };
     struct error err;
     options_merge(&options, &self->wanted);
+    self->has_set = true;
     struct op *made = op_then(after_try, self);
     if (!lifecycle_create(self->provider, self->name, &options, NULL, made, &err))
         op_finish(made, &err);
@@ -91,7 +163,7 @@ static void look_again(void *context, const struct error *failure, struct span r
     struct error differs;
     options_free(&self->changes);
     bool is_unfit =
-        sandbox && sandbox_options_compare(sandbox, &self->wanted, &self->changes, &differs) < 0;
+        sandbox && sandbox_compare(sandbox, &self->wanted, &self->changes, &differs) < 0;
     if (failure)
         ensured(self, failure, NO_BYTES);
     else if (sandbox && sandbox->transitions)
@@ -101,12 +173,16 @@ static void look_again(void *context, const struct error *failure, struct span r
                 NO_BYTES);
     else if (!sandbox)
         create(self);
-    else if (sandbox->state >= SB_DESTROYING || (is_unfit && self->replaces))
+    else if (is_over(sandbox))
         order(self, sandbox, VERB_DESTROY, look_again);
+    else if (is_unfit && self->replaces)
+        replace(self, sandbox);
     else if (is_unfit)
         ensured(self, &differs, NO_BYTES);
-    else if (self->changes.count)
-        order(self, sandbox, VERB_SET, after_set);
+    else if (sandbox->state == SB_FAILED)
+        mend(self, sandbox);
+    else if (self->changes.count && !self->has_set)
+        set(self, sandbox);
     else if (sandbox->state == SB_STOPPED || sandbox->state == SB_PAUSED)
         order(self, sandbox, sandbox->state == SB_STOPPED ? VERB_START : VERB_RESUME, look_again);
     else

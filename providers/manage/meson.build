@@ -1,4 +1,5 @@
 daemon_sources += files(
+  'compare.c',
   'config.c',
   'drivers.c',
   'ensure.c',

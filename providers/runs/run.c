@@ -96,7 +96,7 @@ void run_mark_done(struct run *run)
     roster->unfinished -= is_unfinished(run);
     run->is_done = true;
     run->end.processes_left = 0;
-    run->sandbox->used_at = monotonic_ms();
+    sandbox_note_use(run->sandbox);
 }
 
 void run_changed(struct run *run)

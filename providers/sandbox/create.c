@@ -1,5 +1,6 @@
 /* The moves that make a sandbox, and that clean up when that fails. */
 #include "providers/sandbox/expiry.h"
+#include "providers/sandbox/home.h"
 #include "providers/sandbox/journal.h"
 #include "providers/sandbox/options.h"
 #include "providers/sandbox/setup.h"
@@ -36,7 +37,9 @@ static void on_unmade(void *context, struct job *job, const struct error *err)
 
 static void unmake(struct transition *transition)
 {
-    link_close(transition->sandbox->link, &transition->failure);
+    const struct error *why =
+        transition->failure.code ? &transition->failure : ERROR(ENODEV, "it was only a trial");
+    link_close(transition->sandbox->link, why);
     if (transition->left_nothing)
         on_unmade(transition, NULL, NULL);
     else
@@ -49,6 +52,10 @@ static void on_made(void *context, struct job *job, const struct error *err)
     struct transition *transition = context;
     transition->job = NULL;
     transition->is_made = !err;
+    if (!err)
+        home_adopt(transition->sandbox);
+    if (!err || job->made_nothing)
+        sandbox_create_is_answered(transition->sandbox);
     transition->left_nothing = err && (job->made_nothing || err->code == EEXIST);
     transition_next(transition, err);
 }
@@ -118,4 +125,12 @@ static void created(struct transition *transition)
     transition_next(transition, NULL);
 }
 
+/* It is removed as a create that failed would be, which spares whatever it merely attached to. */
+static void end_trial(struct transition *transition)
+{
+    transition->undo = NULL;
+    unmake(transition);
+}
+
+move_fn *const trial_plan[] = { make, first_greeting, set_up_parts, end_trial, NULL };
 move_fn *const create_plan[] = { make, first_greeting, set_up_parts, created, NULL };

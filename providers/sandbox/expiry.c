@@ -2,7 +2,10 @@
 #include "providers/sandbox/expiry.h"
 #include "providers/sandbox/journal.h"
 #include "providers/sandbox/lifecycle.h"
+#include "providers/sandbox/options.h"
 #include "providers/sandbox/part.h"
+
+#include <inttypes.h>
 
 /* Timers stand still while a laptop sleeps, and a ttl does not. */
 enum {
@@ -51,4 +54,27 @@ void sandbox_check_expiry(struct sandbox *sandbox)
 {
     if (sandbox->is_listed && sandbox->options.count)
         timer_start(&sandbox->expiry, 1, on_due);
+}
+
+int expiry_check_change(const struct sandbox *sandbox, struct options *changes, struct error *err)
+{
+    const struct option_value *ttl = options_find(changes, "ttl");
+    if (!ttl)
+        return 0;
+    /* Of a sandbox that was made elsewhere, the first change counts as the creation. */
+    uint64_t age_ms =
+        sandbox->created_at ? (uint64_t)MAX(realtime_ns() - sandbox->created_at, 0) / 1000000 : 0;
+    if (ttl->text[0] == '+' && ttl->number == 0)
+        return error_set(err, EINVAL,
+                         "ttl=+0 would destroy it now: use ctl/destroy, or ttl=0 for no ttl");
+    if (ttl->text[0] == '+') {
+        cleanup_free char *total = xasprintf("%" PRIu64 "s", (age_ms + ttl->number + 999) / 1000);
+        return options_set(changes, TABLES(core_options), "ttl", total, err);
+    }
+    if (ttl->number && ttl->number <= age_ms)
+        return error_set(err, EINVAL,
+                         "ttl=%s counts from its creation, %" PRIu64
+                         " s ago, and would destroy it now: write ttl=+%s to count from now",
+                         ttl->text, age_ms / 1000, ttl->text);
+    return 0;
 }

@@ -1,16 +1,25 @@
 /* Calls to drivers: each has a deadline, ends once, and ends outside the driver's own stack. */
 #include "providers/sandbox/job.h"
 #include "common/log.h"
+#include "providers/sandbox/home.h"
+
+#include <utlist.h>
+
+enum {
+    SECOND_TRY_MS = 250
+};
 
 struct managed_job {
     struct job job;
     job_end_fn *end; /* NULL once nobody waits for it */
     void *context;
+    job_fn *run;
     const char *what;
     uint64_t deadline_ms, began;
-    struct timer deadline;
+    struct timer deadline, second_try;
     struct soon ending;
     struct error outcome;
+    struct managed_job *prev, *next; /* of its provider, from job_run until job_done */
 };
 
 static struct managed_job *managed(struct job *job)
@@ -50,9 +59,13 @@ static void finish(struct soon *soon)
     free(self);
 }
 
-void job_done(struct job *job, const struct error *err)
+static void end_job(struct job *job, const struct error *err)
 {
     struct managed_job *self = managed(job);
+    if (self->prev)
+        DL_DELETE(job->provider->jobs, self);
+    self->prev = NULL;
+    timer_stop(&self->second_try);
     if (err)
         self->outcome = *err;
     log_action("%s: provider call (%s) took %d ms: %s", subject_of(job), self->what,
@@ -65,12 +78,51 @@ void job_done(struct job *job, const struct error *err)
         steal (&self->end)(self->context, job, NULL);
 }
 
+int sandbox_create_is_sent(struct sandbox *sandbox, struct error *err)
+{
+    sandbox->is_create_sent = true;
+    return sandbox_save(sandbox, err);
+}
+
+void sandbox_create_is_answered(struct sandbox *sandbox)
+{
+    sandbox->is_create_sent = false;
+}
+
+/* The provider may still be at work on a create that it never answered. */
+static bool may_appear(struct sandbox *sandbox)
+{
+    if (!sandbox->is_create_sent || sandbox->id)
+        return false;
+    if (!sandbox->may_appear_until)
+        sandbox->may_appear_until = monotonic_ms() + sandbox->provider->create_doubt_ms;
+    return monotonic_ms() < sandbox->may_appear_until;
+}
+
+static void try_again(struct timer *timer)
+{
+    struct managed_job *self = container_of(timer, struct managed_job, second_try);
+    self->run(&self->job);
+}
+
+void job_done(struct job *job, const struct error *err)
+{
+    struct managed_job *self = managed(job);
+    bool is_deletion = self->run == job->provider->driver->destroy;
+    if (is_deletion && err && err->code == ENODEV && may_appear(job->sandbox)) {
+        job->cancel = NULL;
+        timer_start(&self->second_try, SECOND_TRY_MS, try_again);
+    } else {
+        end_job(job, err);
+    }
+}
+
 static void abandon(struct job *job, const struct error *why)
 {
     if (job->cancel)
         steal (&job->cancel)(job);
     job->stream = NULL;
-    job_done(job, why);
+    end_job(job, why);
 }
 
 static void on_deadline(struct timer *timer)
@@ -84,16 +136,23 @@ static void on_deadline(struct timer *timer)
 void job_run(struct job *job, job_fn *run, const char *what, uint64_t deadline_ms)
 {
     struct managed_job *self = managed(job);
+    struct error elsewhere;
+    DL_APPEND(job->provider->jobs, self);
+    self->run = run;
     self->what = what;
     self->began = monotonic_ms();
     log_action("%s: provider call (%s) begins", subject_of(job), what);
     self->deadline_ms = deadline_ms;
     if (deadline_ms)
         timer_start(&self->deadline, deadline_ms, on_deadline);
-    if (job->provider->is_open)
+    if (!job->provider->is_open)
+        end_job(job, &job->provider->trouble);
+    else if (!job->sandbox || home_check(job->sandbox, &elsewhere) == 0)
         run(job);
+    else if (job->sandbox->state == SB_GONE) /* its home said so, and no other has traces of it */
+        end_job(job, ERROR(ENODEV, "%s is gone", job->sandbox->path));
     else
-        job_done(job, &job->provider->trouble);
+        end_job(job, &elsewhere);
 }
 
 void job_cancel(struct job **slot)
@@ -103,4 +162,10 @@ void job_cancel(struct job **slot)
         return;
     managed(job)->end = NULL;
     abandon(job, NULL);
+}
+
+void jobs_abandon(struct provider *provider, const struct error *why)
+{
+    while (provider->jobs)
+        abandon(&provider->jobs->job, why);
 }

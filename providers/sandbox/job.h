@@ -11,3 +11,5 @@ void job_run(struct job *job, job_fn *run, const char *what, uint64_t deadline_m
 /* Empties *slot. `end` is not called. */
 void job_cancel(struct job **slot);
 void *job_context(struct job *job);
+/* Ends every job of the provider that is still under way, with that failure. */
+void jobs_abandon(struct provider *provider, const struct error *why);

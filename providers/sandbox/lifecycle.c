@@ -2,11 +2,14 @@
 #include "common/file.h"
 #include "journal/state.h"
 #include "providers/sandbox/expiry.h"
+#include "providers/sandbox/home.h"
 #include "providers/sandbox/journal.h"
 #include "providers/sandbox/options.h"
 #include "providers/sandbox/records.h"
 #include "providers/sandbox/transition.h"
+#include "providers/sandbox/trash.h"
 
+#include <inttypes.h>
 #include <utlist.h>
 
 static const struct verb_facts {
@@ -50,10 +53,13 @@ static int refuse(const struct sandbox *sandbox, int code, struct error *err)
     };
     const struct error *why = &sandbox->reason;
     bool is_curable = sandbox->state != SB_PAUSED || sandbox->provider->driver->resume;
+    const char *cure = sandbox->state == SB_FAILED && sandbox->can_restart
+                           ? "; ctl/start may bring it back"
+                           : cures[sandbox->state];
     return error_set(err, code, "%s is %s%s%s%s%s", sandbox->path,
                      sandbox_state_names[sandbox->state], why->code ? " (" : "",
                      why->code ? why->text : "", why->code ? ")" : "",
-                     is_curable && cures[sandbox->state] ? cures[sandbox->state] : "");
+                     is_curable && cure ? cure : "");
 }
 
 int lifecycle_reach(const struct sandbox *sandbox, struct error *err)
@@ -138,17 +144,26 @@ static void transition_end(struct transition *transition, const struct error *er
     free(transition);
 }
 
+static int check_verb(const struct sandbox *sandbox, const struct order *order, struct error *err)
+{
+    const struct driver *driver = sandbox->provider->driver;
+    const char *name = order->verb == VERB_OWN ? order->own->name : verbs[order->verb].name;
+    return driver->check_verb ? driver->check_verb(sandbox, name, err) : 0;
+}
+
 static void begin_next(struct sandbox *sandbox)
 {
     while (sandbox->transitions && !sandbox->transitions->plan) {
         struct transition *transition = sandbox->transitions;
         const struct cell *cell = &lifecycle_table[sandbox->state][transition->order.verb];
         struct error refusal;
-        if ((transition->plan = cell->plan)) {
+        if (!cell->plan) {
+            refuse(sandbox, cell->refusal, &refusal);
+        } else if (!*cell->plan || check_verb(sandbox, &transition->order, &refusal) == 0) {
+            transition->plan = cell->plan;
             transition_next(transition, NULL);
             return;
         }
-        refuse(sandbox, cell->refusal, &refusal);
         transition_end(transition, &refusal);
     }
 }
@@ -244,20 +259,20 @@ static int check_name_is_free(struct provider *provider, const char *name, struc
     return 0;
 }
 
-struct sandbox *lifecycle_create(struct provider *provider, const char *name,
-                                 struct options *options, struct sandbox *source, struct op *op,
-                                 struct error *err)
+static struct sandbox *begin_create(struct provider *provider, const char *name,
+                                    struct options *options, struct sandbox *source,
+                                    move_fn *const *plan, struct op *op, struct error *err)
 {
     if (check_name_is_free(provider, name, err) < 0 ||
         sandbox_options_check(provider, name, options, err) < 0 ||
-        options_set(options, TABLES(standard_options), "label." OWNER_LABEL, state_owner(), err) <
-            0)
+        options_set(options, TABLES(core_options), "label." OWNER_LABEL, state_owner(), err) < 0)
         return NULL;
     struct sandbox *sandbox = sandbox_add(provider, name, name, SB_CREATING);
     sandbox->options = *options;
     *options = (struct options){ 0 };
     sandbox->created_at = realtime_ns();
     sandbox->intent = INTENT_CREATE;
+    home_adopt(sandbox);
     sandbox->journal = journal_open(sandbox->path, true, err);
     if (!sandbox->journal || sandbox_save(sandbox, err) < 0) {
         sandbox_retire(sandbox);
@@ -270,9 +285,47 @@ struct sandbox *lifecycle_create(struct provider *provider, const char *name,
     struct transition *transition =
         transition_add(sandbox, &(struct order){ VERB_CREATE, .persists = !op }, op);
     transition->order.source = source ? sandbox_ref(source) : NULL;
-    transition->plan = create_plan;
+    transition->plan = plan;
     transition_next(transition, NULL);
     return sandbox;
+}
+
+struct sandbox *lifecycle_create(struct provider *provider, const char *name,
+                                 struct options *options, struct sandbox *source, struct op *op,
+                                 struct error *err)
+{
+    return begin_create(provider, name, options, source, create_plan, op, err);
+}
+
+struct trial {
+    struct sandbox *sandbox;
+    struct op *op;
+};
+
+static void on_trial_over(void *context, const struct error *err, struct span result)
+{
+    cleanup_free struct trial *trial = context;
+    if (trial->sandbox) {
+        cleanup_free char *journal = xasprintf("journal/%s", trial->sandbox->path);
+        if (!trial->sandbox->is_listed && journal_discard(journal, &(struct error){ 0 }) == 0)
+            empty_trash_soon();
+        sandbox_unref(trial->sandbox);
+    }
+    op_finish(trial->op, err);
+}
+
+void lifecycle_try_create(struct provider *provider, struct options *options, struct op *op)
+{
+    cleanup_free char *name = xasprintf("trial-%08" PRIx32, (uint32_t)random_id());
+    struct trial *trial = NEW(struct trial);
+    struct op *over = op_then(on_trial_over, trial);
+    struct error err;
+    *trial =
+        (struct trial){ begin_create(provider, name, options, NULL, trial_plan, over, &err), op };
+    if (trial->sandbox)
+        sandbox_ref(trial->sandbox);
+    else
+        op_finish(over, &err);
 }
 
 void lifecycle_reconcile(struct sandbox *sandbox)

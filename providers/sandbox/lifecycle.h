@@ -40,6 +40,11 @@ void lifecycle_order(struct sandbox *sandbox, const struct order *order, struct 
 struct sandbox *lifecycle_create(struct provider *provider, const char *name,
                                  struct options *options, struct sandbox *source, struct op *op,
                                  struct error *err);
+/*
+ * Shows that a sandbox with these options can be made: makes one under a name of its own, and
+ * removes it again without a trace. Takes the options.
+ */
+void lifecycle_try_create(struct provider *provider, struct options *options, struct op *op);
 /* Finishes `op` when no verb is under way. */
 void lifecycle_await(struct sandbox *sandbox, struct op *op);
 /* At mount: completes what a crash cut short. */

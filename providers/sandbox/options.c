@@ -1,48 +1,63 @@
 /* What people ask of a sandbox: its options, and whether they can be granted. */
 #include "providers/sandbox/options.h"
+#include "providers/sandbox/expiry.h"
 #include "providers/sandbox/part.h"
 
-const struct option_def standard_options[] = {
+/* In the order of enum standard_option. */
+static const struct option_def enforced_options[] = {
     { "image" },
     { "from" },
     { "command" },
-    { "cpus", OPTION_MILLIS, OPTION_POSITIVE },
-    { "memory", OPTION_SIZE, OPTION_POSITIVE },
-    { "pids", OPTION_COUNT, OPTION_POSITIVE },
-    { "disk", OPTION_SIZE, OPTION_POSITIVE },
+    { "cpus", OPTION_MILLIS, OPTION_SETTABLE | OPTION_POSITIVE },
+    { "memory", OPTION_SIZE, OPTION_SETTABLE | OPTION_POSITIVE },
+    { "pids", OPTION_COUNT, OPTION_SETTABLE | OPTION_POSITIVE },
+    { "disk", OPTION_SIZE, OPTION_SETTABLE | OPTION_POSITIVE },
     { "network", OPTION_CHOICE, OPTION_SETTABLE, "none|outbound|host" },
-    { "profile", OPTION_CHOICE, 0, "development|standard|maximum" },
-    { "volume", OPTION_TEXT, OPTION_REPEATS },
-    /* From here on, the core's own work. */
-    { "workspace" },
-    { "env.", OPTION_TEXT, OPTION_FAMILY | OPTION_SECRET },
-    { "label.", OPTION_TEXT, OPTION_FAMILY | OPTION_SETTABLE },
-    { "ttl", OPTION_DURATION, OPTION_SETTABLE },
-    { "idle", OPTION_DURATION, OPTION_SETTABLE },
-    { "auto-remove", OPTION_FLAG, OPTION_SETTABLE },
-    { "journal-limit", OPTION_SIZE, OPTION_SETTABLE | OPTION_POSITIVE },
-    { "create-timeout", OPTION_DURATION, OPTION_POSITIVE },
+    { "profile", OPTION_CHOICE, 0, "development|standard|maximum", "standard" },
+    { "volume", OPTION_TEXT, OPTION_REPEATS | OPTION_EXCLUSIVE },
     { 0 },
 };
 
-static bool is_drivers_work(const struct option_def *def)
+const struct option_def core_options[] = {
+    { "workspace", OPTION_TEXT, OPTION_EXCLUSIVE },
+    { "env.", OPTION_TEXT, OPTION_FAMILY | OPTION_SECRET },
+    { "label.", OPTION_TEXT, OPTION_FAMILY | OPTION_SETTABLE },
+    { "ttl", OPTION_DURATION, OPTION_SETTABLE | OPTION_MAY_BE_RELATIVE },
+    { "idle", OPTION_DURATION, OPTION_SETTABLE },
+    { "auto-remove", OPTION_FLAG, OPTION_SETTABLE },
+    { "journal-limit", OPTION_SIZE, OPTION_SETTABLE | OPTION_POSITIVE },
+    { "create-timeout", OPTION_DURATION, OPTION_POSITIVE | OPTION_OF_MAKING },
+    { 0 },
+};
+
+unsigned standard_option_bit(const char *key)
 {
-    for (const struct option_def *row = standard_options; !streq(row->key, "workspace"); row++)
-        if (row == def)
+    for (const struct option_def *def = enforced_options; def->key; def++)
+        if (streq(def->key, key))
+            return 1U << (def - enforced_options);
+    return 0;
+}
+
+static bool has_key(const struct option_def *table, const char *key)
+{
+    for (; table->key; table++)
+        if (streq(table->key, key))
             return true;
     return false;
 }
 
-static bool enforces(const struct driver *driver, const char *key)
+bool is_reserved_option(const char *key)
 {
-    cleanup_free char *all = xasprintf(" %s ", driver->enforces ? driver->enforces : "");
-    cleanup_free char *one = xasprintf(" %s ", key);
-    return strstr(all, one) != NULL;
+    for_each_part (part, options)
+        if (has_key(part->options, key))
+            return true;
+    return has_key(enforced_options, key) || has_key(core_options, key);
 }
 
 void sandbox_option_tables(const struct provider *provider, const struct option_def **tables)
 {
-    *tables++ = standard_options;
+    *tables++ = enforced_options;
+    *tables++ = core_options;
     for_each_part (part, options)
         *tables++ = part->options;
     *tables++ = provider->driver->options;
@@ -72,7 +87,7 @@ static int check_each(const struct provider *provider, const struct options *opt
                       struct error *err)
 {
     for_each_option (option, options) {
-        if (is_drivers_work(option->def) && !enforces(provider->driver, option->key))
+        if (standard_option_bit(option->key) & ~provider->driver->enforces)
             return error_set(err, EOPNOTSUPP, "%s cannot enforce %s: leave it out", provider->name,
                              option->key);
         if (streq(option->key, "idle") && option->number && !provider->driver->stop)
@@ -120,71 +135,37 @@ int sandbox_options_check(struct provider *provider, const char *name, struct op
     return provider->driver->check ? provider->driver->check(provider, name, options, err) : 0;
 }
 
+int sandbox_option_check_changeable(const struct sandbox *sandbox,
+                                    const struct option_value *option, struct error *err)
+{
+    const struct driver *driver = sandbox->provider->driver;
+    unsigned bit = standard_option_bit(option->key);
+    bool is_beyond_driver =
+        (bit & ~driver->changes) || (is_in_table(option->def, driver->options) && !driver->set);
+    if (!(option->def->traits & OPTION_SETTABLE) ||
+        (is_beyond_driver && (bit & driver->enforces & ~TAKES_NETWORK)))
+        return error_set(err, EINVAL,
+                         "%s is fixed at creation on %s. ctl/ensure with replace can make the "
+                         "sandbox anew, which erases its workspace",
+                         option->key, sandbox->provider->name);
+    if (is_beyond_driver)
+        return error_set(err, EOPNOTSUPP, "%s cannot set %s", sandbox->provider->name, option->key);
+    return 0;
+}
+
 int sandbox_options_check_changes(const struct sandbox *sandbox, struct options *changes,
                                   struct error *err)
 {
-    const struct provider *provider = sandbox->provider;
     for_each_part (part, check_changes)
         if (part->check_changes(sandbox, changes, err) < 0)
             return -1;
-    for_each_option (option, changes) {
-        if (!(option->def->traits & OPTION_SETTABLE))
-            return error_set(err, EINVAL, "%s is fixed at creation: use ctl/ensure with replace",
-                             option->key);
-        if (!provider->driver->set &&
-            (is_drivers_work(option->def) || is_in_table(option->def, provider->driver->options)))
-            return error_set(err, EOPNOTSUPP, "%s cannot set %s", provider->name, option->key);
-    }
-    return check_each(provider, changes, err) < 0 ? -1
-                                                  : check_network(&sandbox->options, changes, err);
-}
-
-static size_t count_key(const struct options *options, const char *key)
-{
-    size_t count = 0;
-    for_each_option (option, options)
-        count += streq(option->key, key);
-    return count;
-}
-
-static bool is_granted(const struct sandbox *sandbox, const struct option_value *wish)
-{
-    for_each_option (option, &sandbox->options)
-        if (streq(option->key, wish->key) &&
-            (wish->def->type == OPTION_TEXT ? streq(option->text, wish->text)
-                                            : option->number == wish->number))
-            return true;
-    if (count_key(&sandbox->options, wish->key))
-        return false;
-
-    /* It was made without that option, or made elsewhere: go by what is known of it. */
-    const char *label = after_prefix(wish->key, "label.");
-    const char *known =
-        label                           ? sandbox_label(sandbox, label)
-        : streq(wish->key, "profile")   ? "standard"
-        : streq(wish->key, "workspace") ? sandbox->workspace
-        : streq(wish->key, "image")
-            ? dig_text_or(sandbox->facts, "image", NULL)
-            : dig_text_or(json_object_get(sandbox->facts, "limits"), wish->key, NULL);
-    return known && streq(known, wish->text);
-}
-
-int sandbox_options_compare(const struct sandbox *sandbox, const struct options *wanted,
-                            struct options *changes, struct error *err)
-{
-    for_each_option (wish, wanted) {
-        if ((wish->def->traits & OPTION_SECRET) || streq(wish->key, "create-timeout"))
-            continue;
-        if (is_granted(sandbox, wish) &&
-            count_key(&sandbox->options, wish->key) <= count_key(wanted, wish->key))
-            continue;
-        options_put(changes, wish);
-        if (sandbox_options_check_changes(sandbox, changes, err) < 0)
-            return error_set(err, EEXIST,
-                             "%s exists with another %s; add 'replace' to make it anew",
-                             sandbox->path, wish->key);
-    }
-    return 0;
+    for_each_option (option, changes)
+        if (sandbox_option_check_changeable(sandbox, option, err) < 0)
+            return -1;
+    if (check_each(sandbox->provider, changes, err) < 0 ||
+        check_network(&sandbox->options, changes, err) < 0)
+        return -1;
+    return expiry_check_change(sandbox, changes, err);
 }
 
 json_t *sandbox_options_json(const struct options *options, const char *prefix)

@@ -3,6 +3,9 @@
 
 #include "providers/sandbox/part.h"
 
+/* The standard options that are the core's own work. */
+extern const struct option_def core_options[];
+
 enum {
     OPTION_TABLES_MAX = PARTS_MAX + 4
 };
@@ -15,11 +18,12 @@ int sandbox_options_parse(const struct provider *provider, char *const *words,
 /* Refuses what the provider cannot enforce. */
 int sandbox_options_check(struct provider *provider, const char *name, struct options *options,
                           struct error *err);
+/* Refuses an option that ctl/set can never change in this sandbox, whatever its value. */
+int sandbox_option_check_changeable(const struct sandbox *sandbox,
+                                    const struct option_value *option, struct error *err);
+/* Refuses what ctl/set cannot do, and resolves what is relative to the present. */
 int sandbox_options_check_changes(const struct sandbox *sandbox, struct options *changes,
                                   struct error *err);
-/* Those of `wanted` that the sandbox lacks; EEXIST if `set` could not change one. */
-int sandbox_options_compare(const struct sandbox *sandbox, const struct options *wanted,
-                            struct options *changes, struct error *err);
 /* An object of the options that are not secret, or of those with `prefix` and without it. */
 json_t *sandbox_options_json(const struct options *options, const char *prefix);
 /* Drops the values that only the sandbox, or a part of it, may keep. */

@@ -136,6 +136,8 @@ static void note_changes(struct transition *transition)
     options_merge(&sandbox->options, transition->order.changes);
     if (!sandbox->created_at) /* made elsewhere: its ttl counts from now */
         sandbox->created_at = realtime_ns();
+    if (options_find(transition->order.changes, "idle")) /* a new idle time counts from now */
+        sandbox->used_at = monotonic_ms();
     int saved = sandbox_save(sandbox, &err);
     sandbox_check_expiry(sandbox);
     transition_next(transition, saved < 0 ? &err : NULL);
@@ -166,6 +168,47 @@ static void copy(struct transition *transition)
     struct op *made = transition_op(transition, transition_next);
     if (!lifecycle_create(source->provider, transition->order.name, &options, source, made, &err))
         op_finish(made, &err);
+}
+
+/* Whatever became of the copy, the sandbox was running and is to run again. */
+static void start_again(struct transition *transition)
+{
+    static move_fn *const plan[] = { start, now_running, greet, NULL };
+    transition->undo = NULL;
+    transition->plan = plan;
+    transition_next(transition, NULL);
+}
+
+static void copy_while_down(struct transition *transition)
+{
+    static move_fn *const copiers[VERBS] = {
+        [VERB_SNAPSHOT] = snapshot, [VERB_FORK] = copy, [VERB_OWN] = own_verb
+    };
+    transition->undo = start_again;
+    copiers[transition->order.verb](transition);
+}
+
+/* Where a copy ends the sandbox's processes, its runs are drained first, as for a stop. */
+static void plan_for_copying(struct transition *transition)
+{
+    static move_fn *const stop_first[] = { flush,           move_drain,  move_preserve,
+                                           cut_link,        stop,        now_stopped,
+                                           copy_while_down, start_again, NULL };
+    static move_fn *const is_stopped_by_it[] = {
+        flush, move_drain, move_preserve, cut_link, copy_while_down, now_stopped, start_again, NULL
+    };
+    enum copying copying = driver_of(transition)->copying;
+    if (copying != COPY_LEAVES_IT_RUNNING &&
+        (transition->order.verb != VERB_OWN || transition->order.own->is_copy))
+        transition->plan = copying == COPY_STOPS_IT ? is_stopped_by_it : stop_first;
+    transition_next(transition, NULL);
+}
+
+static void need_restartable(struct transition *transition)
+{
+    struct error refusal;
+    lifecycle_reach(transition->sandbox, &refusal);
+    transition_next(transition, transition->sandbox->can_restart ? NULL : &refusal);
 }
 
 static void stop_without_draining(struct transition *transition)
@@ -213,15 +256,16 @@ static void recover(struct transition *transition)
     [VERB_PAUSE]    = DO(flush, cut_link, freeze, now_paused),                                     \
     [VERB_RESUME]   = SO_ALREADY,                                                                  \
     [VERB_SET]      = DO(set, note_changes, apply_changes),                                        \
-    [VERB_SNAPSHOT] = DO(flush, snapshot),                                                         \
-    [VERB_FORK]     = DO(flush, copy),                                                             \
-    [VERB_OWN]      = DO(own_verb),                                                                \
+    [VERB_SNAPSHOT] = DO(plan_for_copying, flush, snapshot),                                       \
+    [VERB_FORK]     = DO(plan_for_copying, flush, copy),                                           \
+    [VERB_OWN]      = DO(plan_for_copying, own_verb),                                              \
     [VERB_DESTROY]  = DO(move_intend_destroy, move_last_flush, move_drain, move_preserve,          \
                          move_delete),                                                             \
     [VERB_USE]      = SO_ALREADY
 
-#define REFUSE_THE_REST(code)                                                                      \
-    [VERB_START].refusal = (code), [VERB_STOP].refusal = (code), [VERB_PAUSE].refusal = (code),    \
+#define REFUSE_THE_REST(code) [VERB_START].refusal = (code), REFUSE_ALL_BUT_START(code)
+#define REFUSE_ALL_BUT_START(code)                                                                 \
+    [VERB_STOP].refusal = (code), [VERB_PAUSE].refusal = (code),                                   \
     [VERB_RESUME].refusal = (code), [VERB_SET].refusal = (code), [VERB_SNAPSHOT].refusal = (code), \
     [VERB_FORK].refusal = (code), [VERB_OWN].refusal = (code), [VERB_USE].refusal = (code)
 
@@ -258,7 +302,8 @@ const struct cell lifecycle_table[SB_STATES][VERBS] = {
     [SB_CREATING]    = { [VERB_DESTROY] = DO(move_intend_destroy, move_delete),
                          REFUSE_THE_REST(EHOSTDOWN) },
     [SB_FAILED]      = { [VERB_DESTROY] = DO(move_intend_destroy, move_delete_failed),
-                         REFUSE_THE_REST(EHOSTDOWN) },
+                         [VERB_START]   = DO(need_restartable, start, now_running, greet),
+                         REFUSE_ALL_BUT_START(EHOSTDOWN) },
     [SB_DESTROYING]  = { [VERB_DESTROY] = DO(move_intend_destroy, move_delete),
                          REFUSE_THE_REST(ENODEV) },
     [SB_UNCONFIRMED] = { [VERB_DESTROY] = DO(move_delete),

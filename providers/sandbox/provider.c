@@ -1,4 +1,5 @@
 /* Providers, and keeping their listings true. */
+#include "providers/sandbox/home.h"
 #include "providers/sandbox/job.h"
 #include "providers/sandbox/lifecycle.h"
 #include "providers/sandbox/part.h"
@@ -111,6 +112,8 @@ struct sandbox *provider_saw(struct provider *provider, const char *native_name,
 {
     cleanup_free char *name = escape_name(native_name);
     struct sandbox *sandbox = sandbox_find(provider, name);
+    if (sandbox && sandbox->state != SB_GONE && !home_is_listed(sandbox, id))
+        return NULL;
     if (sandbox)
         sandbox->seen_in = provider->listing_number;
     if (is_overtaken(provider, sandbox, name))
@@ -140,6 +143,7 @@ struct sandbox *provider_saw(struct provider *provider, const char *native_name,
     sandbox->seen_in = provider->listing_number;
     if (!sandbox->id)
         set_string(&sandbox->id, id);
+    home_adopt(sandbox);
     return sandbox;
 }
 
@@ -321,6 +325,7 @@ void providers_stop(void)
         job_cancel(&provider->listing);
         while (provider->sandboxes)
             sandbox_unload(provider->sandboxes);
+        jobs_abandon(provider, &provider->trouble);
         release_listers(provider);
         timer_stop(&provider->relist);
         if (was_open && provider->driver->close)

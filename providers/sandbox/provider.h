@@ -10,6 +10,7 @@ struct provider {
     struct options defaults; /* the sandbox options of its section */
     void *data;              /* the driver's */
     uint64_t idle_link_ms;   /* the driver's, unless its `open` sets another */
+    uint64_t create_doubt_ms;
 
     /* The rest is the core's. */
     struct sandbox *sandboxes; /* by name */
@@ -17,6 +18,7 @@ struct provider {
     struct error last_error;
     bool is_open, is_listing, must_relist;
     struct job *listing;
+    struct managed_job *jobs; /* all that are under way */
     uint64_t listed_at, listing_began, listing_number;
     struct words destroyed; /* since the listing under way began */
     struct op *listers;
@@ -45,20 +47,7 @@ void provider_refresh(struct provider *provider, struct op *op);
 /* "ready", "unreachable", "refused" or "unusable". */
 const char *provider_state(const struct provider *provider);
 
-/*
- * For drivers, from `list` or an event stream: the provider has this sandbox. Gives it, made if it
- * is new, for sandbox_observe and its facts; or NULL if there is nothing to tell the core, because
- * a verb or a clean-up is under way on it or the report is older than what the core knows.
- */
-struct sandbox *provider_saw(struct provider *provider, const char *native_name, const char *id);
-/* For a driver's `check`: refuses an `image` that `from` would override, unless it is a default. */
-int check_image_beside_from(const struct provider *provider, const struct options *options,
-                            struct error *err);
-/* For drivers: something has changed there, so list again now. */
-void provider_changed(struct provider *provider);
-
 /* Splits PROVIDER/NAME. */
 struct provider *provider_of_path(const char *path, const char **name, struct error *err);
-void provider_set_error(struct provider *provider, const struct error *err);
 void provider_run_verb(struct provider *provider, const struct driver_verb *verb,
                        const struct words *words, struct op *op);

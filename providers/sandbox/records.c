@@ -104,6 +104,9 @@ int sandbox_save(struct sandbox *sandbox, struct error *err)
                   "provider_enforces_ttl", sandbox->provider_enforces_ttl);
     if (!record)
         return error_set(err, EREMOTEIO, "the provider's id for %s is not text", sandbox->path);
+    if (sandbox->home)
+        json_object_set_new(record, "home", json_from_bytes(span_of(sandbox->home)));
+    json_object_set_new(record, "create_is_sent", json_boolean(sandbox->is_create_sent));
     tell_parts(save, sandbox, record);
     record_write(path, record);
     if (step_commit(err) < 0)
@@ -144,6 +147,17 @@ static void load_options(struct sandbox *sandbox, const json_t *saved)
     }
 }
 
+static void load_home(struct sandbox *sandbox, const json_t *record)
+{
+    const char *memo_key = sandbox->provider->driver->home_memo_key;
+    cleanup_buf struct buf home = { 0 };
+    json_to_bytes(dig(record, "home"), &home);
+    if (home.len)
+        set_string(&sandbox->home, buf_string(&home));
+    else if (memo_key)
+        set_string(&sandbox->home, dig_text_or(sandbox->memo, memo_key, NULL));
+}
+
 static void fill(struct sandbox *sandbox, const json_t *record)
 {
     cleanup_buf struct buf workspace = { 0 };
@@ -158,6 +172,10 @@ static void fill(struct sandbox *sandbox, const json_t *record)
     json_object_update(sandbox->memo, json_object_get(record, "memo"));
     json_object_update(sandbox->facts, json_object_get(record, "facts"));
     sandbox->isolation = json_incref(json_object_get(record, "isolation"));
+    /* A record that does not say may be of a create that was sent. */
+    sandbox->is_create_sent =
+        sandbox->intent != INTENT_NONE && !json_is_false(dig(record, "create_is_sent"));
+    load_home(sandbox, record);
     load_options(sandbox, json_object_get(record, "options"));
 }
 

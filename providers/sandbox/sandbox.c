@@ -1,8 +1,10 @@
 /* A sandbox in memory: its place in the listing, its state, and what is said of it. */
 #include "providers/sandbox/sandbox.h"
 #include "providers/sandbox/expiry.h"
+#include "providers/sandbox/home.h"
 #include "providers/sandbox/job.h"
 #include "providers/sandbox/journal.h"
+#include "providers/sandbox/lease.h"
 #include "providers/sandbox/lifecycle.h"
 #include "providers/sandbox/link_events.h"
 #include "providers/sandbox/options.h"
@@ -62,6 +64,8 @@ void sandbox_unref(struct sandbox *sandbox)
     options_free(&sandbox->options);
     free(sandbox->unseen);
     free(sandbox->workspace);
+    free(sandbox->reported_workspace);
+    free(sandbox->home);
     free(sandbox->id);
     free(sandbox->path);
     free(sandbox->native_name);
@@ -81,6 +85,7 @@ static void unlist(struct sandbox *sandbox, const struct error *why)
     sandbox->is_listed = false;
     timer_stop(&sandbox->expiry);
     timer_stop(&sandbox->retry);
+    lease_close(sandbox);
     stop_inspecting(sandbox);
     link_close(sandbox->link, why);
     tell_parts(close, sandbox);
@@ -113,7 +118,14 @@ void sandbox_unload(struct sandbox *sandbox)
 
 void sandbox_use(struct sandbox *sandbox)
 {
-    sandbox->users++;
+    if (sandbox->users++ == 0)
+        lease_check(sandbox);
+}
+
+void sandbox_note_use(struct sandbox *sandbox)
+{
+    sandbox->used_at = monotonic_ms();
+    lease_check(sandbox);
 }
 
 void sandbox_unuse(struct sandbox *sandbox)
@@ -158,8 +170,7 @@ struct op *op_naming(struct sandbox *sandbox, struct op *op)
 /* Why a sandbox that ought to answer does not, or NULL. */
 static const struct error *unreachable(const struct sandbox *sandbox)
 {
-    bool is_settled = sandbox->state >= SB_RUNNING && sandbox->state <= SB_STANDBY;
-    if (!is_settled || link_is_up(sandbox->link))
+    if (!state_is_settled(sandbox->state) || link_is_up(sandbox->link))
         return NULL;
     if (sandbox->provider->trouble.code)
         return &sandbox->provider->trouble;
@@ -266,6 +277,8 @@ static void on_inspected(void *context, struct job *job, const struct error *err
     sandbox->inspection = NULL;
     if (err && err->code == ENODEV)
         sandbox_observe(sandbox, SB_GONE, err->text);
+    if (!err && state_is_settled(sandbox->state))
+        home_adopt(sandbox);
     free(steal(&sandbox->unseen));
     if (err && err->code != ENODEV && !link_is_up(sandbox->link))
         *(sandbox->unseen = NEW(struct error)) = *err;

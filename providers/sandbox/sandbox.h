@@ -6,27 +6,6 @@
 
 #include <uthash.h>
 
-/* Every sandbox that sbxfs makes has this label, and its state directory's id as the value. */
-#define OWNER_LABEL "sbxfs.owner"
-
-/* What profile=maximum allows. */
-#define MAXIMUM_OPEN_FILES 1024
-#define MAXIMUM_FILE_SIZE GIB
-#define MAXIMUM_PROCESSES 100
-
-enum sandbox_state {
-    SB_CREATING,
-    SB_RUNNING,
-    SB_PAUSED,
-    SB_STOPPED,
-    SB_STANDBY,
-    SB_DESTROYING,
-    SB_UNCONFIRMED,
-    SB_GONE,
-    SB_FAILED,
-    SB_STATES,
-};
-
 struct sandbox {
     struct provider *provider;
     char *name;        /* as listed */
@@ -51,6 +30,17 @@ struct sandbox {
     /* Not 0 if it has a process of its own; it differs each time that process is started. */
     uint64_t main_token;
     void *data;
+    char *reported_workspace;
+    bool can_restart;
+    char *home;                /* see home.h */
+    bool is_create_sent;       /* and has had no answer */
+    uint64_t may_appear_until; /* by monotonic_ms, once a deletion has begun to watch for it */
+    struct {
+        int64_t expires_at;
+        uint64_t used_at, renewed_at; /* monotonic */
+        struct timer look;
+        struct job *renewal;
+    } lease;
 
     /* Each of these belongs to a part, and only that part looks inside it. */
     struct roster *roster;
@@ -86,31 +76,26 @@ struct sandbox {
     UT_hash_handle hh;
 };
 
-/* The options that every driver's sandboxes take. */
-extern const struct option_def standard_options[];
-
-struct sandbox *sandbox_find(struct provider *provider, const char *name);
 struct sandbox *sandbox_ref(struct sandbox *sandbox);
 void sandbox_unref(struct sandbox *sandbox);
 
 /* An open file or a forwarded connection: while there is one, the sandbox is not idle. */
 void sandbox_use(struct sandbox *sandbox);
 void sandbox_unuse(struct sandbox *sandbox);
+/* A use that holds nothing open, such as the start or the end of a run. */
+void sandbox_note_use(struct sandbox *sandbox);
 
 /* The word in `status`. */
 const char *sandbox_status(const struct sandbox *sandbox);
 json_t *sandbox_info(const struct sandbox *sandbox);
-/* Puts the sentence in the `error` file of the sandbox and the levels above it. */
-void sandbox_set_error(struct sandbox *sandbox, const struct error *err);
-
-/* For drivers: the provider says it is in this state; `reason` may be NULL. */
-void sandbox_observe(struct sandbox *sandbox, enum sandbox_state state, const char *reason);
-/* For drivers: replaces its record. */
-int sandbox_save(struct sandbox *sandbox, struct error *err);
-/* For drivers: a line of progress for people, in journal/output. */
-void sandbox_say(struct sandbox *sandbox, const char *format, ...) printf_like(2, 3);
 
 extern const char *const sandbox_state_names[SB_STATES];
+/* Whether the provider has it and it can be used, at once or after a start or a resume. */
+static inline bool state_is_settled(enum sandbox_state state)
+{
+    return state == SB_RUNNING || state == SB_PAUSED || state == SB_STOPPED || state == SB_STANDBY;
+}
+
 /* Listed, and with the listing's reference. */
 struct sandbox *sandbox_add(struct provider *provider, const char *name, const char *native_name,
                             enum sandbox_state state);

@@ -14,7 +14,7 @@ struct cell {
 };
 
 extern const struct cell lifecycle_table[SB_STATES][VERBS];
-extern move_fn *const create_plan[];
+extern move_fn *const create_plan[], *const trial_plan[];
 
 struct transition {
     struct sandbox *sandbox;

@@ -56,7 +56,10 @@ static int open_account(struct provider *provider, struct error *err)
 
 const struct driver blaxel_driver = {
     .name = "blaxel",
-    .enforces = "image from cpus memory network profile volume",
+    .credential_variables = (const char *const[]){ "BL_API_KEY", "BL_CLIENT_CREDENTIALS", NULL },
+    .enforces = TAKES_IMAGE | TAKES_FROM | TAKES_CPUS | TAKES_MEMORY | TAKES_NETWORK |
+                TAKES_PROFILE | TAKES_VOLUME,
+    .changes = TAKES_NETWORK,
     .options = options,
     .settings = settings,
     .verbs = verbs,

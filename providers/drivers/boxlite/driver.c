@@ -142,7 +142,9 @@ static int open_server(struct provider *provider, struct error *err)
 const struct driver boxlite_driver = {
     .name = "boxlite",
     .idle_link_ms = IDLE_LINK_MS,
-    .enforces = "image from cpus memory disk network profile",
+    .credential_variables = (const char *const[]){ "BOXLITE_API_KEY", NULL },
+    .enforces = TAKES_IMAGE | TAKES_FROM | TAKES_CPUS | TAKES_MEMORY | TAKES_DISK | TAKES_NETWORK |
+                TAKES_PROFILE,
     .options = options,
     .settings = settings,
     .verbs = verbs,

@@ -1,9 +1,9 @@
 /* The `command` driver: a sandbox is a directory, wherever a command can give a shell. */
 #include "common/utf8.h"
+#include "providers/driver.h"
 #include "providers/drivers/command/verbs-sh.h"
 #include "providers/drivers/command/via.h"
 #include "providers/kit/shell/bootstrap.h"
-#include "providers/link/link.h"
 
 #include <inttypes.h>
 
@@ -21,14 +21,14 @@ struct shell_call {
 
 static const char *recall(const struct sandbox *sandbox, const char *key, const char *otherwise)
 {
-    const char *text = json_string_value(json_object_get(sandbox->memo, key));
-    return text ? text : otherwise;
+    return dig_text_or(sandbox_memo(sandbox), key, otherwise);
 }
 
-/* sandbox->data is the relay of a create or a start, kept to save the next connect a login. */
+/* A sandbox's data is the relay of a create or a start, kept to save the next connect a login. */
 static void drop_spare(struct sandbox *sandbox)
 {
-    bootstrap_free(steal(&sandbox->data));
+    bootstrap_free(sandbox_data(sandbox));
+    sandbox_set_data(sandbox, NULL);
 }
 
 static void call_free(struct shell_call *call)
@@ -48,7 +48,7 @@ static void on_answer(void *context, const struct error *err)
     struct shell_call *call = job->data;
     struct error failure = err ? *err : (struct error){ 0 };
     if (failure.code == ENOEXEC)
-        failure.code = job->sandbox->state == SB_CREATING ? EINVAL : EHOSTUNREACH;
+        failure.code = sandbox_state(job->sandbox) == SB_CREATING ? EINVAL : EHOSTUNREACH;
     job->cancel = NULL;
     call->then(job, &call->bootstrap, err ? &failure : NULL);
     call_free(call);
@@ -58,9 +58,9 @@ static void on_answer(void *context, const struct error *err)
 static void ask(struct job *job, const char *verb, outcome_fn *then)
 {
     struct sandbox *sandbox = job->sandbox;
-    const struct options *options = &sandbox->options;
-    const char *id = sandbox->id ? sandbox->id : "";
-    cleanup_free char *leaf = xasprintf("%s-%.8s", sandbox->name, id);
+    const struct options *options = sandbox_options(sandbox);
+    const char *id = sandbox_id(sandbox) ? sandbox_id(sandbox) : "";
+    cleanup_free char *leaf = xasprintf("%s-%.8s", sandbox_name(sandbox), id);
     struct bootstrap_spec spec = {
         .dir = recall(sandbox, "guest_dir", options_text(options, "guest-dir", "")),
         .script = VERBS_SH,
@@ -76,12 +76,15 @@ static void ask(struct job *job, const char *verb, outcome_fn *then)
     job->cancel = cancel;
 }
 
-static void show_facts(struct sandbox *sandbox)
+static void describe(struct sandbox *sandbox)
 {
-    sandbox->default_workspace = recall(sandbox, "workspace", NULL);
-    json_object_set_new(sandbox->facts, "provider",
-                        json_pack("{s:s?,s:b}", "guest_dir", recall(sandbox, "guest_dir", NULL),
-                                  "attached", json_object_get(sandbox->memo, "attached") != NULL));
+    cleanup_json json_t *record =
+        json_pack("{s:s?,s:b}", "guest_dir", recall(sandbox, "guest_dir", NULL), "attached",
+                  dig(sandbox_memo(sandbox), "attached") != NULL);
+    sandbox_describe(sandbox, &(struct sandbox_report){ .limits.network = "host",
+                                                        .record = record,
+                                                        .default_workspace =
+                                                            recall(sandbox, "workspace", NULL) });
 }
 
 static void end_job(struct job *job, struct bootstrap **bootstrap, const struct error *err)
@@ -93,7 +96,7 @@ static void keep_spare(struct job *job, struct bootstrap **bootstrap, const stru
 {
     drop_spare(job->sandbox);
     if (!err)
-        job->sandbox->data = steal(bootstrap);
+        sandbox_set_data(job->sandbox, steal(bootstrap));
     job_done(job, err);
 }
 
@@ -116,12 +119,12 @@ static int adopt(struct sandbox *sandbox, const struct bootstrap *bootstrap, str
         check_path("", workspace, err) < 0)
         return error_set(err, EREMOTEIO,
                          "the sandbox's directories have names that cannot be used");
-    if (!streq(id, sandbox->id))
-        json_object_set_new(sandbox->memo, "attached", json_true());
-    set_string(&sandbox->id, id);
-    json_object_set_new(sandbox->memo, "guest_dir", json_string(dir));
-    json_object_set_new(sandbox->memo, "workspace", json_string(workspace));
-    show_facts(sandbox);
+    if (!streq(id, sandbox_id(sandbox)))
+        json_object_set_new(sandbox_memo(sandbox), "attached", json_true());
+    sandbox_set_id(sandbox, id);
+    json_object_set_new(sandbox_memo(sandbox), "guest_dir", json_string(dir));
+    json_object_set_new(sandbox_memo(sandbox), "workspace", json_string(workspace));
+    describe(sandbox);
     return sandbox_save(sandbox, err);
 }
 
@@ -141,8 +144,8 @@ static void command_create(struct job *job)
     struct sandbox *sandbox = job->sandbox;
     cleanup_free char *id = xasprintf("%016" PRIx64, random_id());
     struct error err;
-    set_string(&sandbox->id, id);
-    json_object_clear(sandbox->memo);
+    sandbox_set_id(sandbox, id);
+    json_object_clear(sandbox_memo(sandbox));
     via_pin(sandbox);
     job->made_nothing = sandbox_save(sandbox, &err) < 0;
     if (job->made_nothing)
@@ -164,8 +167,8 @@ static void on_inspected(struct job *job, struct bootstrap **bootstrap, const st
 
 static void command_inspect(struct job *job)
 {
-    show_facts(job->sandbox);
-    if (link_is_up(job->sandbox->link))
+    describe(job->sandbox);
+    if (sandbox_is_linked(job->sandbox))
         on_inspected(job, NULL, NULL);
     else
         ask(job, "inspect", on_inspected);
@@ -180,8 +183,9 @@ static void on_connected(struct job *job, struct bootstrap **bootstrap, const st
 
 static void command_connect(struct job *job)
 {
-    struct bootstrap *spare = steal(&job->sandbox->data);
-    show_facts(job->sandbox);
+    struct bootstrap *spare = sandbox_data(job->sandbox);
+    sandbox_set_data(job->sandbox, NULL);
+    describe(job->sandbox);
     if (spare)
         on_connected(job, &spare, NULL);
     else
@@ -205,9 +209,9 @@ static void command_destroy(struct job *job)
     drop_spare(sandbox);
     /* Until the guest has named the workspace an attach has not succeeded: the runs are not ours.
      */
-    bool is_anothers = json_object_get(sandbox->memo, "attached") &&
-                       (!sandbox->workspace || sandbox->state == SB_CREATING);
-    if (is_anothers || !sandbox->id)
+    bool is_anothers = json_object_get(sandbox_memo(sandbox), "attached") &&
+                       (!sandbox_workspace(sandbox) || sandbox_state(sandbox) == SB_CREATING);
+    if (is_anothers || !sandbox_id(sandbox))
         job_done(job, NULL);
     else
         ask(job, "destroy", end_job);
@@ -235,8 +239,10 @@ const struct driver command_driver = {
     .name = "command",
     .is_always_there = true,
     .stays_linked = true,
-    .enforces = "network profile",
-    .options = (const struct option_def[]){ { "via" }, { "guest-dir" }, { 0 } },
+    .enforces = TAKES_NETWORK | TAKES_PROFILE,
+    .options = (const struct option_def[]){ { "via" },
+                                            { "guest-dir", OPTION_TEXT, OPTION_EXCLUSIVE },
+                                            { 0 } },
     .check = command_check,
     .release = drop_spare,
     .inspect = command_inspect,

@@ -19,8 +19,8 @@ int via_check(const char *via, struct error *err)
 
 void via_pin(struct sandbox *sandbox)
 {
-    json_object_set_new(sandbox->memo, "path", json_string(getenv("PATH")));
-    json_object_set_new(sandbox->memo, "home", json_string(getenv("HOME")));
+    json_object_set_new(sandbox_memo(sandbox), "path", json_string(getenv("PATH")));
+    json_object_set_new(sandbox_memo(sandbox), "home", json_string(getenv("HOME")));
 }
 
 static void explain(const struct child_result *result, struct error *why)
@@ -43,16 +43,16 @@ struct stream *via_open(const struct sandbox *sandbox)
 {
     cleanup_words struct words words = { 0 };
     struct error err;
-    words_split(span_of(options_text(&sandbox->options, "via", "")), &words, &err);
+    words_split(span_of(options_text(sandbox_options(sandbox), "via", "")), &words, &err);
     if (words.count == 0) /* a damaged record */
         words_add(&words, "");
-    const char *home = json_string_value(json_object_get(sandbox->memo, "home"));
+    const char *home = json_string_value(json_object_get(sandbox_memo(sandbox), "home"));
     if (!home || access(home, X_OK) < 0)
         home = "/";
     if (after_prefix(words.word[0], "~/"))
         words.word[0][0] = '.';
     cleanup_free char *path =
-        search_path(json_string_value(json_object_get(sandbox->memo, "path")));
+        search_path(json_string_value(json_object_get(sandbox_memo(sandbox), "path")));
     return child_stream(&(struct child_spec){
         .argv = words.word, .env = (char *[]){ path, NULL }, .dir = home, .explain = explain });
 }

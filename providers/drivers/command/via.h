@@ -1,7 +1,7 @@
 /* The user's command that gives a shell. */
 #pragma once
 
-#include "providers/sandbox/sandbox.h"
+#include "providers/driver.h"
 
 int via_check(const char *via, struct error *err);
 /* Notes in the memo what the command's meaning depends on, so that a remount cannot change it. */

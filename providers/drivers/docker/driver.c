@@ -13,7 +13,8 @@ static const struct option_def options[] = {
 };
 
 #define ENGINE_DRIVER                                                                              \
-    .enforces = "image from command cpus memory pids disk network profile volume",                 \
+    .enforces = TAKES_IMAGE | TAKES_FROM | TAKES_COMMAND | TAKES_CPUS | TAKES_MEMORY |             \
+                TAKES_PIDS | TAKES_DISK | TAKES_NETWORK | TAKES_PROFILE | TAKES_VOLUME,            \
     .options = options, .settings = settings, .open = engine_open, .close = engine_close,          \
     .check = docker_check, .release = docker_release, .list = docker_list,                         \
     .inspect = docker_inspect, .create = docker_create, .connect = docker_connect,                 \

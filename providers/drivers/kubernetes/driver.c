@@ -50,7 +50,8 @@ static int open_cluster(struct provider *provider, struct error *err)
 const struct driver kubernetes_driver = {
     .name = "kubernetes",
     .idle_link_ms = IDLE_LINK_MS,
-    .enforces = "image command cpus memory profile volume",
+    .enforces =
+        TAKES_IMAGE | TAKES_COMMAND | TAKES_CPUS | TAKES_MEMORY | TAKES_PROFILE | TAKES_VOLUME,
     .options = options,
     .settings = settings,
     .detect = kube_is_present,

@@ -389,7 +389,9 @@ const struct driver local_driver = {
     .stays_linked = true,
     .starts_only_helper = true,
     .is_on_this_host = true,
-    .enforces = "image from cpus memory pids network profile volume",
+    .enforces = TAKES_IMAGE | TAKES_FROM | TAKES_CPUS | TAKES_MEMORY | TAKES_PIDS | TAKES_NETWORK |
+                TAKES_PROFILE | TAKES_VOLUME,
+    .changes = TAKES_NETWORK,
     .options = options,
     .verbs = verbs,
     .check = local_check,

@@ -1,5 +1,6 @@
 /* From a plug-in's description of itself, to a driver. */
 #include "providers/drivers/plugin/internal.h"
+#include "providers/io/environment.h"
 
 #define KEY_BYTES "abcdefghijklmnopqrstuvwxyz0123456789-"
 
@@ -27,10 +28,9 @@ static int check_key(const char *key, struct error *err)
 {
     if (!*key || key[strspn(key, KEY_BYTES)])
         return error_set(err, EINVAL, "a key takes only a-z, 0-9 and '-'");
-    bool is_taken = streq(key, "driver");
-    for (const struct option_def *def = standard_options; def->key; def++)
-        is_taken |= streq(def->key, key);
-    return is_taken ? error_set(err, EINVAL, "sbxfs has that key already") : 0;
+    return streq(key, "driver") || is_reserved_option(key)
+               ? error_set(err, EINVAL, "sbxfs has that key already")
+               : 0;
 }
 
 static int read_def(const char *key, json_t *declared, struct option_def *def, struct error *err)
@@ -77,11 +77,43 @@ static struct option_def *read_table(json_t *description, const char *name, stru
     return steal(&defs);
 }
 
+/* A word that this version does not know is ignored. */
+static unsigned option_bits(const json_t *list)
+{
+    unsigned bits = 0;
+    for (size_t i = 0; i < json_array_size(list); i++)
+        bits |= standard_option_bit(dig_text(json_array_get(list, i), ""));
+    return bits;
+}
+
+/* The names belong to the description. */
+static const char *const *list_of_names(const json_t *list)
+{
+    const char **names = xcalloc(json_array_size(list) + 1, sizeof *names);
+    for (size_t i = 0; i < json_array_size(list); i++)
+        names[i] = dig_text(json_array_get(list, i), "");
+    return names;
+}
+
+/* The settings, or else the variables, that the description says choose the server. */
+static char *home_of(const struct provider *provider, const struct sandbox *sandbox)
+{
+    const json_t *keys = dig(plugin_of(provider)->description, "home");
+    cleanup_buf struct buf home = { 0 };
+    for (size_t i = 0; i < json_array_size(keys); i++) {
+        const char *key = dig_text(json_array_get(keys, i), "");
+        buf_printf(&home, "%s%s=%s", i ? " " : "", key,
+                   options_text(provider_settings(provider), key, env_text(key, "")));
+    }
+    return xstrdup(buf_string(&home));
+}
+
 static int read_description(struct driver *driver, json_t *description, struct error *err)
 {
     if (json_integer_value(json_object_get(description, "protocol")) != PLUGIN_PROTOCOL)
         return error_set(err, EINVAL, "\"protocol\" must be %d, the version that this sbxfs speaks",
                          PLUGIN_PROTOCOL);
+    unsigned enforced = option_bits(dig(description, "enforces"));
     const char *capabilities = join(description, "capabilities", ' ');
     const char *enforces = join(description, "enforces", ' ');
     if (!capabilities || !enforces)
@@ -95,7 +127,12 @@ static int read_description(struct driver *driver, json_t *description, struct e
 
     for (size_t i = 0; i < names.count; i++)
         plugin_add_capability(driver, names.word[i]);
-    driver->enforces = enforces;
+    driver->enforces = enforced;
+    driver->changes = driver->set ? TAKES_NETWORK | option_bits(dig(description, "changes")) : 0;
+    if (dig(description, "credentials"))
+        driver->credential_variables = list_of_names(dig(description, "credentials"));
+    if (dig(description, "home"))
+        driver->home = home_of;
     driver->options = steal(&options);
     driver->settings = steal(&settings);
     driver->stays_linked = json_is_true(json_object_get(description, "stay_linked"));
@@ -124,7 +161,6 @@ void plugin_take_description(struct plugin *plugin, const struct child_result *r
     struct driver *driver = &plugin->driver;
     driver->detect = is_present;
     driver->open = open_plugin;
-    driver->enforces = "";
     driver->options = any_option;
     driver->settings = any_setting;
     plugin_add_required_verbs(driver);

@@ -1,5 +1,6 @@
 #include "common/file.h"
 #include "providers/drivers/plugin/internal.h"
+#include "providers/io/environment.h"
 
 #include <utlist.h>
 
@@ -39,6 +40,7 @@ static void on_described(void *context, const struct child_result *result)
 {
     struct plugin *plugin = context;
     plugin_take_description(plugin, result);
+    env_withhold(plugin->driver.credential_variables);
     plugin->is_described = true;
 }
 

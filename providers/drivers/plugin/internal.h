@@ -3,7 +3,7 @@
 
 #include "providers/drivers/plugin/plugin.h"
 #include "providers/io/child.h"
-#include "providers/sandbox/sandbox.h"
+#include "providers/driver.h"
 
 enum {
     PLUGIN_PROTOCOL = 1
@@ -21,7 +21,7 @@ struct plugin {
 
 static inline const struct plugin *plugin_of(const struct provider *provider)
 {
-    return container_of(provider->driver, const struct plugin, driver);
+    return container_of(provider_driver(provider), const struct plugin, driver);
 }
 
 static inline const char *text_at(const json_t *object, const char *key)

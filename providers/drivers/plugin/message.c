@@ -1,5 +1,4 @@
 /* Requests and replies, as JSON. */
-#include "journal/state.h"
 #include "providers/drivers/plugin/internal.h"
 
 enum {
@@ -100,19 +99,19 @@ static int add_sandbox(json_t *request, const char *key, const struct sandbox *s
 {
     if (!sandbox)
         return 0;
-    json_t *object = json_pack("{s:s,s:s?,s:O?}", "name", sandbox->native_name, "id", sandbox->id,
-                               "memo", json_object_get(sandbox->memo, "memo"));
+    json_t *object = json_pack("{s:s,s:s?,s:O?}", "name", sandbox_native_name(sandbox), "id", sandbox_id(sandbox),
+                               "memo", json_object_get(sandbox_memo(sandbox), "memo"));
     json_object_set_new(request, key, object);
-    return add_options(object, "options", &sandbox->options, err);
+    return add_options(object, "options", sandbox_options(sandbox), err);
 }
 
 static int add_job(json_t *request, const struct job *job, struct error *err)
 {
-    json_object_set_new(request, "provider", json_string(job->provider->name));
-    json_object_set_new(request, "owner", json_string(state_owner()));
+    json_object_set_new(request, "provider", json_string(provider_name(job->provider)));
+    json_object_set_new(request, "owner", json_string(mount_owner()));
     if (job->name)
         json_object_set_new(request, "snapshot", json_string(job->name));
-    if (add_options(request, "settings", &job->provider->settings, err) < 0 ||
+    if (add_options(request, "settings", provider_settings(job->provider), err) < 0 ||
         add_sandbox(request, "sandbox", job->sandbox, err) < 0 ||
         add_sandbox(request, "source", job->source, err) < 0)
         return -1;

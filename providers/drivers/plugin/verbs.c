@@ -101,7 +101,8 @@ static void call(struct job *job, const char *verb, reply_fn *take)
     }
     const struct child_spec spec = {
         .argv = (char *[]){ plugin_of(job->provider)->program, (char *)verb,
-                            job->sandbox ? job->sandbox->native_name : NULL, NULL },
+                            job->sandbox ? (char *)sandbox_native_name(job->sandbox) : NULL, NULL },
+        .credentials = provider_driver(job->provider)->credential_variables,
         .input = buf_span(&request),
         .output_limit = job->sandbox ? REPLY_LIMIT : LISTING_LIMIT,
         .explain = explain_without_secrets,
@@ -131,27 +132,33 @@ static int read_status(const json_t *report, enum sandbox_state *state, struct e
     return 0;
 }
 
-static void copy_if(json_t *to, const json_t *from, const char *key, json_type type)
+static struct sandbox_report read_report(const json_t *reply, enum sandbox_state state)
 {
-    json_t *value = json_object_get(from, key);
-    if (value && json_typeof(value) == type)
-        json_object_set(to, key, value);
+    struct sandbox_report report = {
+        .state = state,
+        .reason = text_at(reply, "reason"),
+        .can_restart = dig_flag(reply, "can_restart"),
+        .image = text_at(reply, "image"),
+        .limits.others = dig(reply, "limits"),
+        .labels = dig(reply, "labels"),
+        .record = dig(reply, "provider"),
+    };
+    parse_timestamp(dig_text(reply, "created_at"), &report.created_at, &(struct error){ 0 });
+    return report;
 }
 
-static void take_facts(struct sandbox *sandbox, const json_t *report)
+static void pass_on(struct sandbox *sandbox, const json_t *reply, enum sandbox_state state)
 {
-    copy_if(sandbox->facts, report, "image", JSON_STRING);
-    copy_if(sandbox->facts, report, "created_at", JSON_STRING);
-    copy_if(sandbox->facts, report, "labels", JSON_OBJECT);
-    copy_if(sandbox->facts, report, "limits", JSON_OBJECT);
-    copy_if(sandbox->facts, report, "provider", JSON_OBJECT);
+    struct sandbox_report report = read_report(reply, state);
+    sandbox_report(sandbox, &report);
 }
 
 static int take_created(struct job *job, json_t *reply, struct error *err)
 {
-    set_string(&job->sandbox->id, text_at(reply, "id"));
-    copy_if(job->sandbox->memo, reply, "memo", JSON_OBJECT);
-    take_facts(job->sandbox, reply);
+    sandbox_set_id(job->sandbox, text_at(reply, "id"));
+    if (json_is_object(dig(reply, "memo")))
+        json_object_set(sandbox_memo(job->sandbox), "memo", dig(reply, "memo"));
+    pass_on(job->sandbox, reply, SB_RUNNING);
     return sandbox_save(job->sandbox, err);
 }
 
@@ -160,8 +167,7 @@ static int take_report(struct job *job, json_t *reply, struct error *err)
     enum sandbox_state state;
     if (read_status(reply, &state, err) < 0)
         return -1;
-    take_facts(job->sandbox, reply);
-    sandbox_observe(job->sandbox, state, text_at(reply, "reason"));
+    pass_on(job->sandbox, reply, state);
     return 0;
 }
 
@@ -185,10 +191,8 @@ static int take_listing(struct job *job, json_t *reply, struct error *err)
             continue;
         struct sandbox *sandbox =
             provider_saw(job->provider, text_at(report, "name"), text_at(report, "id"));
-        if (sandbox) {
-            take_facts(sandbox, report);
-            sandbox_observe(sandbox, state, text_at(report, "reason"));
-        }
+        if (sandbox)
+            pass_on(sandbox, report, state);
     }
     return 0;
 }

@@ -1,0 +1,44 @@
+#include "providers/sandbox/home.h"
+
+#include "journal/state.h"
+#include "providers/sandbox/records.h"
+
+static char *current_home(const struct provider *provider, const struct sandbox *sandbox)
+{
+    return provider->is_open && provider->driver->home ? provider->driver->home(provider, sandbox)
+                                                       : NULL;
+}
+
+void home_adopt(struct sandbox *sandbox)
+{
+    if (sandbox->home || !(sandbox->home = current_home(sandbox->provider, sandbox)))
+        return;
+    if (sandbox->is_recorded)
+        sandbox_keep(sandbox);
+}
+
+int home_check(const struct sandbox *sandbox, struct error *err)
+{
+    const struct driver *driver = sandbox->provider->driver;
+    /* Such a driver finds its sandboxes by the state directory's path. */
+    if (driver->is_on_this_host && state_check_unmoved(err) < 0)
+        return -1;
+    cleanup_free char *current = sandbox->home ? current_home(sandbox->provider, sandbox) : NULL;
+    if (!current || streq(current, sandbox->home))
+        return 0;
+    return error_set(err, EHOSTUNREACH, "it is at %.160s, but the provider is now %.160s: %s",
+                     sandbox->home, current, driver->home_advice ?: "change that back");
+}
+
+bool home_is_listed(struct sandbox *sandbox, const char *id)
+{
+    cleanup_free char *listed = sandbox->home ? current_home(sandbox->provider, NULL) : NULL;
+    if (!listed || streq(listed, sandbox->home))
+        return true;
+    if (!sandbox->provider->driver->has_unique_ids || !id || !sandbox->id || !streq(id, sandbox->id))
+        return false;
+    /* It is the same server, under another address. */
+    free(steal(&sandbox->home));
+    home_adopt(sandbox);
+    return true;
+}
