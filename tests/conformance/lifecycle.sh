@@ -43,7 +43,7 @@ check_racing_ensures_then_expiry() {
     assert_eq "$(run 'echo "${SECRET%-*}"')" hush
     assert_lacks "$(cat "$SB/info" "$SB/journal/events" "$SB/journal/output")" "hush-$TAG"
 
-    ctl "$SB/ctl/set" ttl=1s
+    ctl "$SB/ctl/set" ttl=+1s
     wait_until not grep -qsvx gone "$SB/status"
     destroy brief
 }
