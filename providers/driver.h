@@ -1,7 +1,7 @@
 /*
- * All that a driver sees of the core. A driver gives two things: a sandbox's lifecycle, and one byte
- * stream to its helper. Files, runs, journals, deadlines, records, the order of verbs and the rules
- * that keep a remote sandbox from being orphaned are the core's.
+ * All that a driver sees of the core. A driver gives two things: a sandbox's lifecycle, and one
+ * byte stream to its helper. Files, runs, journals, deadlines, records, the order of verbs and the
+ * rules that keep a remote sandbox from being orphaned are the core's.
  */
 #pragma once
 
@@ -90,8 +90,8 @@ unsigned standard_option_bit(const char *key);
 bool is_reserved_option(const char *key);
 
 /*
- * What a snapshot or a fork does to a running sandbox. For the last two the core drains it first, as
- * for a stop, and starts it again afterwards.
+ * What a snapshot or a fork does to a running sandbox. For the last two the core drains it first,
+ * as for a stop, and starts it again afterwards.
  */
 enum copying {
     COPY_LEAVES_IT_RUNNING,
@@ -109,17 +109,17 @@ struct driver_verb {
 
 struct driver {
     const char *name;
-    bool is_always_there;  /* mounted under its own name, whatever the configuration says */
-    bool stays_linked;     /* a link costs nothing, so hold one to every running sandbox */
-    bool is_on_this_host;  /* its stream cannot go silent, so an idle one needs no heartbeat */
-    bool enforces_ttl;     /* the provider does, counting from the created_at that it reports */
-    bool has_unique_ids;   /* so a listing that has a sandbox's id proves that this is its home */
+    bool is_always_there;    /* mounted under its own name, whatever the configuration says */
+    bool stays_linked;       /* a link costs nothing, so hold one to every running sandbox */
+    bool is_on_this_host;    /* its stream cannot go silent, so an idle one needs no heartbeat */
+    bool enforces_ttl;       /* the provider does, counting from the created_at that it reports */
+    bool has_unique_ids;     /* so a listing that has a sandbox's id proves that this is its home */
     bool starts_only_helper; /* as in a report, for all of its sandboxes */
-    uint64_t idle_link_ms; /* close a link that nothing has used for this long; 0 for never */
+    uint64_t idle_link_ms;   /* close a link that nothing has used for this long; 0 for never */
     enum copying copying;
 
-    unsigned enforces; /* bits of enum standard_option */
-    unsigned changes;  /* those of them that `set` changes in place */
+    unsigned enforces;                 /* bits of enum standard_option */
+    unsigned changes;                  /* those of them that `set` changes in place */
     const struct option_def *options;  /* its own sandbox options */
     const struct option_def *settings; /* keys of its configuration section */
     const struct driver_verb *verbs;   /* ends with an empty row */
@@ -149,8 +149,9 @@ struct driver {
      * job for one whose home this no longer is, since another server's "not found" proves nothing.
      */
     char *(*home)(const struct provider *provider, const struct sandbox *sandbox);
-    const char *home_advice;   /* ends that refusal: "set url back" */
-    const char *home_memo_key; /* where a record that has no home of its own keeps it, if anywhere */
+    const char *home_advice; /* ends that refusal: "set url back" */
+    const char
+        *home_memo_key; /* where a record that has no home of its own keeps it, if anywhere */
 
     /* Calls provider_saw for every sandbox there is. NULL: only those on record exist. */
     job_fn *list;
@@ -174,9 +175,9 @@ struct driver {
     job_fn *set;
 
     /*
-     * For a provider that ends a sandbox at its reported expires_at unless asked for more time. While
-     * the sandbox is used, the core keeps that at least half of `lease_ms` ahead. `renew` asks for
-     * job->until, and reports what was granted.
+     * For a provider that ends a sandbox at its reported expires_at unless asked for more time.
+     * While the sandbox is used, the core keeps that at least half of `lease_ms` ahead. `renew`
+     * asks for job->until, and reports what was granted.
      */
     job_fn *renew;
     uint64_t lease_ms;
@@ -246,9 +247,10 @@ struct sandbox *provider_saw(struct provider *provider, const char *native_name,
 void provider_changed(struct provider *provider);
 
 /*
- * Call the first just before sending what may make the sandbox, and the second when the provider has
- * answered; an id counts as an answer. If none comes, the core believes no ENODEV from `destroy`
- * until the provider's create_doubt_ms has passed, and calls it again. The first saves the record.
+ * Call the first just before sending what may make the sandbox, and the second when the provider
+ * has answered; an id counts as an answer. If none comes, the core believes no ENODEV from
+ * `destroy` until the provider's create_doubt_ms has passed, and calls it again. The first saves
+ * the record.
  */
 int sandbox_create_is_sent(struct sandbox *sandbox, struct error *err);
 void sandbox_create_is_answered(struct sandbox *sandbox);
@@ -300,12 +302,13 @@ void provider_set_create_doubt_ms(struct provider *provider, uint64_t ms);
 struct sandbox *sandbox_find(struct provider *provider, const char *name);
 
 /*
- * Where a key may go. One that the provider's section gives goes to that section's URL. One from the
- * environment or a login belongs to the URL that came with it, or else to the service's usual one,
- * and may be sent to `url` only if that has the same scheme, host and port.
+ * Where a key may go. One that the provider's section gives goes to that section's URL. One from
+ * the environment or a login belongs to the URL that came with it, or else to the service's usual
+ * one, and may be sent to `url` only if that has the same scheme, host and port.
  */
 bool key_may_go_to(const char *url, const char *url_of_key);
-/* The section's `setting` if it has one, else `variable` if key_may_go_to allows that, else NULL. */
+/* The section's `setting` if it has one, else `variable` if key_may_go_to allows that, else NULL.
+ */
 const char *provider_key(const struct provider *provider, const char *setting, const char *variable,
                          const char *url, const char *url_of_variable);
 

@@ -65,7 +65,8 @@ bool sandbox_is_linked(const struct sandbox *sandbox)
 void sandbox_retry_link(struct sandbox *sandbox)
 {
     if (link_trouble(sandbox->link))
-        link_close(sandbox->link, ERROR(EHOSTUNREACH, "the link to %s is being made again", sandbox->path));
+        link_close(sandbox->link,
+                   ERROR(EHOSTUNREACH, "the link to %s is being made again", sandbox->path));
 }
 
 const char *sandbox_id(const struct sandbox *sandbox)

@@ -35,7 +35,8 @@ bool home_is_listed(struct sandbox *sandbox, const char *id)
     cleanup_free char *listed = sandbox->home ? current_home(sandbox->provider, NULL) : NULL;
     if (!listed || streq(listed, sandbox->home))
         return true;
-    if (!sandbox->provider->driver->has_unique_ids || !id || !sandbox->id || !streq(id, sandbox->id))
+    if (!sandbox->provider->driver->has_unique_ids || !id || !sandbox->id ||
+        !streq(id, sandbox->id))
         return false;
     /* It is the same server, under another address. */
     free(steal(&sandbox->home));

@@ -165,7 +165,7 @@ scene_life() {
 scene_other_ends() {
     assert_status 5 sbxfs run --rm "$MNT/local/same" -- sh -c 'exit 5'
     create "local/expiring$ROUND" ttl=1h
-    ctl "$SB/ctl/set" ttl=1ms
+    ctl "$SB/ctl/set" ttl=+1ms
     wait_until not test -e "$SB"
 
     create "local/crashing$ROUND"

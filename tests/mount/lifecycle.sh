@@ -154,7 +154,7 @@ test_ttl_destroys() {
     assert_eq "$(json_field "$SB/info" ttl_enforced_by)" daemon
     start_run 'sleep 600'
     remount_sbxfs
-    ctl "$SB/ctl/set" ttl=100ms
+    ctl "$SB/ctl/set" ttl=+100ms
     wait_until not test -e "$SB"
     assert_contains "$(cat "$MNT/journal/local/a/output")" '= exit 137'
 }

@@ -1,9 +1,9 @@
 /* What the parts of the plug-in driver share. */
 #pragma once
 
+#include "providers/driver.h"
 #include "providers/drivers/plugin/plugin.h"
 #include "providers/io/child.h"
-#include "providers/driver.h"
 
 enum {
     PLUGIN_PROTOCOL = 1

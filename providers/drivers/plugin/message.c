@@ -99,8 +99,9 @@ static int add_sandbox(json_t *request, const char *key, const struct sandbox *s
 {
     if (!sandbox)
         return 0;
-    json_t *object = json_pack("{s:s,s:s?,s:O?}", "name", sandbox_native_name(sandbox), "id", sandbox_id(sandbox),
-                               "memo", json_object_get(sandbox_memo(sandbox), "memo"));
+    json_t *object =
+        json_pack("{s:s,s:s?,s:O?}", "name", sandbox_native_name(sandbox), "id",
+                  sandbox_id(sandbox), "memo", json_object_get(sandbox_memo(sandbox), "memo"));
     json_object_set_new(request, key, object);
     return add_options(object, "options", sandbox_options(sandbox), err);
 }
