@@ -1,5 +1,7 @@
 #include "common/transfer/contents.h"
 
+#include "common/hash.h"
+
 #define BLOCK (128 * KIB)
 
 static char blocks[2][BLOCK];
@@ -66,6 +68,20 @@ int contents_copy(struct contents *contents, int to)
             return -1;
     return got < 0 || (written != contents->size && ftruncate(to, (off_t)contents->size) < 0) ? -1
                                                                                               : 0;
+}
+
+uint64_t contents_hash(int fd, uint64_t size)
+{
+    XXH3_state_t state;
+    XXH3_64bits_reset(&state);
+    for (uint64_t at = 0; at < size;) {
+        ssize_t got = pread(fd, blocks[0], MIN(BLOCK, size - at), (off_t)at);
+        if (got <= 0)
+            return 0;
+        hash_add(&state, blocks[0], (size_t)got);
+        at += (uint64_t)got;
+    }
+    return XXH3_64bits_digest(&state) | 1;
 }
 
 static int data_is_in(struct contents contents, int other)

@@ -15,5 +15,7 @@ struct contents contents_of(int fd, const struct stat *st);
 ssize_t contents_read(struct contents *contents, char *into, size_t most);
 /* Into an empty file, sharing blocks where the file system can. */
 int contents_copy(struct contents *contents, int to);
-/* 1, 0 or -1. */
+/* A hash of the first `size` bytes, with holes as zeros. It is never 0, which means failure. */
+uint64_t contents_hash(int fd, uint64_t size);
+/* Gives 1 if they are equal, 0 if they are not, or -1. */
 int contents_equal(struct contents a, struct contents b);

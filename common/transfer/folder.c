@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 
 enum {
-    BLAME_PATH_MAX = 300,
+    ERROR_PATH_MAX = 300,
     USUAL_DEPTH = 64,
     STACK_PER_LEVEL = 8192,
     SCAN_BATCH = 32768,
@@ -161,7 +161,7 @@ void folder_format_error(const struct folder *folder, const char *name, const ch
     cleanup_buf struct buf path = { 0 };
     add_path(folder, 0, &path);
     buf_puts(&path, name);
-    size_t cut = path.len > BLAME_PATH_MAX ? path.len - BLAME_PATH_MAX : 0;
+    size_t cut = path.len > ERROR_PATH_MAX ? path.len - ERROR_PATH_MAX : 0;
     error_format(err, cause, "cannot %s %s%s: %s", verb, cut ? "..." : "", buf_string(&path) + cut,
                  strerror(cause));
 }
@@ -190,7 +190,7 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(const char *const *)a, *(const char *const *)b);
 }
 
-int scan_first(struct scan *scan, const struct folder *folder, struct error *err)
+int scan_names(struct scan *scan, const struct folder *folder, struct error *err)
 {
     *scan = (struct scan){ .folder = folder, .text = spare_take(), .order = spare_take() };
     if (folder->fd < 0 || folder->is_new)
@@ -202,21 +202,33 @@ int scan_first(struct scan *scan, const struct folder *folder, struct error *err
     for (size_t i = 0; i < scan->count; i++)
         names[i] = list_next(&text);
     qsort(names, scan->count, sizeof *names, compare_names);
-    return scan_next(scan, err);
+    return 0;
+}
+
+const char *scan_next_name(struct scan *scan)
+{
+    const char **names = (void *)scan->order.data;
+    return scan->name = scan->next < scan->count ? names[scan->next++] : NULL;
+}
+
+int scan_examine(struct scan *scan, struct error *err)
+{
+    if (fstatat(scan->folder->fd, scan->name, &scan->st, AT_SYMLINK_NOFOLLOW) == 0)
+        return 1;
+    return errno == ENOENT ? 0 : folder_error(scan->folder, scan->name, "examine", err);
+}
+
+int scan_first(struct scan *scan, const struct folder *folder, struct error *err)
+{
+    return scan_names(scan, folder, err) < 0 ? -1 : scan_next(scan, err);
 }
 
 int scan_next(struct scan *scan, struct error *err)
 {
-    const char **names = (void *)scan->order.data;
-    while (scan->next < scan->count) {
-        scan->name = names[scan->next++];
-        if (fstatat(scan->folder->fd, scan->name, &scan->st, AT_SYMLINK_NOFOLLOW) == 0)
-            return 0;
-        if (errno != ENOENT)
-            return folder_error(scan->folder, scan->name, "examine", err);
-    }
-    scan->name = NULL;
-    return 0;
+    int found = 0;
+    while (found == 0 && scan_next_name(scan))
+        found = scan_examine(scan, err);
+    return MIN(found, 0);
 }
 
 void scan_free(struct scan *scan)

@@ -77,6 +77,11 @@ struct scan {
 /* Each moves to an entry or to the end. */
 int scan_first(struct scan *scan, const struct folder *folder, struct error *err);
 int scan_next(struct scan *scan, struct error *err);
+/* The same in two steps, for a caller that must not even examine some names. */
+int scan_names(struct scan *scan, const struct folder *folder, struct error *err);
+const char *scan_next_name(struct scan *scan);
+/* Fills scan->st. Gives 1, or 0 if the entry has vanished, or -1. */
+int scan_examine(struct scan *scan, struct error *err);
 void scan_free(struct scan *scan);
 #define cleanup_scan __attribute__((cleanup(scan_free)))
 

@@ -1,4 +1,4 @@
-/* Bytes by bytes, both copied. A null pointer is an empty map. */
+/* A hash table from bytes to bytes, which copies both. A null pointer is an empty map. */
 #pragma once
 
 #include "common/base.h"
@@ -11,3 +11,4 @@ struct map;
 const struct span *map_find(struct map *map, struct span key);
 void map_add(struct map **map, struct span key, struct span value);
 void map_free(struct map **map);
+#define cleanup_map __attribute__((cleanup(map_free)))

@@ -1,36 +1,33 @@
 /* The sending end of a transfer: one walk to survey the tree, and one to send it. */
 #include "common/hash.h"
 #include "common/transfer/contents.h"
-#include "common/transfer/map.h"
 #include "common/transfer/wire.h"
 
 /* Up to this much is sent unasked, which is quicker than a round trip to learn what is held. */
-#define UNASKED_MAX (2 * MIB)
+#define UNASKED_BYTES_MAX (2 * MIB)
+#define UNASKED_FILES_MAX 1000
 #define DATA_MAX (256 * KIB)
 
-/* A regular file in the survey. The tree may change before it is sent, so it goes by a hash. */
+/* A regular file in the survey. The tree may change between walks, so it is known by a key. */
 struct offer {
-    uint64_t hash, size;
+    uint64_t key;   /* a hash of its path, size, mode and time */
+    uint64_t bytes; /* 0 for a second name of a file */
 };
 
 struct sender {
     struct wire *wire;
     bool is_survey;
-    struct buf offers; /* once the receiver has answered, those that it holds, sorted */
-    struct map *first_names;
+    struct buf offers;       /* in the order of the survey */
+    struct buf held, wanted; /* sorted offers that the receiver holds, or wants the hashes of */
+    struct map *first_names; /* of the files that have several */
     struct buf scratch;
 };
 
 static int send_item(struct sender *sender, const struct folder *folder, const char *name,
                      const struct stat *st, struct error *err);
 
-static void say(struct wire *wire, uint8_t type)
-{
-    message_end(&wire->out, message_begin(&wire->out, type));
-}
-
-static void say_item(struct wire *wire, const struct folder *folder, struct item item,
-                     const char *first_name)
+static void put_item_message(struct wire *wire, const struct folder *folder, struct item item,
+                             const char *first_name, uint64_t hash)
 {
     item.name = folder->depth ? item.name : "top";
     item.mode &= TRANSFER_MODE;
@@ -38,51 +35,76 @@ static void say_item(struct wire *wire, const struct folder *folder, struct item
     put_item(&wire->out, &item);
     if (first_name)
         put_string(&wire->out, first_name);
+    else if (hash)
+        put_u64(&wire->out, hash);
     message_end(&wire->out, mark);
 }
 
-static bool is_worth_asking(const struct wire *wire)
-{
-    return wire->tally.total_bytes > UNASKED_MAX;
-}
-
-static struct offer offer_of(struct sender *sender, const struct folder *folder, struct item item)
+static const char *path_of(struct sender *sender, const struct folder *folder, const char *name)
 {
     buf_clear(&sender->scratch);
-    folder_path(folder, item.name, &sender->scratch);
+    folder_path(folder, name, &sender->scratch);
+    return buf_string(&sender->scratch);
+}
+
+static size_t count_offers(const struct buf *offers)
+{
+    return offers->len / sizeof(struct offer);
+}
+
+static bool is_worth_asking(const struct sender *sender)
+{
+    return sender->wire->tally.total_bytes > UNASKED_BYTES_MAX ||
+           count_offers(&sender->offers) > UNASKED_FILES_MAX;
+}
+
+static uint64_t key_of(struct sender *sender, const struct folder *folder, struct item item)
+{
+    path_of(sender, folder, item.name);
     put_item(&sender->scratch, &item);
-    return (struct offer){ XXH3_64bits(sender->scratch.data, sender->scratch.len), item.size };
+    return XXH3_64bits(sender->scratch.data, sender->scratch.len);
 }
 
 static int compare_offers(const void *left, const void *right)
 {
     const struct offer *a = left, *b = right;
-    return (a->hash > b->hash) - (a->hash < b->hash);
+    return (a->key > b->key) - (a->key < b->key);
+}
+
+static bool is_among(const struct buf *offers, uint64_t key)
+{
+    return offers->len && bsearch(&(struct offer){ key }, offers->data, count_offers(offers),
+                                  sizeof(struct offer), compare_offers);
 }
 
 static bool is_held(struct sender *sender, const struct folder *folder, struct item item)
 {
-    size_t count = sender->offers.len / sizeof(struct offer);
-    if (count == 0)
-        return false;
-    struct offer offer = offer_of(sender, folder, item);
-    return bsearch(&offer, sender->offers.data, count, sizeof offer, compare_offers);
+    return sender->held.len && is_among(&sender->held, key_of(sender, folder, item));
 }
 
+/* While the tree may go unasked, the receiver cannot ask for a hash, so every file has one. */
 static int offer_file(struct sender *sender, const struct folder *folder, struct item item,
-                      struct error *err)
+                      bool is_first_name, struct error *err)
 {
-    struct offer offer = offer_of(sender, folder, item);
-    if (sender->offers.len / sizeof offer == TRANSFER_FILES_MAX)
+    struct offer offer = { key_of(sender, folder, item), is_first_name ? item.size : 0 };
+    if (count_offers(&sender->offers) == TRANSFER_FILES_MAX)
         return error_set(err, E2BIG, "the tree has over %d files", TRANSFER_FILES_MAX);
     buf_add(&sender->offers, &offer, sizeof offer);
-    sender->wire->tally.total_bytes += item.size;
-    say_item(sender->wire, folder, item, NULL);
+    sender->wire->tally.total_bytes += offer.bytes;
+    uint64_t hash = 0;
+    if (!is_worth_asking(sender) || is_among(&sender->wanted, offer.key)) {
+        struct stat st;
+        cleanup_close int fd = folder_open_file(folder, item.name, ACCESS_AS_IS, &st);
+        if (fd < 0 && errno != ENOENT)
+            return folder_error(folder, item.name, "read", err);
+        hash = fd < 0 ? 0 : contents_hash(fd, item.size);
+    }
+    put_item_message(sender->wire, folder, item, NULL, hash);
     return 0;
 }
 
 /* Gives the length of the data, as contents_read does. */
-static ssize_t say_data(struct buf *out, struct contents *contents)
+static ssize_t put_data(struct buf *out, struct contents *contents)
 {
     const size_t header = MESSAGE_HEADER + sizeof(uint64_t);
     ssize_t got = contents_read(contents, buf_room(out, header + DATA_MAX) + header, DATA_MAX);
@@ -95,7 +117,7 @@ static ssize_t say_data(struct buf *out, struct contents *contents)
     return got;
 }
 
-/* 1, or 0 if the file has vanished, or -1. */
+/* Gives 1, or 0 if the file has vanished, or -1. */
 static int send_contents(struct wire *wire, const struct folder *folder, const char *name,
                          struct error *err)
 {
@@ -103,11 +125,11 @@ static int send_contents(struct wire *wire, const struct folder *folder, const c
     cleanup_close int fd = folder_open_file(folder, name, ACCESS_AS_IS, &st);
     if (fd < 0)
         return errno == ENOENT && folder->depth ? 0 : folder_error(folder, name, "read", err);
-    say_item(wire, folder, item_of(name, &st), NULL);
+    put_item_message(wire, folder, item_of(name, &st), NULL, 0);
     struct contents contents = contents_of(fd, &st);
     uint64_t counted = 0;
     ssize_t got;
-    for (; (got = say_data(&wire->out, &contents)) > 0; counted = contents.at) {
+    for (; (got = put_data(&wire->out, &contents)) > 0; counted = contents.at) {
         wire_count(wire, contents.at - counted);
         if (wire_pace(wire, err) < 0)
             return -1;
@@ -122,26 +144,50 @@ static int send_contents(struct wire *wire, const struct folder *folder, const c
     return 1;
 }
 
+static int send_without_contents(struct wire *wire, const struct folder *folder, struct item item)
+{
+    item.size = 0;
+    put_item_message(wire, folder, item, NULL, 0);
+    size_t mark = message_begin(&wire->out, TRANSFER_END);
+    put_u64(&wire->out, 0);
+    message_end(&wire->out, mark);
+    return 0;
+}
+
 static int send_file(struct sender *sender, const struct folder *folder, const char *name,
                      const struct stat *st, struct error *err)
 {
+    struct wire *wire = sender->wire;
     struct item item = item_of(name, st);
+    if (wire->rules.flags & TRANSFER_OUTLINE && !streq(name, ".gitignore"))
+        return send_without_contents(wire, folder, item);
     uint64_t key = link_key(st);
     const struct span *first = key ? map_find(sender->first_names, KEY_OF(key)) : NULL;
-    if (first) {
-        if (!sender->is_survey)
-            say_item(sender->wire, folder, item, first->data);
-        return 0;
-    }
-    int sent = sender->is_survey               ? offer_file(sender, folder, item, err) ?: 1
-               : is_held(sender, folder, item) ? 1
-                                               : send_contents(sender->wire, folder, name, err);
-    if (sent > 0 && key) {
-        buf_clear(&sender->scratch);
-        folder_path(folder, name, &sender->scratch);
-        map_add(&sender->first_names, KEY_OF(key), buf_span(&sender->scratch));
-    }
+    int sent = 1;
+    if (sender->is_survey)
+        sent = offer_file(sender, folder, item, !first, err) ?: 1;
+    else if (first)
+        put_item_message(wire, folder, item, first->data, 0);
+    else if (!is_held(sender, folder, item))
+        sent = send_contents(wire, folder, name, err);
+    if (sent > 0 && key && !first)
+        map_add(&sender->first_names, KEY_OF(key), span_of(path_of(sender, folder, name)));
     return MIN(sent, 0);
+}
+
+static int send_entry(struct sender *sender, struct scan *scan, struct error *err)
+{
+    const struct wire *wire = sender->wire;
+    const char *path = path_of(sender, scan->folder, scan->name);
+    bool tells = !sender->is_survey || wire->rules.flags & TRANSFER_DRY_RUN;
+    if (rules_skip(&wire->rules, path, false) || wire_bars(wire, path, tells))
+        return 0;
+    int found = scan_examine(scan, err);
+    if (found <= 0 || (S_ISDIR(scan->st.st_mode) && rules_skip(&wire->rules, path, true)))
+        return MIN(found, 0);
+    if (!type_travels(scan->st.st_mode) && tells && wire->left_out)
+        wire->left_out(path, NOT_COPIED);
+    return send_item(sender, scan->folder, scan->name, &scan->st, err);
 }
 
 static int send_folder(struct sender *sender, const struct folder *parent, const char *name,
@@ -151,92 +197,106 @@ static int send_folder(struct sender *sender, const struct folder *parent, const
     cleanup_scan struct scan scan = { 0 };
     if (folder_open(&folder, ACCESS_AS_IS, err) < 0)
         return err->code == ENOENT && parent->depth ? 0 : -1;
-    say_item(sender->wire, parent, item_of(name, &folder.st), NULL);
-    if (scan_first(&scan, &folder, err) < 0)
+    put_item_message(sender->wire, parent, item_of(name, &folder.st), NULL, 0);
+    if (scan_names(&scan, &folder, err) < 0)
         return -1;
-    while (scan.name)
-        if (send_item(sender, &folder, scan.name, &scan.st, err) < 0 || scan_next(&scan, err) < 0)
+    while (scan_next_name(&scan))
+        if (send_entry(sender, &scan, err) < 0)
             return -1;
-    say(sender->wire, TRANSFER_END);
-    return 0;
-}
-
-static int send_other(struct sender *sender, const struct folder *folder, struct item item,
-                      struct error *err)
-{
-    if (item_read_target(&item, folder, &sender->scratch) < 0)
-        return errno == ENOENT ? 0 : folder_error(folder, item.name, "read", err);
-    if (!type_travels(item.mode) && sender->wire->left_out)
-        sender->wire->left_out(folder, item.name);
-    say_item(sender->wire, folder, item, NULL);
+    wire_put(sender->wire, TRANSFER_END);
     return 0;
 }
 
 static int send_item(struct sender *sender, const struct folder *folder, const char *name,
                      const struct stat *st, struct error *err)
 {
-    bool may_be_taken_back = sender->is_survey && !is_worth_asking(sender->wire);
-    if (!may_be_taken_back && wire_pace(sender->wire, err) < 0)
+    if (wire_pace(sender->wire, err) < 0)
         return -1;
     if (S_ISDIR(st->st_mode))
         return send_folder(sender, folder, name, err);
     if (S_ISREG(st->st_mode))
         return send_file(sender, folder, name, st, err);
-    return sender->is_survey ? 0 : send_other(sender, folder, item_of(name, st), err);
+    struct item item = item_of(name, st);
+    if (item_read_target(&item, folder, &sender->scratch) < 0)
+        return errno == ENOENT ? 0 : folder_error(folder, name, "read", err);
+    put_item_message(sender->wire, folder, item, NULL, 0);
+    return 0;
 }
 
-/* Keeps the offers that the receiver holds. */
+static int send_tree(struct sender *sender, const char *top, const struct stat *st,
+                     struct error *err)
+{
+    const struct folder origin = FOLDER_ORIGIN(sender->wire->helper);
+    map_free(&sender->first_names);
+    if (sender->is_survey || !S_ISREG(st->st_mode) || !is_held(sender, &origin, item_of(top, st)))
+        return send_item(sender, &origin, top, st, err);
+    wire_put(sender->wire, TRANSFER_END);
+    return 0;
+}
+
+/* Puts the offers whose bits are set into `chosen`, sorted, and gives the bytes in them. */
+static uint64_t choose_offers(const struct sender *sender, struct span bits, struct buf *chosen)
+{
+    const struct offer *offers = (void *)sender->offers.data;
+    uint64_t bytes = 0;
+    buf_clear(chosen);
+    for (size_t i = 0; i < count_offers(&sender->offers); i++) {
+        if (isset(bits.data, i)) {
+            buf_add(chosen, &offers[i], sizeof *offers);
+            bytes += offers[i].bytes;
+        }
+    }
+    if (chosen->len)
+        qsort(chosen->data, count_offers(chosen), sizeof *offers, compare_offers);
+    return bytes;
+}
+
 static int ask(struct sender *sender, struct error *err)
 {
     struct wire *wire = sender->wire;
     struct message answer;
+    wire_put(wire, TRANSFER_ASK);
     if (wire_flush(wire, err) < 0 || wire_next(wire, &answer, err) < 0)
         return -1;
-    struct offer *offers = (void *)sender->offers.data;
-    size_t count = sender->offers.len / sizeof *offers, held = 0;
-    struct span bits = get_bytes(&answer.body);
-    if (answer.type != TRANSFER_HELD || bits.len != howmany(count, NBBY))
-        return wire_nonsense(err);
-    for (size_t i = 0; i < count; i++) {
-        if (isset(bits.data, i)) {
-            wire->tally.total_bytes -= offers[i].size;
-            offers[held++] = offers[i];
-        }
-    }
-    if (held)
-        qsort(offers, held, sizeof *offers, compare_offers);
-    sender->offers.len = held * sizeof *offers;
-    wire->tally.files = held;
+    struct span held = get_bytes(&answer.body), wanted = get_bytes(&answer.body);
+    size_t len = howmany(count_offers(&sender->offers), NBBY);
+    if (answer.type != TRANSFER_HELD || held.len != len || wanted.len != len)
+        return wire_protocol_error(err);
+    choose_offers(sender, wanted, &sender->wanted);
+    wire->tally.total_bytes -= choose_offers(sender, held, &sender->held);
+    wire->tally.files = count_offers(&sender->held);
     return 0;
 }
 
-static int send_twice(struct sender *sender, const char *top, const struct stat *st,
-                      struct error *err)
+static int survey(struct sender *sender, const char *top, const struct stat *st, struct error *err)
 {
     struct wire *wire = sender->wire;
-    const struct folder origin = FOLDER_ORIGIN(wire->helper);
-    size_t before_survey = wire->out.len;
-    say(wire, TRANSFER_SURVEY);
-    if (send_item(sender, &origin, top, st, err) < 0)
+    bool must_ask = sender->wanted.len || wire->rules.flags & TRANSFER_DRY_RUN;
+    buf_clear(&sender->offers);
+    wire->tally.total_bytes = 0;
+    wire_put(wire, TRANSFER_SURVEY);
+    if (send_tree(sender, top, st, err) < 0)
         return -1;
-    if (!is_worth_asking(wire)) {
-        wire->out.len = before_survey;
-        buf_clear(&sender->offers);
-    } else if (ask(sender, err) < 0) {
+    return must_ask || is_worth_asking(sender) ? ask(sender, err) : 0;
+}
+
+static int send_all(struct sender *sender, const char *top, const struct stat *st,
+                    struct error *err)
+{
+    struct wire *wire = sender->wire;
+    if (!(wire->rules.flags & TRANSFER_OUTLINE) &&
+        (survey(sender, top, st, err) < 0 ||
+         (sender->wanted.len && survey(sender, top, st, err) < 0)))
         return -1;
-    }
+    if (wire->rules.flags & TRANSFER_DRY_RUN)
+        return 0;
 
     sender->is_survey = false;
-    map_free(&sender->first_names);
     size_t mark = message_begin(&wire->out, TRANSFER_CONTENTS);
     put_u64(&wire->out, wire->tally.total_bytes);
     put_u64(&wire->out, wire->tally.files);
     message_end(&wire->out, mark);
-    if (S_ISREG(st->st_mode) && is_held(sender, &origin, item_of(top, st)))
-        say(wire, TRANSFER_END);
-    else if (send_item(sender, &origin, top, st, err) < 0)
-        return -1;
-    return wire_flush(wire, err);
+    return send_tree(sender, top, st, err) < 0 ? -1 : wire_flush(wire, err);
 }
 
 /* A name for `path` that leads through a link at its end. */
@@ -258,8 +318,10 @@ int transfer_send(struct wire *wire, const char *path, struct error *err)
     if (!S_ISDIR(st.st_mode) && !S_ISREG(st.st_mode))
         return error_set(err, EINVAL, "%s is neither a regular file nor a directory", path);
     struct sender sender = { .wire = wire, .is_survey = true };
-    int result = send_twice(&sender, top, &st, err);
+    int result = send_all(&sender, top, &st, err);
     buf_free(&sender.offers);
+    buf_free(&sender.held);
+    buf_free(&sender.wanted);
     buf_free(&sender.scratch);
     map_free(&sender.first_names);
     return result;

@@ -7,6 +7,12 @@ void wire_free(struct wire *wire)
 {
     buf_free(&wire->in);
     buf_free(&wire->out);
+    rules_free(&wire->rules);
+}
+
+void wire_put(struct wire *wire, enum transfer_message type)
+{
+    message_end(&wire->out, message_begin(&wire->out, type));
 }
 
 static int check_stopped(const struct wire *wire, struct error *err)
@@ -53,27 +59,54 @@ static int fill(struct wire *wire, struct error *err)
     return -1;
 }
 
-int wire_next(struct wire *wire, struct message *message, struct error *err)
+static int cut_short(struct error *err)
+{
+    return error_set(err, EPIPE, "the transfer was cut short");
+}
+
+/* Gives 1 for a message, 0 if the other end has finished between two, or -1. */
+static int next_or_end(struct wire *wire, struct message *message, struct error *err)
 {
     for (;;) {
         struct span rest = buf_span(&wire->in);
         int found = message_next(&rest, TRANSFER_MESSAGE_MAX, message);
         if (found < 0)
-            return wire_nonsense(err);
-        if (found) {
-            buf_drop(&wire->in, wire->in.len - rest.len);
-            return check_stopped(wire, err);
+            return wire_protocol_error(err);
+        if (!found) {
+            int filled = fill(wire, err);
+            if (filled <= 0)
+                return filled == 0 && wire->in.len ? cut_short(err) : filled;
+            continue;
         }
-        int filled = fill(wire, err);
-        if (filled <= 0)
-            return filled < 0 ? -1 : error_set(err, EPIPE, "the transfer was cut short");
+        buf_drop(&wire->in, wire->in.len - rest.len);
+        if (check_stopped(wire, err) < 0)
+            return -1;
+        if (message->type != TRANSFER_NOTE || !wire->noted)
+            return 1;
+        uint8_t note = get_u8(&message->body);
+        wire->noted(note, get_string(&message->body));
     }
+}
+
+int wire_next(struct wire *wire, struct message *message, struct error *err)
+{
+    int found = next_or_end(wire, message, err);
+    return found == 0 ? cut_short(err) : MIN(found, 0);
 }
 
 int wire_await_end(struct wire *wire, struct error *err)
 {
-    int more = wire->in.len ? 1 : fill(wire, err);
-    return more > 0 ? wire_nonsense(err) : more;
+    struct message message;
+    int found = next_or_end(wire, &message, err);
+    return found > 0 ? wire_protocol_error(err) : found;
+}
+
+bool wire_bars(const struct wire *wire, const char *path, bool tells)
+{
+    const char *why = wire->guard ? wire->guard->bars(path) : NULL;
+    if (why && tells)
+        wire->left_out(path, why);
+    return why;
 }
 
 void wire_count(struct wire *wire, uint64_t bytes)

@@ -59,6 +59,15 @@ check_push_and_pull() {
     assert_eq "$(run 'tail -n 1 pushed/tree/link')" 50000
     sbxfs pull "$SB:pushed/tree" pulled
     assert diff -r --no-dereference tree pulled
+
+    echo mine >pulled/deep/numbers
+    touch -d tomorrow pulled/deep/numbers
+    assert_fails 'deep/numbers: the destination' sbxfs pull "$SB:pushed/tree" pulled
+    assert_fails 'nothing was copied' sbxfs pull --delete "$SB:pushed/tree" pulled
+    rm tree/link
+    assert_eq "$(sbxfs push --delete --dry-run tree "$SB:pushed/tree")" 'D link'
+    sbxfs push --delete --exclude numbers tree "$SB:pushed/tree"
+    assert_eq "$(run 'find pushed/tree ! -type d')" pushed/tree/deep/numbers
 }
 
 check_checkpoint_and_restore() {

@@ -42,11 +42,16 @@ fuzz_targets = {
     'providers/drivers/plugin/message.c',
   ],
   'transfer': [
+    'common/transfer/contents.c',
+    'common/transfer/delete.c',
     'common/transfer/draft.c',
     'common/transfer/folder.c',
     'common/transfer/item.c',
+    'common/transfer/map.c',
     'common/transfer/receive.c',
+    'common/transfer/rules.c',
     'common/transfer/spare.c',
+    'common/transfer/survey.c',
     'common/transfer/wire.c',
   ],
 }

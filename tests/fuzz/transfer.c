@@ -13,12 +13,12 @@ static int check_entry(const char *path, const struct stat *st, int kind, struct
     return 0;
 }
 
-static void receive(struct span input, const char *target)
+static void receive(struct span input, const char *target, unsigned flags)
 {
     int pair[2];
     check(socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0);
     check(write_all(pair[1], input) == 0 && shutdown(pair[1], SHUT_WR) == 0);
-    cleanup_wire struct wire wire = { pair[0] };
+    cleanup_wire struct wire wire = { pair[0], .rules.flags = flags };
     struct error err;
     if (transfer_receive(&wire, target, "file", &err) < 0)
         check_error(&err);
@@ -37,8 +37,8 @@ void fuzz(struct span input)
     cleanup_free char *target = xasprintf("%s/in", top), *outside = xasprintf("%s/out", top);
     struct stat before, after;
     check(swap_file(AT_FDCWD, outside, span_of("keep"), 0600) == 0 && stat(outside, &before) == 0);
-    receive(input, target);
-    receive(input, target);
+    receive(input, target, 0);
+    receive(input, target, TRANSFER_FORCE | TRANSFER_DELETE);
     check(nftw(top, check_entry, 8, FTW_PHYS) == 0);
     check(lstat(outside, &after) == 0 && after.st_ino == before.st_ino && after.st_nlink == 1);
     check(after.st_mode == before.st_mode && after.st_size == before.st_size);

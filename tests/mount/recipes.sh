@@ -37,7 +37,8 @@ test_fan() { # timeout: 120
     assert_eq "$(cat "$MNT"/journal/local/fan-*/runs/1/stdout | sort -V)" "$(seq -f 'shard %g/20' 20)"
     assert_eq "$(ls "$MNT/local")" bystander
 
-    project test true
+    project test 'test ! -e .env'
+    echo .env | tee project/.env >project/.gitignore
     env -C project fan >said
     assert_file said '0 of 20 shards failed'
 }

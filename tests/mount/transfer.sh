@@ -95,7 +95,7 @@ test_trees_are_merged() {
     run 'echo theirs >extra; touch was-file; mkdir was-empty; mkdir -p full/sub'
     mode=$(stat -c %a "$REMOTE")
     chmod 700 tree
-    sbxfs push tree "$SB"
+    sbxfs push --force tree "$SB"
     echo newer >tree/locked/file
     sbxfs push tree "$SB"
     assert_eq "$(cd "$REMOTE" && cat extra locked/file was-empty | xargs)" 'theirs newer file'
@@ -159,7 +159,7 @@ test_what_is_dangerous_stays_behind() {
     mkdir outside dest
     run "touch program; chmod 6755 program; mknod null c 1 3; mkdir door; touch door/file"
     ln -s ../outside dest/door
-    assert_contains "$(sbxfs pull "$SB" dest 2>&1)" 'left out null'
+    assert_contains "$(sbxfs pull --force "$SB" dest 2>&1)" 'left out null'
     assert_eq "$(find dest outside -mindepth 1 | sort | xargs)" 'dest/door dest/door/file dest/program'
     assert_eq "$(stat -c %a dest/program)" 755
     touch dest/sbxfs-socket
@@ -182,8 +182,8 @@ test_a_full_disk_keeps_the_old_file() {
 # At this round trip the file would take over ten seconds, and the stall then holds it for good.
 test_a_cut_leaves_no_half_file() {
     create_linked box 200
-    fallocate -l 1G large
     echo old | tee kept >"$REMOTE/kept"
+    fallocate -l 1G large
 
     sbxfs push large "$SB:kept" &
     wait_until has_draft "$REMOTE"

@@ -9,6 +9,7 @@
 
 static char scratch[] = "/tmp/sbxfs-transfer-XXXXXX";
 static struct buf lie, outside;
+static unsigned flags = TRANSFER_FORCE; /* which leaves a hostile sender the most room */
 
 static int note_outside(const char *path, const struct stat *st, int type, struct FTW *place)
 {
@@ -98,6 +99,7 @@ static void listen_to_lie(struct wire *wire)
 {
     *wire = (struct wire){ .fd = open(".", O_TMPFILE | O_RDWR | O_APPEND | O_CLOEXEC, 0600) };
     cr_assert_geq(wire->fd, 0);
+    wire->rules.flags = flags;
     buf_add_span(&wire->in, buf_span(&lie));
 }
 
@@ -210,6 +212,42 @@ Test(transfer, the_top_is_not_the_senders_to_name_or_open_up)
     cr_assert_eq(mode_of(TAKEN), mode);
 }
 
+Test(transfer, a_harmless_survey_admits_nothing_else)
+{
+    cr_assert_eq(mkdir(TAKEN "/.git", 0755), 0);
+    flags = 0;
+    for (int is_in_git = 0; is_in_git < 2; is_in_git++) {
+        buf_clear(&lie);
+        say(TRANSFER_SURVEY, 0, "");
+        say_folder("top");
+        say_end();
+        say(TRANSFER_CONTENTS, 0, "8 bytes.");
+        say_folder("top");
+        if (is_in_git)
+            say_folder(".git");
+        say_file("window", 0644);
+        cr_assert_eq(receive_lie(), EEXIST);
+    }
+    cr_assert(S_ISLNK(mode_of(TAKEN "/window")) && !mode_of(TAKEN "/.git/window"));
+}
+
+Test(transfer, globs_match_as_in_gitignore)
+{
+    static const struct {
+        const char *glob, *path;
+        bool matches;
+    } rows[] = {
+        { "*.o", "a/b.o", true },  { "*.o", "a.o/b", false }, { "/a", "a", true },
+        { "/a", "b/a", false },    { "./a", "a", true },      { "a/*", "a/b", true },
+        { "a/*", "a/b/c", false }, { "a/**", "a/b/c", true }, { "a/**", "a", false },
+        { "**/b", "b", true },     { "a/**/c", "a/c", true }, { "a/**/c", "a/x/y/c", true },
+        { "a/b", "x/a/b", false }, { "*", ".hidden", true },  { "a/", "a", false },
+    };
+    for_each_row (row, rows)
+        cr_assert_eq(glob_matches(row->glob, row->path, false), row->matches, "%s", row->glob);
+    cr_assert(glob_matches("a/", "x/a", true) && glob_matches("x/a/", "x/a", true));
+}
+
 Test(transfer, lengths_and_depth_are_bounded)
 {
     static const uint64_t offsets[] = { 1, 5, UINT64_MAX - 1 };
@@ -284,6 +322,7 @@ Test(transfer, a_sender_checks_the_answer_to_its_survey)
     for_each_row (answer, answers) {
         buf_clear(&lie);
         size_t mark = message_begin(&lie, TRANSFER_HELD);
+        put_bytes(&lie, *answer);
         put_bytes(&lie, *answer);
         message_end(&lie, mark);
         cleanup_wire struct wire wire;

@@ -20,6 +20,8 @@ _sbxfs() {
         [top]='-d --delay --once'
         [run]='--rm -o --option -i --interactive -t --tty -e --env -w --cwd --timeout'
         [shell]='--rm -o --option -e --env -w --cwd --timeout'
+        [push]='--exclude --gitignore --delete -n --dry-run -f --force'
+        [pull]='--exclude --gitignore --delete -n --dry-run -f --force'
     )
     local command=${COMP_WORDS[1]} word=${COMP_WORDS[COMP_CWORD]}
     COMPREPLY=()

@@ -43,6 +43,11 @@ __sbxfs_for 'run shell' -l timeout -x -d 'Kill it after this long'
 __sbxfs_for run -s i -l interactive -d 'Give it standard input'
 __sbxfs_for run -s t -l tty -d 'Give it a terminal'
 __sbxfs_for 'run shell wait' -f -a '(__sbxfs_sandboxes)'
+__sbxfs_for 'push pull' -l exclude -x -d 'Leave out what matches'
+__sbxfs_for 'push pull' -l gitignore -d 'Leave out what git ignores'
+__sbxfs_for 'push pull' -l delete -d 'Remove what only the destination has'
+__sbxfs_for 'push pull' -s n -l dry-run -d 'List what would change'
+__sbxfs_for 'push pull' -s f -l force -d 'Replace newer files and a .git'
 __sbxfs_for 'push pull' -a '(__sbxfs_sandboxes)'
 
 functions -e __sbxfs_command __sbxfs_for

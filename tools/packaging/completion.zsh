@@ -28,6 +28,13 @@ local -a run_options=(
     '--timeout[kill it after this long]:time: '
     '1:sandbox:_sbxfs_sandboxes'
 )
+local -a transfer_options=(
+    '*--exclude[leave out what matches]:glob: '
+    '--gitignore[leave out what git ignores]'
+    '--delete[remove what only the destination has]'
+    {-n,--dry-run}'[list what would change]'
+    {-f,--force}'[replace newer files and a .git]'
+)
 
 if ((CURRENT == 2)); then
     _describe command commands
@@ -53,7 +60,7 @@ run)
 shell) _arguments -s $run_options ;;
 wait) _arguments '1:run:_sbxfs_sandboxes' ;;
 ctl) _arguments '1:control file:_files' '*:text: ' ;;
-push) _arguments '1:source:_files' '2:sandbox:_sbxfs_sandboxes' ;;
-pull) _arguments '1:sandbox:_sbxfs_sandboxes' '2:destination:_files' ;;
+push) _arguments $transfer_options '1:source:_files' '2:sandbox:_sbxfs_sandboxes' ;;
+pull) _arguments $transfer_options '1:sandbox:_sbxfs_sandboxes' '2:destination:_files' ;;
 doctor) _arguments '1:mount point:_directories' ;;
 esac

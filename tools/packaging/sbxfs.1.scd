@@ -14,8 +14,8 @@ sbxfs - mount agent sandboxes as directories
 *sbxfs shell* [_OPTION_...] _SANDBOX_++
 *sbxfs wait* _RUN_++
 *sbxfs ctl* _FILE_ [_TEXT_...]++
-*sbxfs push* _SRC_ _SANDBOX_[:_PATH_]++
-*sbxfs pull* _SANDBOX_[:_PATH_] _DEST_++
+*sbxfs push* [_OPTION_...] _SRC_ _SANDBOX_[:_PATH_]++
+*sbxfs pull* [_OPTION_...] _SANDBOX_[:_PATH_] _DEST_++
 *sbxfs doctor* [_MNT_]
 
 # DESCRIPTION
@@ -149,7 +149,23 @@ _TEXT_ is the command as it stands; several are its words.
 ## push, pull
 
 Copy a file or a tree into or out of a sandbox in one stream, and create missing
-parents. A relative _PATH_ is inside the workspace.
+parents. A relative _PATH_ is inside the workspace. If a newer file would be
+replaced, or a _.git_ changed, they name it and copy nothing.
+
+*--exclude* _GLOB_
+	Leave out what matches, as in _.gitignore_.
+
+*--gitignore*
+	Leave out _.git_ and what git ignores.
+
+*--delete*
+	Remove what only the destination has, unless it is left out.
+
+*-n*, *--dry-run*
+	List what would change.
+
+*-f*, *--force*
+	Replace newer files, and change a _.git_.
 
 ## doctor
 

@@ -15,9 +15,6 @@
     "      --timeout TIME      kill it after that long\n"
 #define RUN_STATUSES                                                                               \
     "\nExits with 124 if it timed out, and 125 if it failed or was lost, or sbxfs failed.\n"
-#define TRANSFER_RULES                                                                             \
-    "PATH starts from the workspace, and is the workspace if left out. A directory's contents\n"   \
-    "are merged into the destination. Files with the same size, time and mode are skipped.\n"
 
 static const struct subcommand {
     const char *name, *usage, *summary, *details;
@@ -56,10 +53,10 @@ static const struct subcommand {
       "  sbxfs ctl ctl/create local/demo memory=1G\n"
       "  sbxfs ctl local/demo/ctl/run 'make test'\n",
       ctl_command },
-    { "push", "SRC SANDBOX[:PATH]", "copy a tree or a file into a sandbox", TRANSFER_RULES,
-      push_command },
-    { "pull", "SANDBOX[:PATH] DEST", "copy a tree or a file out of a sandbox", TRANSFER_RULES,
-      pull_command },
+    { "push", "[OPTION...] SRC SANDBOX[:PATH]", "copy a tree or a file into a sandbox",
+      TRANSFER_HELP, push_command },
+    { "pull", "[OPTION...] SANDBOX[:PATH] DEST", "copy a tree or a file out of a sandbox",
+      TRANSFER_HELP, pull_command },
     { "doctor", "[MNT]", "check this machine and each provider, and name the cures",
       "Exits with 1 if a check fails; a warning is no failure.\n", doctor_command },
 };

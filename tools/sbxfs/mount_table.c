@@ -46,7 +46,7 @@ static void unescape(const char *field, char out[PATH_MAX])
 }
 
 /* ID PARENT MAJOR:MINOR ROOT PATH FLAGS [TAG...] - TYPE SOURCE OPTIONS */
-static bool parse_mount(char *line, struct mount_line *mount)
+static bool parse_mount(char *line, struct mount_line *mount, bool *is_whole)
 {
     static const char type[] = " - fuse.sbxfs ";
     char *tail = strstr(line, type), *field[5];
@@ -57,8 +57,9 @@ static bool parse_mount(char *line, struct mount_line *mount)
         *slot = strsep(&line, " ");
     const char *source = strsep(&tail, " ");
     const char *user = tail ? strstr(tail, "user_id=") : NULL;
-    if (!field[4] || !user || !streq(field[3], "/")) /* a bind mount of a part is not the tree */
+    if (!field[4] || !user)
         return false;
+    *is_whole = streq(field[3], "/"); /* a bind mount of a part is not the tree */
 
     char *minor;
     unsigned long major = strtoul(field[2], &minor, 10);
@@ -79,12 +80,25 @@ static int search(mount_test *passes, const char *path, struct mount_line *found
     int count = 0;
     struct mount_line mount;
     for (char *rest = buf_string(&table); rest;) {
-        if (parse_mount(strsep(&rest, "\n"), &mount) && passes(&mount, path)) {
+        bool is_whole;
+        if (parse_mount(strsep(&rest, "\n"), &mount, &is_whole) && is_whole &&
+            passes(&mount, path)) {
             count += count == 0 || mount.device != found->device;
             *found = mount;
         }
     }
     return count;
+}
+
+void mount_visit_all(mount_visitor *visit, void *context)
+{
+    cleanup_buf struct buf table = { 0 };
+    read_file(AT_FDCWD, "/proc/self/mountinfo", 64 * MIB, &table);
+    struct mount_line mount;
+    bool is_whole;
+    for (char *rest = buf_string(&table); rest;)
+        if (parse_mount(strsep(&rest, "\n"), &mount, &is_whole))
+            visit(&mount, is_whole, context);
 }
 
 static bool is_at(const struct mount_line *mount, const char *path)

@@ -25,3 +25,7 @@ bool mount_around(const char *path, struct mount_line *mount);
 /* The one at `path`. For NULL: $SBXFS_MOUNT, the current directory's, or else the user's only one.
  */
 int mount_find(const char *path, struct mount_line *mount, struct error *err);
+
+/* Every sbxfs mount of any user. `is_whole` is false for a bind mount of a part of one. */
+typedef void mount_visitor(const struct mount_line *mount, bool is_whole, void *context);
+void mount_visit_all(mount_visitor *visit, void *context);

@@ -1,1 +1,8 @@
-tool_sources += files('progress.c', 'transfer.c')
+tool_sources += files(
+  'exchange.c',
+  'git_guard.c',
+  'ignored.c',
+  'own_places.c',
+  'progress.c',
+  'transfer.c',
+)

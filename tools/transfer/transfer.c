@@ -1,38 +1,48 @@
-/* sbxfs push and pull: the host's half of common/transfer, over a sandbox's .transfer file. */
+/* sbxfs push and pull: their options, and what they tell the user. */
 #include "tools/transfer/transfer.h"
 
 #include "tools/sbxfs/command.h"
-#include "tools/sbxfs/tree.h"
+#include "tools/sbxfs/scratch.h"
+#include "tools/sbxfs/visible.h"
+#include "tools/transfer/exchange.h"
+#include "tools/transfer/git_guard.h"
+#include "tools/transfer/ignored.h"
+#include "tools/transfer/own_places.h"
 #include "tools/transfer/progress.h"
 
-#define CHANNEL ".transfer"
+#include <stdio.h>
 
-static struct wire wire;
+enum {
+    IGNORE_FILE_LIMIT = 16 * MIB
+};
 
-static void stop(int signal)
+static void say_left_out(const char *path, const char *why)
 {
-    wire.stopped = signal;
-}
-
-/* The first signal lets a half-written file be cleared away; a second one does not wait. */
-static void catch_signals(void)
-{
-    static const int signals[] = { SIGHUP, SIGINT, SIGTERM };
-    const struct sigaction once = { .sa_handler = stop, .sa_flags = SA_RESETHAND };
-    for_each_row (number, signals) {
-        struct sigaction before;
-        if (sigaction(*number, NULL, &before) == 0 && before.sa_handler != SIG_IGN)
-            sigaction(*number, &once, NULL);
-    }
-    signal(SIGXFSZ, SIG_IGN);
-}
-
-static void say_left_out(const struct folder *folder, const char *name)
-{
-    cleanup_buf struct buf path = { 0 };
-    folder_path(folder, name, &path);
+    cleanup_buf struct buf shown = { 0 };
+    add_visible_path(&shown, path);
     progress_hide();
-    say("left out %s: sockets and devices are not copied", buf_string(&path));
+    fprintf(stderr, "sbxfs: left out %s: %s\n", buf_string(&shown), why);
+}
+
+static void say_note(enum transfer_note note, const char *path)
+{
+    static const struct {
+        enum transfer_note note;
+        const char *why;
+    } refusals[] = {
+        { NOTE_NEWER, "the destination's file is newer" },
+        { NOTE_REPOSITORY, "this would change a git repository that the destination has" },
+        { NOTE_NOT_EMPTY, "Directory not empty, so a file cannot take its place" },
+    };
+    progress_hide();
+    for_each_row (refusal, refusals)
+        if (refusal->note == note)
+            say_of_path(path, refusal->why);
+    if (note == NOTE_ADD || note == NOTE_REPLACE || note == NOTE_DELETE) {
+        cleanup_buf struct buf shown = { 0 };
+        add_visible_path(&shown, path);
+        printf("%c %s\n", note, buf_string(&shown));
+    }
 }
 
 /* Splits SANDBOX[:PATH], and gives the path. The mount's own path may have colons too. */
@@ -48,85 +58,147 @@ static const char *find_remote(const char *operand, struct mount_place *sandbox,
     }
 }
 
-static const char *last_name(const char *path)
+/* The folders of the workspace above the remote path have ignore rules for it too. */
+static int copy_rules_above(const struct exchange *exchange, const char *top, struct error *err)
 {
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
-static void request(enum transfer_direction direction, const char *path, const char *name)
-{
-    size_t mark = message_begin(&wire.out, TRANSFER_REQUEST);
-    put_u32(&wire.out, TRANSFER_VERSION);
-    put_u8(&wire.out, direction);
-    put_string(&wire.out, path);
-    put_string(&wire.out, name);
-    message_end(&wire.out, mark);
-}
-
-typedef int direction_fn(const char *local, const char *remote, struct error *err);
-
-static int push(const char *local, const char *remote, struct error *err)
-{
-    request(TRANSFER_PUSH, remote, last_name(local));
-    return transfer_send(&wire, local, err);
-}
-
-static int pull(const char *local, const char *remote, struct error *err)
-{
-    request(TRANSFER_PULL, remote, "");
-    return wire_flush(&wire, err) < 0 ? -1 : transfer_receive(&wire, local, last_name(remote), err);
-}
-
-/* The channel gives an errno alone; the sentence is in the sandbox's `error`. */
-static void explain_break(const struct mount_place *sandbox, struct error *err)
-{
-    cleanup_free char *sentence = read_value(sandbox->path, "error", &(struct error){ 0 });
-    errno = err->code;
-    if (sentence && *sentence)
-        error_format(err, err->code, "%s: %s", sandbox->in_mount, sentence);
-    else
-        explain_failure(sandbox->path, CHANNEL, err);
-}
-
-static int transfer(direction_fn *direction, const char *local, const char *operand)
-{
-    struct mount_place sandbox;
-    struct error err;
-    if (!*local || !*operand)
-        usage_error("an argument is empty");
-    const char *remote = find_remote(operand, &sandbox, &err);
-    cleanup_close int fd = remote ? open_in(sandbox.path, CHANNEL, O_RDWR, &err) : -1;
-    if (fd < 0)
-        return fail(&err);
-
-    wire = (struct wire){ .fd = fd, .progressed = progress_show, .left_out = say_left_out };
-    catch_signals();
-    progress_begin();
-    bool ok = direction(local, remote, &err) == 0 && wire_await_end(&wire, &err) == 0;
-    wire_free(&wire);
-    if (ok) {
-        progress_end(&wire.tally);
-        return 0;
+    const char *remote = exchange->remote;
+    for (const char *end = remote; end; end = strchr(end, '/') ? strchr(end, '/') + 1 : NULL) {
+        int len = (int)(end - remote);
+        cleanup_free char *dir = xasprintf("%s/%.*s", top, len, remote);
+        cleanup_free char *to = xasprintf("%s.gitignore", dir);
+        cleanup_free char *from =
+            xasprintf("%s/workspace/%.*s.gitignore", exchange->sandbox->path, len, remote);
+        cleanup_buf struct buf text = { 0 };
+        struct stat st;
+        if (lstat(from, &st) < 0 || !S_ISREG(st.st_mode) || access(to, F_OK) == 0)
+            continue;
+        if (read_file(AT_FDCWD, from, IGNORE_FILE_LIMIT, &text) < 0 ||
+            swap_file(AT_FDCWD, to, buf_span(&text), 0600) < 0)
+            return error_errno(err, "cannot copy %s", from);
     }
-    progress_hide();
-    if (wire.stopped)
-        raise(wire.stopped);
-    if (wire.is_broken)
-        explain_break(&sandbox, &err);
-    return fail(&err);
+    return 0;
+}
+
+static void say_nothing(const char *path, const char *why)
+{
+}
+
+/* Pulls the names in the remote tree, with only its .gitignore files whole, for git to read. */
+static int add_ignored_in_sandbox(struct exchange *exchange, enum transfer_rule kind,
+                                  struct error *err)
+{
+    const char *remote = exchange->remote;
+    bool is_in_workspace = !strchr("/~", *remote) && !strstr(remote, "..");
+    cleanup_free char *top = scratch_path(err);
+    if (!top)
+        return -1;
+    cleanup_free char *dir = xasprintf("%s/%s/", top, is_in_workspace ? remote : ".");
+    cleanup_free char *as_folder = xasprintf("%s/", remote);
+    struct exchange outline = { exchange->sandbox, TRANSFER_PULL, dir, as_folder };
+    outline.wire.left_out = say_nothing;
+    outline.wire.rules.flags = TRANSFER_OUTLINE | TRANSFER_FORCE;
+    for (size_t i = 0; i < exchange->wire.rules.excluded.count; i++)
+        rules_add(&outline.wire.rules, RULE_EXCLUDE, exchange->wire.rules.excluded.word[i]);
+    int result = exchange_run(&outline, err);
+    wire_free(&outline.wire);
+    if (result < 0)
+        return err->code == ENOENT || err->code == ENOTDIR ? 0 : -1;
+    if (is_in_workspace && copy_rules_above(exchange, top, err) < 0)
+        return -1;
+    return add_ignored_by_files(&exchange->wire.rules, kind, top, dir, err);
+}
+
+/* What the source ignores is not copied, and what the destination ignores is not deleted. */
+static int add_ignored(struct exchange *exchange, struct error *err)
+{
+    struct transfer_rules *rules = &exchange->wire.rules;
+    bool is_push = exchange->direction == TRANSFER_PUSH, deletes = rules->flags & TRANSFER_DELETE;
+    rules_add(rules, RULE_EXCLUDE, ".git");
+    if ((is_push || deletes) &&
+        add_ignored_on_host(rules, is_push ? RULE_SKIP : RULE_KEEP, exchange->local, err) < 0)
+        return -1;
+    if (!is_push || deletes)
+        return add_ignored_in_sandbox(exchange, is_push ? RULE_KEEP : RULE_SKIP, err);
+    return 0;
+}
+
+static bool trusts_git(const struct mount_place *sandbox)
+{
+    cleanup_json json_t *info = read_json(sandbox->path, "info", &(struct error){ 0 });
+    return streq(dig_text(info, "options.trust"), "git");
+}
+
+/* Gives whether --gitignore is among them. */
+static bool read_options(int argc, char **argv, struct transfer_rules *rules)
+{
+    static const struct option names[] = {
+        { "exclude", required_argument, NULL, 'x' }, { "gitignore", no_argument, NULL, 'g' },
+        { "delete", no_argument, NULL, 'd' },        { "dry-run", no_argument, NULL, 'n' },
+        { "force", no_argument, NULL, 'f' },         { 0 },
+    };
+    bool obeys_gitignore = false;
+    for (int option; (option = next_option(argc, argv, ":nf", names)) != -1;) {
+        if (option == 'x' && (!optarg[strspn(optarg, "/")] || *optarg == '!'))
+            usage_error("--exclude needs a pattern of what to leave out, such as '*.o' or /build");
+        if (option == 'x')
+            rules_add(rules, RULE_EXCLUDE, optarg);
+        obeys_gitignore |= option == 'g';
+        rules->flags |= option == 'd'   ? TRANSFER_DELETE
+                        : option == 'n' ? TRANSFER_DRY_RUN
+                        : option == 'f' ? TRANSFER_FORCE
+                                        : 0;
+    }
+    expect_operands(argc, 2, 2);
+    if (!*argv[optind] || !*argv[optind + 1])
+        usage_error("an argument is empty");
+    return obeys_gitignore;
+}
+
+static int transfer(struct exchange *exchange, const char *operand, bool obeys_gitignore,
+                    struct error *err)
+{
+    static const struct transfer_guard own_places_only = { own_place_at };
+    static const struct transfer_guard whole_guard = { own_place_at, git_guard_rejects,
+                                                       git_guard_edits, git_guard_edit };
+    static struct mount_place sandbox;
+    struct wire *wire = &exchange->wire;
+    exchange->sandbox = &sandbox;
+    if (!(exchange->remote = find_remote(operand, &sandbox, err)) ||
+        own_places_find(exchange->local, err) < 0 ||
+        (obeys_gitignore && add_ignored(exchange, err) < 0))
+        return -1;
+    bool checks_git = exchange->direction == TRANSFER_PULL && !trusts_git(&sandbox);
+    wire->guard = checks_git ? &whole_guard : &own_places_only;
+    wire->left_out = say_left_out;
+    wire->noted = say_note;
+    if (wire->rules.flags & TRANSFER_DRY_RUN)
+        return exchange_run(exchange, err);
+    wire->progressed = progress_show;
+    progress_begin();
+    if (exchange_run(exchange, err) < 0)
+        return -1;
+    progress_end(&wire->tally);
+    return 0;
+}
+
+static int transfer_command(int argc, char **argv, enum transfer_direction direction)
+{
+    struct exchange exchange = { .direction = direction };
+    struct error err;
+    bool obeys_gitignore = read_options(argc, argv, &exchange.wire.rules);
+    bool is_push = direction == TRANSFER_PUSH;
+    exchange.local = argv[optind + !is_push];
+    int result = transfer(&exchange, argv[optind + is_push], obeys_gitignore, &err);
+    wire_free(&exchange.wire);
+    return result < 0 ? fail(&err) : 0;
 }
 
 int push_command(int argc, char **argv)
 {
-    next_option(argc, argv, ":", NULL);
-    expect_operands(argc, 2, 2);
-    return transfer(push, argv[optind], argv[optind + 1]);
+    return transfer_command(argc, argv, TRANSFER_PUSH);
 }
 
 int pull_command(int argc, char **argv)
 {
-    next_option(argc, argv, ":", NULL);
-    expect_operands(argc, 2, 2);
-    return transfer(pull, argv[optind + 1], argv[optind]);
+    return transfer_command(argc, argv, TRANSFER_PULL);
 }

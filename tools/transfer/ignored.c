@@ -1,0 +1,111 @@
+#include "tools/transfer/ignored.h"
+
+#include "common/git/git.h"
+#include "common/protocol.h"
+#include "tools/sbxfs/mount_table.h"
+#include "tools/sbxfs/scratch.h"
+#include "tools/transfer/own_places.h"
+
+struct ignore_search {
+    struct transfer_rules *rules;
+    enum transfer_rule kind;
+    const char *top; /* where the paths of the rules start */
+};
+
+/* Runs ls-files in the folder `below` the top. Git is told to stay out of sbxfs's own places. */
+static int list_files(struct git_call call, const char *below, const char *const *options,
+                      struct buf *paths, struct error *err)
+{
+    cleanup_words struct words args = { 0 };
+    words_add(&args, "ls-files");
+    words_add(&args, "-z");
+    words_add(&args, "--exclude-standard");
+    while (*options)
+        words_add(&args, *options++);
+    struct span places = own_places();
+    for (const char *place; (place = list_next(&places));) {
+        const char *rest = after_prefix(place, below);
+        cleanup_free char *pathspec = rest ? xasprintf(":(exclude,literal)%s", rest) : NULL;
+        if (pathspec)
+            words_add(&args, pathspec);
+    }
+    call.output = paths;
+    return git_run(&call, (const char *const *)args.word, err);
+}
+
+static int add_ignored(const struct ignore_search *search, struct git_call call, const char *below,
+                       struct error *err)
+{
+    cleanup_buf struct buf paths = { 0 };
+    if (list_files(call, below, GIT_ARGS("--others", "--ignored", "--directory"), &paths, err) < 0)
+        return -1;
+    struct span rest = buf_span(&paths);
+    for (const char *path; (path = list_next(&rest));) {
+        size_t len = strlen(path) - (path[strlen(path) - 1] == '/');
+        cleanup_free char *from_top = xasprintf("%s%.*s", below, (int)len, path);
+        rules_add(search->rules, search->kind, from_top);
+    }
+    return 0;
+}
+
+/* Git answers for one repository at a time, and a tree may hold more, such as submodules. */
+static int search_nested(const struct ignore_search *search, struct git_call call,
+                         const char *below, struct error *err)
+{
+    cleanup_buf struct buf paths = { 0 };
+    if (add_ignored(search, call, below, err) < 0 ||
+        list_files(call, below, GIT_ARGS("--cached", "--others"), &paths, err) < 0)
+        return -1;
+    struct span rest = buf_span(&paths);
+    for (const char *path; (path = list_next(&rest));) {
+        const char *slash = path[strlen(path) - 1] == '/' ? "" : "/";
+        cleanup_free char *nested = xasprintf("%s%s%s", below, path, slash);
+        cleanup_free char *dir = xasprintf("%s/%s", search->top, nested);
+        cleanup_free char *git = xasprintf("%s.git", dir);
+        if (streq(path, "./") || access(git, F_OK) < 0)
+            continue;
+        /* A link to a repository is copied as a link, so its rules do not matter. */
+        cleanup_free char *entry = xstrndup(dir, strlen(dir) - 1);
+        struct stat st;
+        if (lstat(entry, &st) == 0 && S_ISDIR(st.st_mode) &&
+            search_nested(search, (struct git_call){ .dir = dir, .is_users = true }, nested, err))
+            return -1;
+    }
+    return 0;
+}
+
+/* Lends `top` an empty repository, in which nothing is tracked. */
+static int search_plain(const struct ignore_search *search, const char *top, struct error *err)
+{
+    cleanup_free char *repository = scratch_path(err), *resolved = resolved_path(top);
+    if (!repository || git_make_repository(repository, false, err) < 0)
+        return -1;
+    cleanup_free char *work_tree = xasprintf("GIT_WORK_TREE=%s", resolved ? resolved : top);
+    struct git_call call = { search->top, GIT_ARGS(work_tree), .git_dir = repository };
+    return search_nested(search, call, "", err);
+}
+
+static bool is_directory(const char *path)
+{
+    struct stat st;
+    return stat(path, &st) == 0 && S_ISDIR(st.st_mode);
+}
+
+int add_ignored_on_host(struct transfer_rules *rules, enum transfer_rule kind, const char *dir,
+                        struct error *err)
+{
+    const struct ignore_search search = { rules, kind, dir };
+    const struct git_call call = { .dir = dir, .is_users = true };
+    if (!is_directory(dir))
+        return 0;
+    if (git_run(&call, GIT_ARGS("rev-parse", "--git-dir"), err) == 0)
+        return search_nested(&search, call, "", err);
+    return strstr(err->text, "not a git repository") ? search_plain(&search, dir, err) : -1;
+}
+
+int add_ignored_by_files(struct transfer_rules *rules, enum transfer_rule kind, const char *top,
+                         const char *dir, struct error *err)
+{
+    return is_directory(dir) ? search_plain(&(struct ignore_search){ rules, kind, dir }, top, err)
+                             : 0;
+}
