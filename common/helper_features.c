@@ -7,6 +7,7 @@ static const struct feature_row {
     const char *name, *ability;
 } features[HELPER_FEATURES] = {
     [FEATURE_REPORTS_FEATURES] = { "features", "say what it can do" },
+    [FEATURE_SETS_VARIABLES] = { "variables", "change one variable and keep the rest" },
 };
 
 _Static_assert(HELPER_FEATURES < 64, "a feature_set has a bit for each feature");

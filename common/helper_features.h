@@ -14,6 +14,7 @@
 
 enum helper_feature {
     FEATURE_REPORTS_FEATURES,
+    FEATURE_SETS_VARIABLES,
     HELPER_FEATURES
 };
 

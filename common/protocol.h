@@ -43,6 +43,8 @@ enum {
  * -> string workspace, bytes list of KEY=VALUE measured inside, and perhaps bytes list of the
  * names in common/helper_features.c. First in every session. */
 #define SERVICE_SETUP "setup"
+/* bytes list of NAME=VALUE. Each joins the environment of later runs, or replaces its namesake. */
+#define SERVICE_VARIABLES "variables"
 /* u32 port. The channel is a TCP connection to it on the sandbox's loopback. */
 #define SERVICE_DIAL "dial"
 

@@ -113,7 +113,7 @@ struct driver {
     bool stays_linked;       /* a link costs nothing, so hold one to every running sandbox */
     bool is_on_this_host;    /* its stream cannot go silent, so an idle one needs no heartbeat */
     bool enforces_ttl;       /* the provider does, counting from the created_at that it reports */
-    bool has_unique_ids;     /* so a listing that has a sandbox's id proves that this is its home */
+    bool has_unique_ids;     /* so a server that has a sandbox's id is its home, at any address */
     bool starts_only_helper; /* as in a report, for all of its sandboxes */
     uint64_t idle_link_ms;   /* close a link that nothing has used for this long; 0 for never */
     enum copying copying;

@@ -32,7 +32,7 @@ bool refuse_bad_args(struct channel *channel, const struct reader *args);
 void serve_channel(struct channel *channel, const char *name, struct reader *args);
 
 /* setup.c */
-service_fn setup_service;
+service_fn setup_service, variables_service;
 void load_environment(void);
 
 /* dial.c */

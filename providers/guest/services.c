@@ -12,6 +12,7 @@ static const struct service {
     bool needs_quiet; /* refused while a run has processes */
 } services[] = {
     { SERVICE_SETUP, .serve = setup_service },
+    { SERVICE_VARIABLES, .serve = variables_service },
     { SERVICE_DIAL, .serve = dial_service },
     { SERVICE_RESERVE, .serve = reserve_service },
     { SERVICE_START, .serve = start_service },

@@ -20,6 +20,31 @@ static int keep_environment(struct span env, struct error *err)
     return 0;
 }
 
+static bool has_namesake(struct span list, const char *variable)
+{
+    for (const char *each; (each = list_next(&list));)
+        if (strncmp(each, variable, strcspn(variable, "=") + 1) == 0)
+            return true;
+    return false;
+}
+
+void variables_service(struct channel *channel, struct reader *args)
+{
+    struct span given = get_bytes(args), kept = buf_span(&guest.env);
+    if (refuse_bad_args(channel, args))
+        return;
+    cleanup_buf struct buf all = { 0 };
+    for (const char *variable; (variable = list_next(&kept));)
+        if (!has_namesake(given, variable))
+            list_add(&all, variable);
+    buf_add_span(&all, given);
+    struct error err;
+    if (all.len > MUX_ARGS_MAX)
+        channel_close(channel, ERROR(E2BIG, "the environment would be too large"), NO_BYTES);
+    else
+        channel_close(channel, keep_environment(buf_span(&all), &err) < 0 ? &err : NULL, NO_BYTES);
+}
+
 /* An empty or relative path starts from where the helper was started. */
 static int choose_workspace(const char *path, struct error *err)
 {

@@ -30,6 +30,27 @@ int home_check(const struct sandbox *sandbox, struct error *err)
                      sandbox->home, current, driver->home_advice ?: "change that back");
 }
 
+static void move_home(struct sandbox *sandbox)
+{
+    free(steal(&sandbox->home));
+    home_adopt(sandbox);
+}
+
+bool home_can_be_probed(const struct sandbox *sandbox)
+{
+    return sandbox->provider->driver->has_unique_ids && sandbox->intent == INTENT_NONE;
+}
+
+bool home_confirms(struct sandbox *sandbox, enum sandbox_state state)
+{
+    if (home_check(sandbox, &(struct error){ 0 }) == 0)
+        return true;
+    if (state == SB_GONE || !home_can_be_probed(sandbox))
+        return false;
+    move_home(sandbox);
+    return true;
+}
+
 bool home_is_listed(struct sandbox *sandbox, const char *id)
 {
     cleanup_free char *listed = sandbox->home ? current_home(sandbox->provider, NULL) : NULL;
@@ -38,8 +59,6 @@ bool home_is_listed(struct sandbox *sandbox, const char *id)
     if (!sandbox->provider->driver->has_unique_ids || !id || !sandbox->id ||
         !streq(id, sandbox->id))
         return false;
-    /* It is the same server, under another address. */
-    free(steal(&sandbox->home));
-    home_adopt(sandbox);
+    move_home(sandbox);
     return true;
 }

@@ -10,5 +10,11 @@
 void home_adopt(struct sandbox *sandbox);
 /* EHOSTUNREACH if a call about it would now go somewhere other than its home. */
 int home_check(const struct sandbox *sandbox, struct error *err);
+/* Whether it may be inspected away from its home, since finding it would prove that it has moved.
+ */
+bool home_can_be_probed(const struct sandbox *sandbox);
+/* Whether to believe that it is in this state. If it has been found at another home, that is its
+ * own now. */
+bool home_confirms(struct sandbox *sandbox, enum sandbox_state state);
 /* Whether a listing, which gives that id to a sandbox of its name, comes from its home. */
 bool home_is_listed(struct sandbox *sandbox, const char *id);

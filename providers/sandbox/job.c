@@ -147,7 +147,8 @@ void job_run(struct job *job, job_fn *run, const char *what, uint64_t deadline_m
         timer_start(&self->deadline, deadline_ms, on_deadline);
     if (!job->provider->is_open)
         end_job(job, &job->provider->trouble);
-    else if (!job->sandbox || home_check(job->sandbox, &elsewhere) == 0)
+    else if (!job->sandbox || home_check(job->sandbox, &elsewhere) == 0 ||
+             (run == job->provider->driver->inspect && home_can_be_probed(job->sandbox)))
         run(job);
     else if (job->sandbox->state == SB_GONE) /* its home said so, and no other has traces of it */
         end_job(job, ERROR(ENODEV, "%s is gone", job->sandbox->path));

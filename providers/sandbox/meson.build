@@ -1,6 +1,7 @@
 daemon_sources += files(
   'create.c',
   'destroy.c',
+  'environment.c',
   'expiry.c',
   'for_drivers.c',
   'home.c',
@@ -17,6 +18,7 @@ daemon_sources += files(
   'records.c',
   'report.c',
   'sandbox.c',
+  'set.c',
   'setup.c',
   'trash.c',
 )

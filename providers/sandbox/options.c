@@ -20,7 +20,7 @@ static const struct option_def enforced_options[] = {
 
 const struct option_def core_options[] = {
     { "workspace", OPTION_TEXT, OPTION_EXCLUSIVE },
-    { "env.", OPTION_TEXT, OPTION_FAMILY | OPTION_SECRET },
+    { "env.", OPTION_TEXT, OPTION_FAMILY | OPTION_SECRET | OPTION_SETTABLE },
     { "label.", OPTION_TEXT, OPTION_FAMILY | OPTION_SETTABLE },
     { "ttl", OPTION_DURATION, OPTION_SETTABLE | OPTION_MAY_BE_RELATIVE },
     { "idle", OPTION_DURATION, OPTION_SETTABLE },

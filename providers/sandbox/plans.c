@@ -1,12 +1,10 @@
 /* What each verb does in each state. */
-#include "providers/sandbox/expiry.h"
 #include "providers/sandbox/options.h"
 #include "providers/sandbox/setup.h"
 #include "providers/sandbox/transition.h"
 
 enum {
     CREATE_MS = 600000,
-    QUICK_MS = 60000,
 };
 
 uint64_t transition_long_deadline(const struct transition *transition)
@@ -26,8 +24,7 @@ void transition_call(struct transition *transition, job_fn *run, const char *wha
     job_run(job, run, what, ms);
 }
 
-/* After a failure the state is in doubt, so the provider is asked. */
-static void on_called(void *context, struct job *job, const struct error *err)
+void transition_called(void *context, struct job *job, const struct error *err)
 {
     struct transition *transition = context;
     transition->job = NULL;
@@ -86,18 +83,19 @@ static void greet(struct transition *transition)
 static void start(struct transition *transition)
 {
     transition_call(transition, driver_of(transition)->start, "start",
-                    transition_long_deadline(transition), on_called);
+                    transition_long_deadline(transition), transition_called);
 }
 
 static void stop(struct transition *transition)
 {
     transition_call(transition, driver_of(transition)->stop, "stop",
-                    transition_long_deadline(transition), on_called);
+                    transition_long_deadline(transition), transition_called);
 }
 
 static void freeze(struct transition *transition)
 {
-    transition_call(transition, driver_of(transition)->pause, "pause", QUICK_MS, on_called);
+    transition_call(transition, driver_of(transition)->pause, "pause", QUICK_VERB_MS,
+                    transition_called);
 }
 
 static void thaw(struct transition *transition)
@@ -106,52 +104,21 @@ static void thaw(struct transition *transition)
     if (lifecycle_can(transition->sandbox->provider, VERB_RESUME, &err) < 0)
         transition_next(transition, &err);
     else
-        transition_call(transition, driver_of(transition)->resume, "resume", QUICK_MS, on_called);
+        transition_call(transition, driver_of(transition)->resume, "resume", QUICK_VERB_MS,
+                        transition_called);
 }
 
 static void snapshot(struct transition *transition)
 {
     transition_call(transition, driver_of(transition)->snapshot, "snapshot",
-                    transition_long_deadline(transition), on_called);
+                    transition_long_deadline(transition), transition_called);
 }
 
 static void own_verb(struct transition *transition)
 {
     transition_call(transition, transition->order.own->run, transition->order.own->name,
-                    MAX(2 * QUICK_MS, transition_long_deadline(transition)), on_called);
-}
-
-static void set(struct transition *transition)
-{
-    if (driver_of(transition)->set)
-        transition_call(transition, driver_of(transition)->set, "change", QUICK_MS, on_called);
-    else
-        transition_next(transition, NULL);
-}
-
-static void note_changes(struct transition *transition)
-{
-    struct sandbox *sandbox = transition->sandbox;
-    struct error err;
-    options_merge(&sandbox->options, transition->order.changes);
-    if (!sandbox->created_at) /* made elsewhere: its ttl counts from now */
-        sandbox->created_at = realtime_ns();
-    if (options_find(transition->order.changes, "idle")) /* a new idle time counts from now */
-        sandbox->used_at = monotonic_ms();
-    int saved = sandbox_save(sandbox, &err);
-    sandbox_check_expiry(sandbox);
-    transition_next(transition, saved < 0 ? &err : NULL);
-}
-
-static void on_changes_applied(struct transition *transition, const struct error *err)
-{
-    sandbox_forget_secrets(transition->sandbox);
-    transition_next(transition, err);
-}
-
-static void apply_changes(struct transition *transition)
-{
-    transition_ask_parts(transition, PART_HOOK(apply_changes), on_changes_applied);
+                    MAX(2 * QUICK_VERB_MS, transition_long_deadline(transition)),
+                    transition_called);
 }
 
 static void copy(struct transition *transition)
@@ -255,7 +222,7 @@ static void recover(struct transition *transition)
     [VERB_STOP]     = DO(flush, move_drain, move_preserve, cut_link, stop, now_stopped),           \
     [VERB_PAUSE]    = DO(flush, cut_link, freeze, now_paused),                                     \
     [VERB_RESUME]   = SO_ALREADY,                                                                  \
-    [VERB_SET]      = DO(set, note_changes, apply_changes),                                        \
+    [VERB_SET]      = { set_plan },                                                                \
     [VERB_SNAPSHOT] = DO(plan_for_copying, flush, snapshot),                                       \
     [VERB_FORK]     = DO(plan_for_copying, flush, copy),                                           \
     [VERB_OWN]      = DO(plan_for_copying, own_verb),                                              \
@@ -279,7 +246,7 @@ const struct cell lifecycle_table[SB_STATES][VERBS] = {
                              now_stopped),
         [VERB_PAUSE]    = SO_ALREADY,
         [VERB_RESUME]   = DO(thaw, now_running),
-        [VERB_SET]      = DO(set, note_changes, apply_changes),
+        [VERB_SET]      = { set_plan },
         [VERB_SNAPSHOT] = DO(snapshot),
         [VERB_FORK]     = DO(copy),
         [VERB_OWN]      = DO(own_verb),
@@ -292,7 +259,7 @@ const struct cell lifecycle_table[SB_STATES][VERBS] = {
         [VERB_STOP]     = DO(finish_transit, recover),
         [VERB_PAUSE]    = DOWN,
         [VERB_RESUME]   = DOWN,
-        [VERB_SET]      = DO(set, note_changes, apply_changes),
+        [VERB_SET]      = { set_plan },
         [VERB_SNAPSHOT] = DO(snapshot),
         [VERB_FORK]     = DO(copy),
         [VERB_OWN]      = DO(own_verb),

@@ -262,7 +262,8 @@ void sandbox_enter(struct sandbox *sandbox, enum sandbox_state state, const char
 
 void sandbox_observe(struct sandbox *sandbox, enum sandbox_state state, const char *reason)
 {
-    if (!sandbox->is_listed || !lifecycle_accepts(sandbox, state))
+    if (!sandbox->is_listed || (sandbox->is_recorded && !home_confirms(sandbox, state)) ||
+        !lifecycle_accepts(sandbox, state))
         return;
     sandbox_ref(sandbox);
     take_state(sandbox, state, reason);
@@ -274,7 +275,10 @@ void sandbox_observe(struct sandbox *sandbox, enum sandbox_state state, const ch
 static void on_inspected(void *context, struct job *job, const struct error *err)
 {
     struct sandbox *sandbox = context;
+    struct error elsewhere;
     sandbox->inspection = NULL;
+    if (sandbox->state != SB_GONE && home_check(sandbox, &elsewhere) < 0)
+        err = &elsewhere;
     if (err && err->code == ENODEV)
         sandbox_observe(sandbox, SB_GONE, err->text);
     if (!err && state_is_settled(sandbox->state))

@@ -1,5 +1,6 @@
 /* Tells the guest the sandbox's settings, and keeps what it says of itself. */
 #include "providers/sandbox/setup.h"
+#include "providers/sandbox/environment.h"
 #include "providers/sandbox/helper.h"
 #include "providers/sandbox/records.h"
 
@@ -12,10 +13,7 @@ static void put_setup(struct buf *args, const struct sandbox *sandbox, const str
     const char *wished = options_text(&sandbox->options, "workspace", sandbox->default_workspace);
     bool is_strict = streq(options_text(&sandbox->options, "profile", ""), "maximum");
     cleanup_buf struct buf variables = { 0 };
-    for_each_option (option, env)
-        if (after_prefix(option->key, "env."))
-            buf_printf(&variables, "%s=%s%c", after_prefix(option->key, "env."), option->text,
-                       '\0');
+    environment_list(env, &variables);
     put_string(args, sandbox->workspace ? sandbox->workspace : wished);
     put_u64(args, is_strict ? MAXIMUM_OPEN_FILES : 0);
     put_u64(args, is_strict ? MAXIMUM_FILE_SIZE : 0);

@@ -14,7 +14,7 @@ struct cell {
 };
 
 extern const struct cell lifecycle_table[SB_STATES][VERBS];
-extern move_fn *const create_plan[], *const trial_plan[];
+extern move_fn *const create_plan[], *const trial_plan[], *const set_plan[];
 
 struct transition {
     struct sandbox *sandbox;
@@ -49,6 +49,11 @@ void transition_ask_parts(struct transition *transition, size_t hook, outcome_of
 /* Calls the driver, with the order's arguments. `end` must empty transition->job. */
 void transition_call(struct transition *transition, job_fn *run, const char *what, uint64_t ms,
                      job_end_fn *end);
+/* The usual `end`. After a failure the state is in doubt, so it asks the provider for that. */
+job_end_fn transition_called;
+
+/* The bound on a verb that boots or copies nothing. */
+#define QUICK_VERB_MS 60000
 /* create-timeout, which also bounds whatever else may have to boot or copy a machine. */
 uint64_t transition_long_deadline(const struct transition *transition);
 

@@ -95,17 +95,21 @@ static const char *const *list_of_names(const json_t *list)
     return names;
 }
 
-/* The settings, or else the variables, that the description says choose the server. */
+/* The settings or variables that the description says choose the server, or else every setting. */
 static char *home_of(const struct provider *provider, const struct sandbox *sandbox)
 {
     const json_t *keys = dig(plugin_of(provider)->description, "home");
+    const struct options *settings = provider_settings(provider);
     cleanup_buf struct buf home = { 0 };
     for (size_t i = 0; i < json_array_size(keys); i++) {
         const char *key = dig_text(json_array_get(keys, i), "");
-        buf_printf(&home, "%s%s=%s", i ? " " : "", key,
-                   options_text(provider_settings(provider), key, env_text(key, "")));
+        buf_printf(&home, "%s=%s ", key, options_text(settings, key, env_text(key, "")));
     }
-    return xstrdup(buf_string(&home));
+    for (const struct option_def *def = provider_driver(provider)->settings; !keys && def->key;
+         def++)
+        if (!(def->traits & OPTION_SECRET) && options_find(settings, def->key))
+            buf_printf(&home, "%s=%s ", def->key, options_text(settings, def->key, ""));
+    return home.len ? xstrndup(home.data, home.len - 1) : xstrdup("the plug-in's defaults");
 }
 
 static int read_description(struct driver *driver, json_t *description, struct error *err)
@@ -131,8 +135,8 @@ static int read_description(struct driver *driver, json_t *description, struct e
     driver->changes = driver->set ? TAKES_NETWORK | option_bits(dig(description, "changes")) : 0;
     if (dig(description, "credentials"))
         driver->credential_variables = list_of_names(dig(description, "credentials"));
-    if (dig(description, "home"))
-        driver->home = home_of;
+    driver->home = home_of;
+    driver->has_unique_ids = true;
     driver->options = steal(&options);
     driver->settings = steal(&settings);
     driver->stays_linked = json_is_true(json_object_get(description, "stay_linked"));

@@ -167,7 +167,11 @@ static int take_report(struct job *job, json_t *reply, struct error *err)
     enum sandbox_state state;
     if (read_status(reply, &state, err) < 0)
         return -1;
-    pass_on(job->sandbox, reply, state);
+    const char *id = text_at(reply, "id"), *known = sandbox_id(job->sandbox);
+    if (id && known && !streq(id, known))
+        sandbox_observe(job->sandbox, SB_GONE, "another sandbox has its name");
+    else
+        pass_on(job->sandbox, reply, state);
     return 0;
 }
 
