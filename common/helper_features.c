@@ -8,6 +8,7 @@ static const struct feature_row {
 } features[HELPER_FEATURES] = {
     [FEATURE_REPORTS_FEATURES] = { "features", "say what it can do" },
     [FEATURE_SETS_VARIABLES] = { "variables", "change one variable and keep the rest" },
+    [FEATURE_PROJECTS] = { "projects", "make diffs or take a project" },
 };
 
 _Static_assert(HELPER_FEATURES < 64, "a feature_set has a bit for each feature");

@@ -1,5 +1,6 @@
 /* The tree, from its leaves up. A new file is a row here and a function. */
 #include "fs/crawlers.h"
+#include "fs/diffs.h"
 #include "fs/tree.h"
 #include "fs/workspace/workspace.h"
 #include "providers/checkpoints/checkpoint.h"
@@ -203,6 +204,7 @@ static void list_changes(const struct place *place, struct listing *listing)
 static const struct changing_children checkpoints = { find_checkpoint, list_checkpoints,
                                                       .remove = remove_checkpoint };
 static const struct changing_children changes = { find_changes, list_changes };
+static const struct changing_children diffs = { find_diff, list_changes };
 
 /* PROVIDER/NAME */
 
@@ -248,6 +250,8 @@ static const struct entry sandbox_files[] = {
       .changing = &checkpoints, .is_listed = may_be_crawled },
     { "changes", DIRECTORY, .prepare = refresh_checkpoints, .children = only_error,
       .changing = &changes, .is_listed = may_be_crawled },
+    { "diffs", DIRECTORY, .prepare = refresh_checkpoints, .children = only_error,
+      .changing = &diffs, .is_listed = may_be_crawled },
     { 0 },
 };
 

@@ -2,6 +2,7 @@ daemon_sources += files(
   'control.c',
   'crawlers.c',
   'daemon.c',
+  'diffs.c',
   'handle.c',
   'journals.c',
   'layout.c',

@@ -14,6 +14,7 @@ guest_sources += files(
 subdir('runs')
 subdir('files')
 subdir('checkpoints')
+subdir('projects')
 subdir('transfer')
 subdir('websocket')
 

@@ -2,6 +2,7 @@
 #include "providers/guest/checkpoints/checkpoints.h"
 #include "providers/guest/files/files.h"
 #include "providers/guest/guest.h"
+#include "providers/guest/projects/projects.h"
 #include "providers/guest/runs/runs.h"
 #include "providers/guest/transfer/transfer.h"
 
@@ -33,6 +34,9 @@ static const struct service {
     { SERVICE_DROP_CHECKPOINT, .work = drop_checkpoint_worker },
     { SERVICE_CHANGES, .work = changes_worker },
     { SERVICE_CHECKPOINTS, .work = checkpoints_worker },
+    { SERVICE_PROJECT, .work = project_worker },
+    { SERVICE_COMPARE, .work = compare_worker },
+    { SERVICE_READ_FILES, .work = read_files_worker },
 };
 
 bool refuse_bad_args(struct channel *channel, const struct reader *args)

@@ -54,10 +54,10 @@ _runs/ID/_, _runs/last_, _exit_, _wait_
 _shells/NAME/_
 	The living shells of runs that gave *shell=*.
 
-_checkpoints/NAME/_, _changes/NAME_
+_checkpoints/NAME/_, _changes/NAME_, _diffs/NAME_
 	The workspace as it was, and what differs from that now.
 
-Reading anything but workspaces, checkpoints and changes never creates, starts
+Reading anything but workspaces, checkpoints, changes and diffs never creates, starts
 or wakes a sandbox.
 
 # A RUN

@@ -1,0 +1,67 @@
+/*
+ * What the daemon's worker processes say to the helper's about projects and diffs. Each channel
+ * carries messages of common/pack.h, and each path starts from the top of the workspace.
+ */
+#pragma once
+
+#include <strings.h>
+#include <sys/stat.h>
+
+/* The checkpoint that is taken as soon as a project has been copied in. */
+#define PROJECT_BASE "base"
+
+/*
+ * The host sends PROJECT_NAMES and then a tree, as the sender of common/transfer/wire.h does. The
+ * helper takes checkpoint PROJECT_BASE of it. If anything fails, it removes those names again.
+ */
+#define SERVICE_PROJECT "project"
+
+/*
+ * string checkpoint, string a later checkpoint, or "" for the workspace. The host decides what is
+ * ignored, so the helper enters a new directory only when it is asked to:
+ *
+ *     helper   (CHANGE | RULES)... END
+ *     host     EXPAND               answered as above, any number of times
+ *     host     FETCH
+ *     helper   DATA... VERSION      twice for each change: as it was, and as it is
+ */
+#define SERVICE_COMPARE "compare"
+
+/* The host sends READ any number of times, and each is answered with (FILE DATA...)... END. */
+#define SERVICE_READ_FILES "read-files"
+
+enum project_message {
+    PROJECT_NAMES = 1, /* a list of the names at the top of the tree */
+    /* string path, then u32 mode and u64 size as it was, and again as it is. Changes are numbered
+     * from 0. One whose new mode is S_IFDIR stands for a new directory that was not entered. */
+    PROJECT_CHANGE,
+    PROJECT_RULES,   /* string directory, ending in a slash or empty; bytes its ignore rules */
+    PROJECT_EXPAND,  /* u32 the number of a change, repeated */
+    PROJECT_FETCH,   /* the same */
+    PROJECT_DATA,    /* bytes of a file, or the target of a link */
+    PROJECT_VERSION, /* u32 the mode of the file that the data came from */
+    /* string directory, string a prefix of names to leave out or "", then a list of names in that
+     * directory. It asks for every regular file at or below those names. */
+    PROJECT_READ,
+    PROJECT_FILE, /* string path from that directory */
+    PROJECT_END,
+};
+
+enum {
+    PROJECT_CHANGES_MAX = 1000000, /* so that FETCH fits in a message */
+    PROJECT_RULES_MAX = 1 << 20,   /* the bytes of one file of ignore rules */
+};
+
+/* The mode that git would record for a file or a link, or 0 for anything else. */
+static inline mode_t git_mode(mode_t mode)
+{
+    if (S_ISREG(mode))
+        return S_IFREG | (mode & S_IXUSR ? 0755 : 0644);
+    return S_ISLNK(mode) ? S_IFLNK : 0;
+}
+
+/* Git refuses a patch that has this name in any letter case. */
+static inline int is_dot_git(const char *name)
+{
+    return strcasecmp(name, ".git") == 0;
+}
