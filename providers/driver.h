@@ -90,8 +90,8 @@ unsigned standard_option_bit(const char *key);
 bool is_reserved_option(const char *key);
 
 /*
- * What a snapshot or a fork does to a running sandbox. For the last two the core drains it first,
- * as for a stop, and starts it again afterwards.
+ * What a snapshot or a fork does to a running sandbox. For the last two the core refuses while a
+ * run is live, drains it as for a stop, and starts it again afterwards.
  */
 enum copying {
     COPY_LEAVES_IT_RUNNING,

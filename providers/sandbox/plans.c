@@ -155,7 +155,8 @@ static void copy_while_down(struct transition *transition)
     copiers[transition->order.verb](transition);
 }
 
-/* Where a copy ends the sandbox's processes, its runs are drained first, as for a stop. */
+/* Where a copy ends the sandbox's processes, it is drained first, as for a stop. Nobody expects a
+ * copy to kill a run, so one that is live gets the copy refused. */
 static void plan_for_copying(struct transition *transition)
 {
     static move_fn *const stop_first[] = { flush,           move_drain,  move_preserve,
@@ -165,8 +166,15 @@ static void plan_for_copying(struct transition *transition)
         flush, move_drain, move_preserve, cut_link, copy_while_down, now_stopped, start_again, NULL
     };
     enum copying copying = driver_of(transition)->copying;
-    if (copying != COPY_LEAVES_IT_RUNNING &&
-        (transition->order.verb != VERB_OWN || transition->order.own->is_copy))
+    bool is_copy = transition->order.verb != VERB_OWN || transition->order.own->is_copy;
+    if (is_copy && copying != COPY_LEAVES_IT_RUNNING && sandbox_is_busy(transition->sandbox)) {
+        transition_next(transition, ERROR(EBUSY,
+                                          "%s has to stop a sandbox to copy it, which would end "
+                                          "its runs: wait for them, or use ctl/stop first",
+                                          transition->sandbox->provider->name));
+        return;
+    }
+    if (is_copy && copying != COPY_LEAVES_IT_RUNNING)
         transition->plan = copying == COPY_STOPS_IT ? is_stopped_by_it : stop_first;
     transition_next(transition, NULL);
 }

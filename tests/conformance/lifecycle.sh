@@ -29,6 +29,18 @@ check_set_labels() {
     assert_eq "$(json_field "$SB/info" conformance)" "$TAG-main"
 }
 
+check_set_variables() {
+    ctl "$SB/ctl/set" env.FIRST=one "env.SECOND=hush-$TAG"
+    ctl "$SB/ctl/set" "env.FIRST='two words'"
+    assert_eq "$(run 'echo "$FIRST ${SECOND%-*}"')" 'two words hush'
+    assert_lacks "$(cat "$SB/info" "$SB/journal/events")" "hush-$TAG"
+}
+
+check_a_ttl_that_has_run_out_is_refused() {
+    assert_errno EINVAL ctl "$SB/ctl/set" ttl=1ms
+    assert_file "$SB/status" running
+}
+
 check_racing_ensures_then_expiry() {
     racers=
     for racer in 1 2 3; do
