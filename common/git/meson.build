@@ -1,2 +1,3 @@
 # The helper is built without this.
 daemon_sources += files('git.c')
+daemon_sources += files('config.c', 'guard.c', 'index.c', 'pointers.c', 'roles.c', 'settings.c')
