@@ -13,7 +13,7 @@ enum {
     FLAG_EXTENDED = 0x4000,
     KNOWN_EXTENDED_FLAGS = 0x6000,
     LENGTH_MASK = 0xfff,
-    MODE_SUBMODULE = 0160000,
+    STRAY_PATHS_MAX = 64,
     END_MARKER_BYTES = 12, /* of the EOIE extension, without its hash */
 };
 
@@ -21,7 +21,8 @@ enum {
 struct index_reading {
     bool is_fatal;    /* git gives up on it */
     bool is_complete; /* every entry is whole, so this is how it was meant to be read */
-    bool has_absolute_path, leads_to_host, hides_paths;
+    bool leads_to_host, hides_paths;
+    size_t absolute_paths;
 };
 
 /* Git reads zeros past the end. */
@@ -53,13 +54,14 @@ static bool starts_at_host_root(const char *path)
     return !root;
 }
 
+/* Reading a sound index with the wrong size of hash gives stray paths, and a few may be absolute. */
 static void judge_entry(struct index_reading *reading, uint32_t mode, const char *path)
 {
-    bool is_used = S_ISREG(mode) || S_ISLNK(mode) || (mode & S_IFMT) == MODE_SUBMODULE;
     reading->hides_paths |= mode == S_IFDIR; /* a sparse index takes them from a tree, unchecked */
-    reading->has_absolute_path |= *path == '/';
-    if (is_used && !reading->leads_to_host)
-        reading->leads_to_host = has_climb(path) || (*path == '/' && starts_at_host_root(path));
+    reading->absolute_paths += *path == '/';
+    if (!reading->leads_to_host)
+        reading->leads_to_host = has_climb(path) || reading->absolute_paths > STRAY_PATHS_MAX ||
+                                 (*path == '/' && starts_at_host_root(path));
 }
 
 /* Version 4 starts each path with how many bytes to take off the one before it. */
@@ -123,7 +125,7 @@ int show_index(const struct git_place *place, struct span text, struct buf *out,
         struct index_reading reading = read_index(text, hash_sizes[i]);
         if (reading.is_fatal)
             continue;
-        if (reading.leads_to_host || (reading.is_complete && reading.has_absolute_path))
+        if (reading.leads_to_host || (reading.is_complete && reading.absolute_paths))
             return error_set(err, EACCES, "it has a path that leads out of the work tree");
         if (reading.hides_paths)
             return error_set(
