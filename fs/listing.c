@@ -1,11 +1,13 @@
 /* Directories of the tree. Each open takes a snapshot, so a reader never sees half a change. */
 #include "common/hash.h"
 #include "fs/tree.h"
+#include "fs/walks.h"
 
 #include <utlist.h>
 
 struct listing {
     struct buf items; /* for each, a mode and a name; a directory offset is a byte offset here */
+    uint64_t walk;
     struct listing *prev, *next;
 };
 
@@ -25,6 +27,7 @@ void listing_add(struct listing *listing, const char *name, mode_t mode)
 
 static void listing_free(struct listing *listing)
 {
+    walk_close_dir(listing->walk);
     DL_DELETE(open_listings, listing);
     buf_free(&listing->items);
     free(listing);
@@ -48,6 +51,9 @@ static void resume_opendir(struct parked *parked, const struct error *err)
     const struct entry *dir = node->key.entry;
     struct listing *listing = NEW(struct listing);
     DL_APPEND(open_listings, listing);
+    listing->walk = walk_open_dir(parked->io.req, node->place.sandbox, true);
+    if (dir->changing && dir->changing->remove)
+        walk_note(parked->io.req, node->place.sandbox, WALK_ENTERS);
     listing_add(listing, ".", S_IFDIR);
     listing_add(listing, "..", S_IFDIR);
     if (dir->changing)
@@ -81,6 +87,8 @@ static void read_listing(fuse_req_t req, fuse_ino_t id, size_t size, off_t at,
     uint64_t ino = tree_node_of(id)->key.ino;
     cleanup_free char *out = xcalloc(size, 1);
     size_t used = 0;
+    if (tree_node_of(id)->is_sandbox)
+        walk_note(req, tree_node_of(id)->place.sandbox, WALK_LISTS_SANDBOX);
     while (in.rest.len) {
         struct fuse_entry_param item = { .attr.st_mode = get_u32(&in) };
         const char *name = get_string(&in);

@@ -1,4 +1,5 @@
 daemon_sources += files(
+  'caller.c',
   'control.c',
   'crawlers.c',
   'daemon.c',
@@ -14,6 +15,7 @@ daemon_sources += files(
   'transfer.c',
   'tree.c',
   'values.c',
+  'walks.c',
 )
 
 subdir('verbs')

@@ -110,8 +110,7 @@ static bool crosses(fuse_req_t req, fuse_ino_t from, fuse_ino_t to)
 static void route_rename(fuse_req_t req, fuse_ino_t from, const char *name, fuse_ino_t to,
                          const char *new_name, unsigned flags)
 {
-    /* Not EXDEV, or mv would copy a sandbox's control files and then try to delete them. */
-    if (!lacks(req, node_of(from)->ops->rename, EPERM) && !crosses(req, from, to))
+    if (!lacks(req, node_of(from)->ops->rename, EPERM))
         node_of(from)->ops->rename(req, from, name, to, new_name, flags);
 }
 

@@ -1,6 +1,7 @@
 /* Nodes of the tree: finding them, describing them, making and removing them. */
 #include "fs/tree.h"
 
+#include "fs/walks.h"
 #include "fs/workspace/workspace.h"
 #include "providers/sandbox/part.h"
 
@@ -173,6 +174,8 @@ static void tree_lookup(fuse_req_t req, fuse_ino_t id, const char *name)
         fuse_reply_entry(req, &answer);
     } else {
         struct tree_node *node = intern(&found, child_ino(parent->key.ino, name));
+        node->is_sandbox = node->place.sandbox && !parent->place.sandbox;
+        node->siblings = parent->is_sandbox ? parent->key.entry->children : NULL;
         answer.ino = node_id(&node->node);
         answer.attr = describe(node);
         answer.entry_timeout = found.is_fixed && !node->key.serial ? for_ever : 0;
@@ -189,8 +192,22 @@ static void tree_forget(fuse_req_t req, fuse_ino_t id, uint64_t lookups)
     fuse_reply_none(req);
 }
 
+static void note_stat(fuse_req_t req, const struct tree_node *node)
+{
+    uint64_t file = 0, all = 0, bit = 1;
+    for (const struct entry *row = node->siblings; row && row->name; row++, bit <<= 1) {
+        if (S_ISREG(row->mode) && !(row->traits & UNLISTED) && !row->bind) {
+            all |= bit;
+            file |= row == node->key.entry ? bit : 0;
+        }
+    }
+    if (file)
+        walk_note_stat(req, node->place.sandbox, file, all);
+}
+
 static void tree_getattr(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *fi)
 {
+    note_stat(req, tree_node_of(id));
     struct stat st = describe(tree_node_of(id));
     fuse_reply_attr(req, &st, 0);
 }
@@ -264,20 +281,56 @@ static struct op *park_for_result(fuse_req_t req, const struct tree_node *node)
     return &parked->op;
 }
 
+static void refuse_removal(fuse_req_t req, const struct place *place, const char *name)
+{
+    if (place->sandbox)
+        reply_failure(req, place, ERROR(EPERM, WALK_REFUSAL, place->sandbox->path));
+    else
+        reply_failure(req, place,
+                      ERROR(EPERM,
+                            "'%.80s' cannot be deleted: to destroy a sandbox, write to its "
+                            "ctl/destroy",
+                            name));
+}
+
+static void tree_unlink(fuse_req_t req, fuse_ino_t id, const char *name)
+{
+    const struct tree_node *parent = tree_node_of(id);
+    walk_note(req, parent->place.sandbox, WALK_IS_REFUSED);
+    refuse_removal(req, &parent->place, name);
+}
+
 static void tree_rmdir(fuse_req_t req, fuse_ino_t id, const char *name)
 {
     const struct tree_node *parent = tree_node_of(id);
     const struct changing_children *changing = parent->key.entry->changing;
     __attribute__((cleanup(found_free))) struct found found;
     find_child(parent, name, &found);
-    if (!found.entry)
+    if (!found.entry) {
         fuse_reply_err(req, ENOENT);
-    else if (!is_owner(req))
+    } else if (!is_owner(req)) {
         fuse_reply_err(req, EACCES);
-    else if (!changing || !changing->remove)
-        fuse_reply_err(req, EPERM);
-    else
-        changing->remove(&found.place, park_for_result(req, parent));
+    } else if (changing && changing->remove) {
+        if (!walk_refuse_deletion(req, parent->place.sandbox, false))
+            changing->remove(&found.place, park_for_result(req, parent));
+    } else if (found.entry->is_view) { /* Node and Go try this first when they are to empty it */
+        refuse_removal(req, &parent->place, name);
+    } else {
+        tree_unlink(req, id, name);
+    }
+}
+
+/* Not EXDEV, or mv would copy a sandbox's control files and then try to delete them. */
+static void tree_rename(fuse_req_t req, fuse_ino_t id, const char *name, fuse_ino_t new_id,
+                        const char *new_name, unsigned flags)
+{
+    __attribute__((cleanup(found_free))) struct found found;
+    find_child(tree_node_of(id), name, &found);
+    reply_failure(req, found.entry ? &found.place : &tree_node_of(id)->place,
+                  ERROR(EPERM,
+                        "'%.80s' cannot be moved: copy a sandbox with its ctl/fork, and destroy one "
+                        "with its ctl/destroy",
+                        name));
 }
 
 /* A shell's `>` lands here when a verb is misspelt. */
@@ -326,7 +379,9 @@ static const struct fuse_lowlevel_ops tree_ops = {
     .access = tree_access,
     .readlink = tree_readlink,
     .mkdir = tree_mkdir,
+    .unlink = tree_unlink,
     .rmdir = tree_rmdir,
+    .rename = tree_rename,
     .create = tree_create,
     .statfs = tree_statfs,
     .opendir = tree_opendir,

@@ -72,6 +72,8 @@ struct tree_node {
     struct place place;
     uint64_t references; /* the kernel's lookups, and the sweep's */
     struct passing_name *passing;
+    bool is_sandbox;              /* it is PROVIDER/NAME */
+    const struct entry *siblings; /* if it is in such a directory, that directory's rows */
     UT_hash_handle hh;
 };
 

@@ -1,3 +1,4 @@
+#include "fs/walks.h"
 #include "fs/workspace/ops.h"
 #include "fs/workspace/replay.h"
 #include "providers/link/link.h"
@@ -54,6 +55,8 @@ static void let_go(struct call *call, struct inode *inode)
 static void end_call(struct call *call, int code, struct reader *result, bool is_cut)
 {
     end_listing(call);
+    if (call->req)
+        walk_note_wait(call->workspace->sandbox, monotonic_ms() - call->began_at);
     if (!code && call->kind->done)
         call->kind->done(call, result);
     else if (code && call->kind->failed)

@@ -1,4 +1,5 @@
 /* Looking names up, and listing them. */
+#include "fs/walks.h"
 #include "fs/workspace/ops.h"
 
 enum {
@@ -134,8 +135,14 @@ void do_opendir(fuse_req_t req, struct inode *dir, struct fuse_file_info *info)
     }
     info->cache_readdir = is_worth_keeping(dir);
     info->keep_cache = dir->is_trusted && dir->has_pages && listing_is_fresh(dir);
-    if (fuse_reply_open(req, info) != 0)
+    struct sandbox *sandbox = workspace_of(dir)->sandbox;
+    info->fh = walk_open_dir(req, sandbox, is_root(dir) && dir->tree->view == VIEW_ROOTFS);
+    if (is_root(dir))
+        walk_note(req, sandbox, WALK_ENTERS);
+    if (fuse_reply_open(req, info) != 0) {
+        walk_close_dir(info->fh);
         return;
+    }
     inode_hold(dir)->folder->readers++;
     prefetch_folders(dir, false);
 }
@@ -259,5 +266,7 @@ static void read_folder(fuse_req_t req, struct inode *dir, size_t size, uint64_t
 
 void do_readdir(fuse_req_t req, struct inode *dir, size_t size, uint64_t offset, bool is_plus)
 {
+    if (is_root(dir) && dir->tree->view == VIEW_ROOTFS)
+        walk_note(req, workspace_of(dir)->sandbox, WALK_LISTS_ROOTFS);
     read_folder(req, dir, size, offset, is_plus, true);
 }

@@ -1,5 +1,6 @@
 /* Where FUSE's requests come in: the replayer's go no further, and a checkpoint takes no change. */
 #include "fs/workspace/ops.h"
+#include "fs/walks.h"
 #include "fs/workspace/replay.h"
 
 #include <fcntl.h>
@@ -103,9 +104,11 @@ static void op_symlink(fuse_req_t req, const char *shown, fuse_ino_t dir, const 
 
 static void remove_name(fuse_req_t req, fuse_ino_t dir, const char *name, bool is_folder)
 {
+    const struct tree *tree = inode_of(dir)->tree;
     if (is_replay(req))
         replay_remove(req);
-    else if (!refuse_change(req, dir))
+    else if (!walk_refuse_deletion(req, tree->workspace->sandbox, tree->view == VIEW_ROOTFS) &&
+             !refuse_change(req, dir))
         do_remove(req, inode_of(dir), name, is_folder);
 }
 
@@ -204,6 +207,7 @@ static void op_readdirplus(fuse_req_t req, fuse_ino_t id, size_t size, off_t off
 
 static void op_releasedir(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 {
+    walk_close_dir(info->fh);
     do_releasedir(inode_of(id));
     fuse_reply_err(req, 0);
 }
