@@ -1,7 +1,7 @@
 /*
  * The kernel keeps a name until it is looked up again or memory is short, and the name's node keeps
- * a whole sandbox or run here. So for each name that the kernel learns, a few old ones are checked,
- * and it is told to drop those that are gone.
+ * a whole sandbox or run in memory here. So for each name that the kernel learns, a few old ones
+ * are checked, and it is told to drop those that are gone.
  */
 #include "fs/tree.h"
 
@@ -11,6 +11,7 @@ enum {
     CHECKS_PER_NAME = 3
 };
 
+/* A name that the kernel has, of something that may go away. */
 struct passing_name {
     struct tree_node *node;
     struct tree_node *parent; /* a reference */
@@ -20,44 +21,56 @@ struct passing_name {
 
 static struct passing_name *names; /* the longest unchecked first */
 
-/* From another thread, since the kernel may make it wait for a lookup that the loop must answer. */
+/*
+ * Names to be dropped are sent from another thread, since the kernel may make that wait for a
+ * lookup that the loop must answer. Each keeps its reference to its parent until then: a node's id
+ * is its address, and another node could otherwise have that address by the time the notice is
+ * sent.
+ */
 static struct {
-    struct buf waiting, sending;
+    struct passing_name *waiting, *sending;
     uv_work_t work;
     bool has_stopped;
 } notices;
 
+static void free_name(struct passing_name **list, struct passing_name *name)
+{
+    DL_DELETE(*list, name);
+    tree_node_drop(name->parent, 1);
+    free(name->text);
+    free(name);
+}
+
 static void send_notices(uv_work_t *work)
 {
-    for (struct reader in = { buf_span(&notices.sending) }; in.rest.len;) {
-        fuse_ino_t parent = get_u64(&in);
-        const char *name = get_string(&in);
-        fuse_lowlevel_notify_inval_entry(the_mount.session, parent, name, strlen(name));
-    }
+    const struct passing_name *name;
+    DL_FOREACH (notices.sending, name)
+        fuse_lowlevel_notify_inval_entry(the_mount.session, node_id(&name->parent->node),
+                                         name->text, strlen(name->text));
 }
 
 static void begin_sending(void);
 
 static void on_sent(uv_work_t *work, int status)
 {
-    buf_free(&notices.sending);
+    while (notices.sending)
+        free_name(&notices.sending, notices.sending);
     begin_sending();
 }
 
 static void begin_sending(void)
 {
-    if (notices.sending.len || !notices.waiting.len || notices.has_stopped)
+    if (notices.sending || !notices.waiting || notices.has_stopped)
         return;
-    notices.sending = notices.waiting;
-    notices.waiting = (struct buf){ 0 };
+    notices.sending = steal(&notices.waiting);
     uv_queue_work(uv_default_loop(), &notices.work, send_notices, on_sent);
 }
 
-/* Asks no provider, as a lookup of a missing sandbox would. */
+/* Unlike a lookup of a missing sandbox, this must not ask the provider. */
 static bool is_gone(const struct passing_name *name)
 {
     const struct place *place = &name->node->place;
-    if (place->sandbox && !name->parent->place.sandbox)
+    if (name->node->is_sandbox)
         return !sandbox_find(place->provider, name->text);
     return (place->sandbox && !place->sandbox->is_listed) ||
            !tree_has_child(name->parent, name->text);
@@ -67,12 +80,12 @@ static void check_oldest(void)
 {
     struct passing_name *name = names;
     DL_DELETE(names, name);
-    DL_APPEND(names, name);
-    if (!is_gone(name))
-        return;
-    put_u64(&notices.waiting, node_id(&name->parent->node));
-    put_string(&notices.waiting, name->text);
-    sweep_forget(name->node);
+    if (is_gone(name)) {
+        steal(&name->node)->passing = NULL;
+        DL_APPEND(notices.waiting, name);
+    } else {
+        DL_APPEND(names, name);
+    }
 }
 
 void sweep_note(struct tree_node *node, struct tree_node *parent, const char *text)
@@ -90,17 +103,13 @@ void sweep_note(struct tree_node *node, struct tree_node *parent, const char *te
 
 void sweep_forget(struct tree_node *node)
 {
-    cleanup_free struct passing_name *name = steal(&node->passing);
-    if (!name)
-        return;
-    DL_DELETE(names, name);
-    tree_node_drop(name->parent, 1);
-    free(name->text);
+    if (node->passing)
+        free_name(&names, steal(&node->passing));
 }
 
 void sweep_wind_down(void)
 {
     notices.has_stopped = true;
-    while (notices.sending.len)
+    while (notices.sending)
         uv_run(uv_default_loop(), UV_RUN_ONCE);
 }

@@ -326,11 +326,12 @@ static void tree_rename(fuse_req_t req, fuse_ino_t id, const char *name, fuse_in
 {
     __attribute__((cleanup(found_free))) struct found found;
     find_child(tree_node_of(id), name, &found);
-    reply_failure(req, found.entry ? &found.place : &tree_node_of(id)->place,
-                  ERROR(EPERM,
-                        "'%.80s' cannot be moved: copy a sandbox with its ctl/fork, and destroy one "
-                        "with its ctl/destroy",
-                        name));
+    reply_failure(
+        req, found.entry ? &found.place : &tree_node_of(id)->place,
+        ERROR(EPERM,
+              "'%.80s' cannot be moved: copy a sandbox with its ctl/fork, and destroy one "
+              "with its ctl/destroy",
+              name));
 }
 
 /* A shell's `>` lands here when a verb is misspelt. */

@@ -2,8 +2,8 @@
  * There are two kinds of program to recognise.
  *
  * One deletes as it reads, and holds a directory open all the while: rm, mv, find, Python's rmtree.
- * It meets the sandbox's own files before the workspace, since they are listed first, and is refused.
- * A `find -name '*.o' -delete` passes them by, and so may go on.
+ * It meets the sandbox's own files before the workspace, since they are listed first, and is
+ * refused. A `find -name '*.o' -delete` passes them by, and so may go on.
  *
  * The other reads whole directories first and deletes in an order of its own: rsync, Node, Java. It
  * calls stat on every one of the sandbox's own files, and has no directory open when it deletes.
@@ -31,7 +31,7 @@ struct walk {
     unsigned open_dirs, refusals;
     uint64_t statted; /* a bit for each of the sandbox's own files */
     bool has_listed_sandbox, has_statted_all, has_listed_rootfs;
-    bool has_entered;            /* since it was refused, or since it statted all */
+    bool has_entered;             /* since it was refused, or since it statted all */
     bool was_refused_with_no_dir; /* so closing its directories does not end it */
     struct walk *prev, *next;
 };
@@ -68,7 +68,8 @@ static struct walk *find_walk(fuse_req_t req, const struct sandbox *sandbox, boo
     if (!sandbox || !may_begin)
         return NULL;
     walk = NEW(struct walk);
-    *walk = (struct walk){ ++last_token, process < 0 ? caller_process(req) : process, sandbox, now };
+    *walk =
+        (struct walk){ ++last_token, process < 0 ? caller_process(req) : process, sandbox, now };
     DL_PREPEND(walks, walk);
     return walk;
 }

@@ -54,7 +54,8 @@ static bool starts_at_host_root(const char *path)
     return !root;
 }
 
-/* Reading a sound index with the wrong size of hash gives stray paths, and a few may be absolute. */
+/* Reading a sound index with the wrong size of hash gives stray paths, and a few may be absolute.
+ */
 static void judge_entry(struct index_reading *reading, uint32_t mode, const char *path)
 {
     reading->hides_paths |= mode == S_IFDIR; /* a sparse index takes them from a tree, unchecked */
