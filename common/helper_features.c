@@ -9,6 +9,10 @@ static const struct feature_row {
     [FEATURE_REPORTS_FEATURES] = { "features", "say what it can do" },
     [FEATURE_SETS_VARIABLES] = { "variables", "change one variable and keep the rest" },
     [FEATURE_PROJECTS] = { "projects", "make diffs or take a project" },
+    [FEATURE_TRANSIENT_RUNS] = { "transient",
+                                 "keep a terminal's output off its disk (--record accepts that)" },
+    [FEATURE_MERGED_OUTPUT] = { "merged-output", "send stderr into stdout" },
+    [FEATURE_INTERPRETER_LINE] = { "interpreter-line", "honour a script's #! line" },
 };
 
 _Static_assert(HELPER_FEATURES < 64, "a feature_set has a bit for each feature");

@@ -8,6 +8,7 @@ common_sources += files(
   'file.c',
   'hash.c',
   'helper_features.c',
+  'interpreter_line.c',
   'options.c',
   'pack.c',
   'protocol.c',

@@ -56,12 +56,14 @@ enum {
 #define SERVICE_START "start"
 /* The channel carries index_entry messages: what there is, INDEX_CURRENT, then each change. */
 #define SERVICE_INDEX "index"
-/* string run, u64 stdout held, u64 stderr held. The channel carries the run's spool_record
- * messages from the first, less any output records wholly held already, and closes after
- * SPOOL_DONE. It may be opened right behind the start. ENOENT for an unknown run. */
+/* string run, u64 stdout held, u64 stderr held, and perhaps u64 its token and u8 whether the caller
+ * of a transient run has left, which erases its output and hangs it up. The channel carries the
+ * run's spool_record messages from the first, less any output records wholly held already, and
+ * closes after SPOOL_DONE. It may be opened right behind the start. ENOENT for an unknown run. */
 #define SERVICE_SPOOL "spool"
 /* string run ("" for all), u64 ms between SIGTERM and SIGKILL (0 for SIGKILL at once), string why
- * the run has failed, if that is the cause. Answers once their spools are done, or ETIMEDOUT. */
+ * the run has failed, if that is the cause, and perhaps u64 its token, which spares another run of
+ * that name. Answers once their spools are done, or ETIMEDOUT. */
 #define SERVICE_KILL "kill"
 /* string run, u32 signal. */
 #define SERVICE_SIGNAL "signal"
@@ -96,7 +98,7 @@ enum {
 #define SERVICE_CHECKPOINTS "checkpoints"
 
 enum index_entry {
-    INDEX_RUN = 1, /* string id, u64 token; in the order of their starts */
+    INDEX_RUN = 1, /* string id, u64 token, perhaps u32 flags; in the order of their starts */
     INDEX_SHELL, /* string name, u8 shell_status, string directory, bytes list of exported names */
     INDEX_CURRENT,
 };
@@ -111,8 +113,11 @@ enum run_flag {
     RUN_ARGV = 1 << 0, /* the command is a list of arguments, not a script */
     RUN_STDIN_PIPE = 1 << 1,
     RUN_LOGIN = 1 << 2,
-    RUN_INHERIT = 1 << 3, /* beside its shell, not in it */
-    RUN_DOOMED = 1 << 4,  /* killed while only admitted: its process gets SIGKILL before the exec */
+    RUN_INHERIT = 1 << 3,   /* beside its shell, not in it */
+    RUN_KILLED = 1 << 4,    /* before it was sent: its process gets SIGKILL before the exec */
+    RUN_ATTENDED = 1 << 5,  /* its status goes to its own caller, so it displaces no job */
+    RUN_TRANSIENT = 1 << 6, /* its output is kept only for its caller, and other mounts ignore it */
+    RUN_MERGED = 1 << 7,    /* its stderr is its stdout */
 };
 
 /* Decoded fields point into the message. */
@@ -146,6 +151,7 @@ enum spool_record {
     SPOOL_END,       /* run_end, stream_totals: the first process has ended. Exactly one */
     SPOOL_DONE,      /* stream_totals, and perhaps a string: why output after the end was cut off.
                       * Every process is gone, and this is the last record */
+    SPOOL_REMOVED,   /* in place of SPOOL_BEGIN: the run was removed, and its output with it */
 };
 
 #define SPOOL_RECORD_MAX (4 * MIB)

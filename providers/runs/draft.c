@@ -236,7 +236,7 @@ int draft_pack(struct run *run, struct buf *out, struct error *err)
         .flags = (run->draft[DRAFT_ARGV].len ? RUN_ARGV : 0) |
                  (options_number(&options, "stdin", 0) ? RUN_STDIN_PIPE : 0) |
                  (options_number(&options, "login", 0) ? RUN_LOGIN : 0) |
-                 (inherit ? RUN_INHERIT : 0) | (run->is_doomed ? RUN_DOOMED : 0),
+                 (inherit ? RUN_INHERIT : 0) | (run->is_doomed ? RUN_KILLED : 0),
         .command = buf_span(&command),
         .env = buf_span(&env),
         .cwd = options_text(&options, "cwd", NULL),

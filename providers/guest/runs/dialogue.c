@@ -41,16 +41,34 @@ static int add_variables(struct buf *out, const struct guest_run *run, struct er
     return 0;
 }
 
+static void add_words(struct buf *script, struct span argv)
+{
+    buf_puts(script, "''"); /* so that the first word is no assignment or keyword */
+    for (const char *word; (word = list_next(&argv)); buf_putc(script, ' '))
+        buf_quote(script, word);
+}
+
+/* A script that only names this very shell stays in it, so that its `cd` and variables last. */
+static bool needs_interpreter(const struct guest_run *run, struct interpreter_line *line)
+{
+    return interpreter_line_parse(run->spec.command, line) &&
+           !interpreter_line_is_plain(line, "sh") &&
+           !interpreter_line_is_plain(line, run->shell->program);
+}
+
 static int add_script(struct buf *out, struct guest_run *run, struct error *err)
 {
     cleanup_buf struct buf script = { 0 };
+    cleanup_buf struct buf argv = { 0 };
+    struct interpreter_line line;
     buf_putc(&script, ' '); /* so that eval takes none of it for an option */
     if (run->spec.flags & RUN_ARGV) {
-        struct span argv = run->spec.command;
-        buf_puts(&script, "''"); /* so that the first word is no assignment or keyword */
-        for (const char *word; (word = list_next(&argv)); buf_putc(&script, ' '))
-            buf_quote(&script, word);
-    } else if (run_script(run, &script, err) < 0) {
+        add_words(&script, run->spec.command);
+    } else if (needs_interpreter(run, &line)) {
+        if (script_for_interpreter(run, &line, &argv, err) < 0)
+            return -1;
+        add_words(&script, buf_span(&argv));
+    } else if (script_for_shell(run, errexit_guard(run->spec.command), &script, err) < 0) {
         return -1;
     }
     buf_quote(out, buf_string(&script));
@@ -102,7 +120,8 @@ int dialogue_ask(struct guest_shell *shell, struct guest_run *run, struct error 
     if (add_script(&text, run, err) < 0)
         return -1;
     buf_printf(&text,
-               "%s; \\command printf '" NONCE " %%d\\0' \"$?\" >&0; fi; \\command eval ')' || \\:\n"
+               "%s; \\command printf '" NONCE " %%d\\0' \"${" STATUS_VARIABLE "-$?}\" >&0; fi; "
+               "\\command unset " STATUS_VARIABLE "; \\command eval ')' || \\:\n"
                "\\command export -p >&0; \\command printf '\\0%%s\\0' " NONCE " >&0\n",
                pipes, nonce, nonce);
     buf_add_span(&shell->to_say, buf_span(&text));

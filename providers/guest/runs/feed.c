@@ -124,6 +124,13 @@ void feeds_offer(struct spool *spool, struct span record)
     }
 }
 
+void feeds_close(struct spool *spool, const struct error *why)
+{
+    struct feed *feed, *next;
+    DL_FOREACH_SAFE (spool->feeds, feed, next)
+        finish(feed, why);
+}
+
 bool feeds_lag(const struct spool *spool)
 {
     const struct feed *feed;

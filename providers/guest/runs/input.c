@@ -4,29 +4,29 @@
 #include <termios.h>
 #include <utlist.h>
 
-struct parcel {
+struct input_piece {
     struct guest_run *run;
     struct channel *sender;
     struct buf bytes;
-    struct parcel *prev, *next;
+    struct input_piece *prev, *next;
 };
 
-static void parcel_free(struct guest_run *run, struct parcel *parcel)
+static void piece_free(struct guest_run *run, struct input_piece *piece)
 {
-    DL_DELETE(run->parcels, parcel);
-    buf_free(&parcel->bytes);
-    free(parcel);
+    DL_DELETE(run->pending_input, piece);
+    buf_free(&piece->bytes);
+    free(piece);
 }
 
 static void answer_first(struct guest_run *run, const struct error *err)
 {
-    channel_close(run->parcels->sender, err, NO_BYTES);
-    parcel_free(run, run->parcels);
+    channel_close(run->pending_input->sender, err, NO_BYTES);
+    piece_free(run, run->pending_input);
 }
 
 void input_close(struct guest_run *run)
 {
-    while (run->parcels)
+    while (run->pending_input)
         answer_first(run, ERROR(EPIPE, "run %s has closed its standard input", run->spec.id));
     watch_close(&run->input);
     run->is_input_ended = true;
@@ -36,20 +36,20 @@ static void deliver(struct guest_run *run)
 {
     if (run->input.fd < 0)
         return;
-    for (struct parcel *parcel; (parcel = run->parcels);) {
-        struct span bytes = buf_span(&parcel->bytes);
+    for (struct input_piece *piece; (piece = run->pending_input);) {
+        struct span bytes = buf_span(&piece->bytes);
         ssize_t wrote = write(run->input.fd, bytes.data, bytes.len);
         if (wrote < 0 && errno != EAGAIN) {
             input_close(run);
             return;
         }
-        buf_drop(&parcel->bytes, (size_t)MAX(wrote, 0));
-        if (parcel->bytes.len)
+        buf_drop(&piece->bytes, (size_t)MAX(wrote, 0));
+        if (piece->bytes.len)
             break;
         answer_first(run, NULL);
     }
-    watch_set(&run->input, run->parcels ? EPOLLOUT : 0);
-    if (!run->parcels && run->is_input_ended)
+    watch_set(&run->input, run->pending_input ? EPOLLOUT : 0);
+    if (!run->pending_input && run->is_input_ended)
         watch_close(&run->input);
 }
 
@@ -67,8 +67,8 @@ void input_open(struct guest_run *run, int fd)
 /* As with an interrupted write to a pipe, the rest is not delivered. */
 static void on_sender_closed(struct channel *channel, const struct error *err, struct span result)
 {
-    struct parcel *parcel = channel->owner;
-    parcel_free(parcel->run, parcel);
+    struct input_piece *piece = channel->owner;
+    piece_free(piece->run, piece);
 }
 
 static bool takes_input(const struct guest_run *run)
@@ -94,12 +94,12 @@ void input_add(struct guest_run *run, struct channel *channel, struct span bytes
         channel_close(channel, &err, NO_BYTES);
         return;
     }
-    struct parcel *parcel = NEW(struct parcel);
-    parcel->run = run;
-    parcel->sender = channel;
-    buf_add_span(&parcel->bytes, bytes);
-    DL_APPEND(run->parcels, parcel);
-    channel_accept(channel, &ops, parcel);
+    struct input_piece *piece = NEW(struct input_piece);
+    piece->run = run;
+    piece->sender = channel;
+    buf_add_span(&piece->bytes, bytes);
+    DL_APPEND(run->pending_input, piece);
+    channel_accept(channel, &ops, piece);
     if (bytes.len)
         run->is_mid_line = !strchr("\r\n", bytes.data[bytes.len - 1]);
     deliver(run);

@@ -10,6 +10,11 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+/* The supervisor searches for the processes of all killed runs at once; see keeper.c. */
+enum {
+    OWN_SEARCH_AFTER_MS = 2000
+};
+
 struct kept_run {
     int supervisor; /* -1 once it has died */
     int deaths;
@@ -17,6 +22,7 @@ struct kept_run {
     pid_t first; /* 0 once it is reaped */
     int order;   /* the last signal that was ordered */
     bool has_asked;
+    uint64_t search_at; /* when, after SIGKILL, the keeper stops leaving that to the supervisor */
 };
 
 static void tell(const struct kept_run *kept, const struct keeper_report *report)
@@ -25,7 +31,7 @@ static void tell(const struct kept_run *kept, const struct keeper_report *report
 }
 
 /* No signal but SIGKILL ends it, and none that is meant for the supervisor's group reaches it. */
-static int take_post(struct kept_run *kept, struct error *err)
+static int become_keeper(struct kept_run *kept, struct error *err)
 {
     sigset_t set;
     sigfillset(&set);
@@ -44,6 +50,8 @@ static int take_post(struct kept_run *kept, struct error *err)
 static int start_first(struct kept_run *kept, const struct launch *launch, struct error *err)
 {
     int ends[2];
+    if (launch_limit_processes(err) < 0)
+        return -1;
     if (pipe2(ends, O_CLOEXEC) < 0 || (kept->first = fork()) < 0)
         return error_errno(err, "cannot start a process");
     if (kept->first == 0) {
@@ -75,7 +83,7 @@ static bool reap(struct kept_run *kept)
             continue;
         kept->first = 0;
         report.type = REPORT_EXITED;
-        report.demise = (struct demise){
+        report.exit = (struct process_exit){
             .status = status,
             .was_asked = kept->has_asked,
             .user_us = microseconds(usage.ru_utime),
@@ -85,8 +93,7 @@ static bool reap(struct kept_run *kept)
     }
     bool has_children = pid == 0 || errno != ECHILD;
     if (report.type == REPORT_EXITED) {
-        if (has_children && kept->order != SIGKILL)
-            report.demise.processes_left = (uint32_t)process_tree_signal(&kept->tree, 0);
+        report.exit.processes_left = has_children;
         tell(kept, &report);
     }
     return has_children;
@@ -97,7 +104,18 @@ static void kill_all(const struct kept_run *kept)
 {
     if (kept->first && kill(-kept->first, SIGKILL) < 0)
         kill(kept->first, SIGKILL);
-    process_tree_signal_at_once(&kept->tree, SIGKILL);
+    if (kept->supervisor < 0 || monotonic_ms() >= kept->search_at)
+        process_tree_signal_at_once(&kept->tree, SIGKILL);
+}
+
+static int ms_to_next_kill(const struct kept_run *kept, unsigned *rounds)
+{
+    uint64_t now = monotonic_ms();
+    if (kept->order != SIGKILL)
+        return -1;
+    if (kept->supervisor >= 0 && now < kept->search_at)
+        return (int)(kept->search_at - now);
+    return kill_pause_ms((*rounds)++);
 }
 
 static void take_order(struct kept_run *kept)
@@ -110,6 +128,7 @@ static void take_order(struct kept_run *kept)
     if (kept->order == SIGKILL)
         return;
     kept->order = number;
+    kept->search_at = monotonic_ms() + OWN_SEARCH_AFTER_MS;
     kept->has_asked |= number != SIGKILL;
     if (number != SIGKILL && process_tree_signal_at_once(&kept->tree, number) == 0 && kept->first)
         kill(kept->first, number);
@@ -121,17 +140,15 @@ static void watch_over(struct kept_run *kept)
     for (unsigned rounds = 0;;) {
         struct pollfd heard[] = { { kept->supervisor, POLLIN }, { kept->deaths, POLLIN } };
         struct signalfd_siginfo info;
-        poll(heard, ARRAY_LEN(heard), kept->order == SIGKILL ? kill_pause_ms(rounds) : -1);
+        poll(heard, ARRAY_LEN(heard), ms_to_next_kill(kept, &rounds));
         while (read(kept->deaths, &info, sizeof info) > 0)
             continue;
         if (!reap(kept))
             return;
         if (heard[0].revents)
             take_order(kept);
-        if (kept->order == SIGKILL) {
+        if (kept->order == SIGKILL)
             kill_all(kept);
-            rounds++;
-        }
     }
 }
 
@@ -139,7 +156,8 @@ void keep(int supervisor, const struct launch *launch)
 {
     struct kept_run kept = { .supervisor = supervisor, .tree.root = getpid() };
     struct keeper_report report = { .type = REPORT_FAILED };
-    if (take_post(&kept, &report.failure) < 0 || start_first(&kept, launch, &report.failure) < 0) {
+    if (become_keeper(&kept, &report.failure) < 0 ||
+        start_first(&kept, launch, &report.failure) < 0) {
         tell(&kept, &report);
     } else {
         tell(&kept, &(struct keeper_report){ REPORT_STARTED, .pid = kept.first });

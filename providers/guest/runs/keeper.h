@@ -8,18 +8,18 @@
 #include "providers/guest/runs/launch.h"
 
 /* How a first process ended. */
-struct demise {
+struct process_exit {
     int status;     /* as from wait */
     bool was_asked; /* a kill's SIGTERM had been sent to it */
     uint64_t user_us, system_us, peak_bytes;
-    uint32_t processes_left;
+    uint32_t processes_left; /* a keeper says only 0 or 1, and filters.c counts them */
 };
 
 /* All come from the loop. `gone` always comes, and last; the keeper is then freed. */
 struct keeper_ops {
     void (*started)(void *owner, pid_t pid);
     void (*failed)(void *owner, const struct error *err); /* in place of the other two */
-    void (*exited)(void *owner, const struct demise *demise);
+    void (*exited)(void *owner, const struct process_exit *ended);
     /* The keeper itself was killed. What it kept is being killed too. */
     void (*lost)(void *owner, const char *why);
     void (*gone)(void *owner);
@@ -45,7 +45,7 @@ struct keeper_report {
     union {
         pid_t pid;
         struct error failure;
-        struct demise demise;
+        struct process_exit exit;
     };
 };
 

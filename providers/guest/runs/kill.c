@@ -102,8 +102,14 @@ void kill_service(struct channel *channel, struct reader *args)
     const char *id = get_string(args);
     uint64_t grace_ms = get_grace(args);
     const char *failure = get_string(args);
+    const struct index_item *entry = roster_find(id);
+    bool is_another_run = entry && args->rest.len && get_u64(args) != entry->token;
     if (refuse_bad_args(channel, args))
         return;
+    if (is_another_run) {
+        channel_close(channel, NULL, NO_BYTES);
+        return;
+    }
     struct kill *kill = kill_new(channel, grace_ms);
     set_string(&kill->run, *id ? id : NULL);
     struct guest_run *run;

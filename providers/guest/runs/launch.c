@@ -3,6 +3,7 @@
 #include "common/file.h"
 #include "common/text.h"
 #include "providers/guest/guest.h"
+#include "providers/guest/runs/limits.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -50,6 +51,11 @@ static const char *choose_shell(struct span env)
         if (*choice && is_usable_shell(*choice))
             return *choice;
     return "/bin/sh";
+}
+
+const char *launch_shell_name(struct span env)
+{
+    return base_name(choose_shell(env));
 }
 
 void launch_add_shell(struct buf *argv, struct span env, bool is_login)
@@ -118,52 +124,35 @@ static void take_environment(const struct launch *launch)
     setenv(RUN_VARIABLE, mark, true);
 }
 
-static int take_limits(struct error *err)
+static int lower_limit(int resource, uint64_t most, const char *what, struct error *err)
 {
-    const struct {
-        int resource;
-        uint64_t most;
-        const char *what;
-    } limits[] = {
-        { RLIMIT_NOFILE, guest.run_limits.open_files, "open files" },
-        { RLIMIT_FSIZE, guest.run_limits.file_size, "the size of files" },
-        { RLIMIT_NPROC, guest.run_limits.processes, "processes" },
-    };
+    struct rlimit limit;
+    if (!most)
+        return 0;
+    bool is_known = getrlimit(resource, &limit) == 0;
+    limit.rlim_cur = limit.rlim_max = is_known ? MIN(most, limit.rlim_max) : most;
+    return setrlimit(resource, &limit) < 0 ? error_errno(err, "cannot limit %s", what) : 0;
+}
+
+int launch_limit_processes(struct error *err)
+{
+    return lower_limit(RLIMIT_NPROC, guest.run_limits.processes, "processes", err);
+}
+
+static int limit_files(struct error *err)
+{
     struct rlimit limit;
     if (guest.inherited_open_files && getrlimit(RLIMIT_NOFILE, &limit) == 0) {
         limit.rlim_cur = guest.inherited_open_files;
         setrlimit(RLIMIT_NOFILE, &limit);
     }
-    for_each_row (row, limits) {
-        if (!row->most)
-            continue;
-        bool is_known = getrlimit(row->resource, &limit) == 0;
-        limit.rlim_cur = limit.rlim_max = is_known ? MIN(row->most, limit.rlim_max) : row->most;
-        if (setrlimit(row->resource, &limit) < 0)
-            return error_errno(err, "cannot limit %s", row->what);
-    }
-    return 0;
-}
-
-static int join_cgroups(struct error *err)
-{
-    const char *given = getenv(CGROUP_VARIABLE);
-    if (!given)
-        return 0;
-    cleanup_free char *path = xasprintf("%s/join", given);
-    cleanup_dir DIR *groups = open_dir(AT_FDCWD, path);
-    if (!groups)
-        return error_errno(err, "cannot enter the sandbox's limits: %s", path);
-    for (struct dirent *group; (group = next_entry(groups));) {
-        cleanup_close int fd = openat(dirfd(groups), group->d_name, O_WRONLY | O_CLOEXEC);
-        if (fd < 0 || write_all(fd, span_of("0")) < 0)
-            return error_errno(err, "cannot enter the sandbox's limits: %s", group->d_name);
-    }
-    return 0;
+    if (lower_limit(RLIMIT_NOFILE, guest.run_limits.open_files, "open files", err) < 0)
+        return -1;
+    return lower_limit(RLIMIT_FSIZE, guest.run_limits.file_size, "the size of files", err);
 }
 
 /* When memory runs out the kernel should take a run, and leave the helper to tell of it. */
-static void volunteer_for_oom(void)
+static void raise_oom_score(void)
 {
     cleanup_close int score = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
     if (score >= 0)
@@ -186,7 +175,7 @@ static int explain_exec(const char *program, struct error *err)
 
 int launch_become(const struct launch *launch, struct error *err)
 {
-    if (launch->is_doomed)
+    if (launch->starts_killed)
         kill(getpid(), SIGKILL);
     cleanup_words struct words argv = { 0 };
     struct span list = launch->argv;
@@ -194,13 +183,13 @@ int launch_become(const struct launch *launch, struct error *err)
         words_add(&argv, word);
     if (!argv.count || !*argv.word[0])
         return error_set(err, EINVAL, "argv names no program");
-    if (join_cgroups(err) < 0 || take_stdio(launch, err) < 0)
+    if (limits_enter(err) < 0 || take_stdio(launch, err) < 0)
         return -1;
     if (chdir(launch->directory) < 0)
         return error_errno(err, "cannot enter the directory %s", launch->directory);
     take_environment(launch);
-    volunteer_for_oom();
-    if (take_limits(err) < 0)
+    raise_oom_score();
+    if (limit_files(err) < 0)
         return -1;
     sigset_t none;
     sigemptyset(&none);

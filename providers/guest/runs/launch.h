@@ -5,11 +5,6 @@
 
 /* In the environment of every process of a run, as "ID@HELPER". */
 #define RUN_VARIABLE "SBXFS_RUN"
-/*
- * In the helper's environment, if its driver keeps runs in cgroups of their own: a directory.
- * Writing 0 to each file in its join/ enters them, and its `oom` counts kills for memory.
- */
-#define CGROUP_VARIABLE "SBXFS_CGROUP"
 
 struct launch {
     struct span argv;      /* a list */
@@ -18,14 +13,19 @@ struct launch {
     struct span env;       /* a list of NAME=VALUE to add */
     const char *run;       /* its id; "" for a shell */
     int stdio[3];          /* -1 for /dev/null */
-    bool has_terminal, is_doomed;
+    bool has_terminal, starts_killed;
 };
 
 /* Turns this process, which has just been forked, into that one. Returns only if it cannot. */
 int launch_become(const struct launch *launch, struct error *err);
 
+/* Called before the fork, which is the only place where the kernel enforces this limit. */
+int launch_limit_processes(struct error *err);
+
 /* The absolute form of a run's `cwd`, which may be empty. */
 char *launch_directory(const char *cwd);
+/* The name of the sandbox's shell, such as "bash"; `env` is a run's own. */
+const char *launch_shell_name(struct span env);
 /* Adds the command of the sandbox's shell to the list `argv`; `env` is a run's own. */
 void launch_add_shell(struct buf *argv, struct span env, bool is_login);
 

@@ -24,8 +24,8 @@ static struct claim *find_claim(const struct guest_shell *shell,
     return claim && claim->born == process->born ? claim : NULL;
 }
 
-static void stake_claim(struct guest_shell *shell, const struct guest_process *process,
-                        struct guest_run *run)
+static void set_claim(struct guest_shell *shell, const struct guest_process *process,
+                      struct guest_run *run)
 {
     struct claim *claim;
     HASH_FIND_INT(shell->claims, &process->pid, claim);
@@ -54,45 +54,45 @@ static bool writes_to(pid_t pid, const struct guest_run *run)
 
 /* A new orphan may come from what an earlier run left; its environment or its output shows it. */
 static struct guest_run *guess_owner(const struct guest_shell *shell,
-                                     const struct guest_process *elder)
+                                     const struct guest_process *ancestor)
 {
     struct guest_run *latest = shell->members->shell_prev, *run;
-    if (latest == shell->members || elder->parent == shell->pid)
+    if (latest == shell->members || ancestor->parent == shell->pid)
         return latest;
-    cleanup_free char *id = marked_run(elder->pid);
+    cleanup_free char *id = marked_run(ancestor->pid);
     DL_FOREACH2 (shell->members, run, shell_next)
-        if ((id && streq(id, run->spec.id)) || writes_to(elder->pid, run))
+        if ((id && streq(id, run->spec.id)) || writes_to(ancestor->pid, run))
             return run;
     return latest;
 }
 
 static struct guest_run *find_owner(struct guest_shell *shell, const struct guest_process *process,
-                                    const struct guest_process *elder)
+                                    const struct guest_process *ancestor)
 {
     if (!shell->members || (process->pid == shell->pid && !shell->is_dead))
         return NULL;
     const struct claim *claim = find_claim(shell, process);
     if (!claim)
-        claim = find_claim(shell, elder);
-    struct guest_run *run = claim ? claim->run : guess_owner(shell, elder);
-    stake_claim(shell, process, run);
+        claim = find_claim(shell, ancestor);
+    struct guest_run *run = claim ? claim->run : guess_owner(shell, ancestor);
+    set_claim(shell, process, run);
     return run;
 }
 
 static bool count_process(void *shell, const struct guest_process *process,
-                          const struct guest_process *elder)
+                          const struct guest_process *ancestor)
 {
-    struct guest_run *run = find_owner(shell, process, elder);
+    struct guest_run *run = find_owner(shell, process, ancestor);
     if (run)
         run->processes++;
     return run;
 }
 
 static bool is_owned_by(void *context, const struct guest_process *process,
-                        const struct guest_process *elder)
+                        const struct guest_process *ancestor)
 {
     struct guest_run *run = context;
-    return find_owner(run->shell, process, elder) == run;
+    return find_owner(run->shell, process, ancestor) == run;
 }
 
 static struct process_tree process_tree_of_shell(const struct guest_shell *shell)

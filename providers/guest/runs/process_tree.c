@@ -63,6 +63,7 @@ bool read_process(pid_t pid, struct guest_process *process)
         .resident_bytes = field[STAT_RESIDENT] * (uint64_t)getpagesize(),
         /* A process whose first thread has ended looks like a zombie too. */
         .is_dead = (state == 'Z' || state == 'X') && field[STAT_THREADS] <= 1,
+        .is_working = state == 'R' || state == 'D',
     };
     return true;
 }
@@ -98,74 +99,86 @@ struct tree_scan {
     const struct process_tree *tree;
     uint64_t root_born;
     int signal;
+    void (*visit)(void *context, const struct guest_process *process);
+    void *context;
     struct tree_usage usage;
     /* Descendants seen lately, which cut the climb from their children short. */
     struct known_process {
         pid_t pid;
-        struct guest_process elder;
+        struct guest_process ancestor;
     } known[KNOWN_SLOTS];
 };
 
-static bool find_elder(struct tree_scan *sweep, const struct guest_process *process,
-                       struct guest_process *elder)
+static bool find_ancestor(struct tree_scan *scan, const struct guest_process *process,
+                          struct guest_process *ancestor)
 {
-    const struct process_tree *tree = sweep->tree;
-    *elder = *process;
-    for (int step = 0; step < CLIMB_MAX && elder->parent && elder->born >= sweep->root_born;
+    const struct process_tree *tree = scan->tree;
+    *ancestor = *process;
+    for (int step = 0; step < CLIMB_MAX && ancestor->parent && ancestor->born >= scan->root_born;
          step++) {
-        const struct known_process *known = &sweep->known[elder->parent % KNOWN_SLOTS];
-        if (elder->parent == tree->root || elder->parent == tree->inner)
+        const struct known_process *known = &scan->known[ancestor->parent % KNOWN_SLOTS];
+        if (ancestor->parent == tree->root || ancestor->parent == tree->inner)
             return true;
-        if (known->pid == elder->parent) {
-            *elder = known->elder;
+        if (known->pid == ancestor->parent) {
+            *ancestor = known->ancestor;
             return true;
         }
         /* If its parent has just gone it has a new one; if not, the parent is hidden from us. */
-        pid_t parent = elder->parent;
-        if (!read_process(parent, elder) &&
-            (!read_process(process->pid, elder) || elder->parent == parent || step > KNOWN_SLOTS))
+        pid_t parent = ancestor->parent;
+        if (!read_process(parent, ancestor) && (!read_process(process->pid, ancestor) ||
+                                                ancestor->parent == parent || step > KNOWN_SLOTS))
             return false;
     }
     return false;
 }
 
-static bool sweep_process(pid_t pid, void *context)
+static bool scan_process(pid_t pid, void *context)
 {
-    struct tree_scan *sweep = context;
-    const struct process_tree *tree = sweep->tree;
-    struct guest_process process, elder;
-    if (!read_process(pid, &process) || process.is_dead || !find_elder(sweep, &process, &elder))
+    struct tree_scan *scan = context;
+    const struct process_tree *tree = scan->tree;
+    struct guest_process process, ancestor;
+    if (!read_process(pid, &process) || process.is_dead ||
+        !find_ancestor(scan, &process, &ancestor))
         return true;
-    sweep->known[pid % KNOWN_SLOTS] = (struct known_process){ pid, elder };
-    if (tree->includes && !tree->includes(tree->context, &process, &elder))
+    scan->known[pid % KNOWN_SLOTS] = (struct known_process){ pid, ancestor };
+    if (tree->includes && !tree->includes(tree->context, &process, &ancestor))
         return true;
-    if (sweep->signal)
-        kill(pid, sweep->signal);
-    sweep->usage.user_us += process.user_us;
-    sweep->usage.system_us += process.system_us;
-    sweep->usage.resident_bytes += process.resident_bytes;
-    sweep->usage.processes++;
+    if (scan->signal)
+        kill(pid, scan->signal);
+    if (scan->visit)
+        scan->visit(scan->context, &process);
+    scan->usage.user_us += process.user_us;
+    scan->usage.system_us += process.system_us;
+    scan->usage.resident_bytes += process.resident_bytes;
+    scan->usage.processes++;
     return true;
 }
 
-static struct tree_usage scan_tree(const struct process_tree *tree, int number)
+static struct tree_usage scan_tree(struct tree_scan *scan)
 {
     struct guest_process root;
-    if (!read_process(tree->root, &root))
+    if (!read_process(scan->tree->root, &root))
         return (struct tree_usage){ 0 };
-    struct tree_scan sweep = { .tree = tree, .root_born = root.born, .signal = number };
-    each_pid(sweep_process, &sweep);
-    return sweep.usage;
+    scan->root_born = root.born;
+    each_pid(scan_process, scan);
+    return scan->usage;
 }
 
 struct tree_usage process_tree_usage(const struct process_tree *tree)
 {
-    return scan_tree(tree, 0);
+    return scan_tree(&(struct tree_scan){ tree });
 }
 
 size_t process_tree_signal(const struct process_tree *tree, int number)
 {
-    return scan_tree(tree, number).processes;
+    return scan_tree(&(struct tree_scan){ tree, .signal = number }).processes;
+}
+
+size_t process_tree_visit(const struct process_tree *tree,
+                          void (*visit)(void *context, const struct guest_process *process),
+                          void *context)
+{
+    return scan_tree(&(struct tree_scan){ tree, .visit = visit, .context = context }).processes;
 }
 
 size_t process_tree_signal_at_once(const struct process_tree *tree, int number)

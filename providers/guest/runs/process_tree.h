@@ -12,6 +12,7 @@ struct guest_process {
     uint64_t user_us, system_us; /* with the children that it has waited for */
     uint64_t resident_bytes;
     bool is_dead;
+    bool is_working; /* it is running, or waits only for a processor or a disk */
 };
 
 bool read_process(pid_t pid, struct guest_process *process);
@@ -23,10 +24,11 @@ void each_pid(bool (*visit)(pid_t pid, void *context), void *context);
 /* The descendants of `root`, or some of them. */
 struct process_tree {
     pid_t root;
-    pid_t inner; /* a child of the root whose own children count as elders too, or 0 */
-    /* `elder` is the root's child that `process` descends from, or is. NULL includes them all. */
+    pid_t inner; /* a child of the root whose own children count as ancestors too, or 0 */
+    /* `ancestor` is the root's child that `process` descends from, or is. NULL includes them all.
+     */
     bool (*includes)(void *context, const struct guest_process *process,
-                     const struct guest_process *elder);
+                     const struct guest_process *ancestor);
     void *context;
 };
 
@@ -39,7 +41,10 @@ struct tree_usage {
 struct tree_usage process_tree_usage(const struct process_tree *tree);
 /* Each gives the number of living members. Signal 0 only counts them. */
 size_t process_tree_signal(const struct process_tree *tree, int number);
-/* The same with all of them held still, so that none forks, or acts on the death of another. */
+size_t process_tree_visit(const struct process_tree *tree,
+                          void (*visit)(void *context, const struct guest_process *process),
+                          void *context);
+/* Signals them with all of them held still, so that none forks, or acts on the death of another. */
 size_t process_tree_signal_at_once(const struct process_tree *tree, int number);
 
 /* How long to wait before looking again at a tree that has been killed `rounds` times. */

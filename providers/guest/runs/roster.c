@@ -78,6 +78,7 @@ static void put_entry(struct buf *out, const struct index_item *entry)
     size_t mark = message_begin(out, INDEX_RUN);
     put_string(out, entry->id);
     put_u64(out, entry->token);
+    put_u32(out, entry->flags);
     message_end(out, mark);
 }
 
@@ -128,12 +129,14 @@ static char *spool_path(const struct index_item *entry)
     return xasprintf(GUEST_RUNS "/" SPOOL_NAME, entry->order, entry->token, entry->id);
 }
 
-struct index_item *roster_add(const char *id, uint64_t token)
+struct index_item *roster_add(const struct run_spec *spec)
 {
-    struct index_item *entry = add_entry(id, token, last_order + 1);
+    struct index_item *entry = add_entry(spec->id, spec->token, last_order + 1);
     cleanup_free char *path = spool_path(entry);
     cleanup_buf struct buf message = { 0 };
+    entry->flags = spec->flags;
     entry->spool = spool_new(path);
+    entry->spool->is_transient = spec->flags & RUN_TRANSIENT;
     put_entry(&message, entry);
     roster_announce(buf_span(&message));
     return entry;
@@ -143,8 +146,13 @@ static int remove_entry(struct index_item *entry, struct error *err)
 {
     if (entry->run)
         return error_set(err, EBUSY, "run %s still has processes: kill it first", entry->id);
+    cleanup_buf struct buf outline = { 0 };
+    if (!entry->spool->is_transient)
+        spool_outline(entry->spool, &outline);
     if (spool_remove(entry->spool) < 0)
         return error_errno(err, "cannot remove run %s from %s", entry->id, guest.path);
+    if (outline.len)
+        removed_run_remember(entry->token, buf_span(&outline));
     HASH_DEL(entries, entry);
     free(entry->id);
     free(entry);
@@ -229,6 +237,7 @@ int runs_init(struct error *err)
         cleanup_free char *path = spool_path(entry);
         bool has_end;
         entry->spool = spool_recover(path, &has_end);
+        entry->flags = spool_flags(entry->spool);
         if (entry->spool->is_done)
             continue;
         if (!has_killed)

@@ -9,9 +9,6 @@
 #include <sys/wait.h>
 #include <utlist.h>
 
-/* Linux takes 128 KiB in one argument, and with a small stack no more in all of them. */
-#define INLINE_SCRIPT_MAX (64 * KIB)
-
 struct guest_run *live_runs;
 
 static void answer_starter(struct guest_run *run, const struct error *err)
@@ -26,29 +23,11 @@ static void on_starter_closed(struct channel *channel, const struct error *err, 
     run->starter = NULL;
 }
 
-int run_script(struct guest_run *run, struct buf *script, struct error *err)
-{
-    struct span text = run->spec.command;
-    if (memchr(text.data, '\0', text.len))
-        return error_set(err, EINVAL, "the script has a NUL byte in it; arguments go in argv");
-    if (text.len <= INLINE_SCRIPT_MAX) {
-        buf_add_span(script, text);
-        return 0;
-    }
-    run->script_path = xasprintf("%s/" GUEST_RUNS "/" SCRIPT_PREFIX "%s", guest.path, run->spec.id);
-    cleanup_close int fd = open_in_runs(run->script_path, O_WRONLY | O_TRUNC);
-    if (fd < 0 || write_all(fd, text) < 0)
-        return error_errno(err, "cannot store the script in %s", guest.path);
-    buf_puts(script, ". ");
-    buf_quote(script, run->script_path);
-    return 0;
-}
-
 static int dispatch(struct guest_run *run, struct error *err)
 {
     if (spool_begin(run->entry->spool, &run->spec) < 0)
         return error_errno(err, "cannot record the run in %s", guest.path);
-    if (run->spec.flags & RUN_DOOMED) {
+    if (run->spec.flags & RUN_KILLED) {
         run->kill_signal = SIGKILL;
         run->kill_outcome = OUTCOME_KILLED;
     } else if (*run->spec.shell && !(run->spec.flags & RUN_INHERIT)) {
@@ -116,7 +95,23 @@ void run_fail(struct guest_run *run, const char *format, ...)
     run_kill(run, OUTCOME_FAILED, NULL, 0);
 }
 
-static void on_timeout(struct guest_timer *timer)
+/* The kernel sends SIGHUP for a terminal that is closed. As there, what ignores it goes on. */
+void run_hang_up(struct guest_run *run)
+{
+    if (run->has_exited)
+        return;
+    if (!run->pid) {
+        run_kill(run, OUTCOME_KILLED, "its caller left before it had started", 0);
+        return;
+    }
+    input_close(run);
+    if (run_has_terminal(run))
+        streams_close(run);
+    else
+        run->runner->signal(run, SIGHUP);
+}
+
+static void on_timeout(struct awake_timer *timer)
 {
     struct guest_run *run = container_of(timer, struct guest_run, timeout);
     cleanup_free char *why =
@@ -136,7 +131,7 @@ void run_started(struct guest_run *run, pid_t pid)
     answer_starter(run, NULL);
     streams_listen(run);
     if (run->spec.timeout_ms)
-        timer_start(&run->timeout, MIN(run->spec.timeout_ms, INT64_MAX), on_timeout);
+        awake_timer_start(&run->timeout, MIN(run->spec.timeout_ms, INT64_MAX), on_timeout);
 }
 
 void run_not_started(struct guest_run *run, const struct error *err)
@@ -149,29 +144,29 @@ void run_not_started(struct guest_run *run, const struct error *err)
 /* SIGKILL cannot be caught, so a process that ended in any other way had ended first. */
 static bool died_of_kill(const struct guest_run *run)
 {
-    const struct demise *demise = &run->demise;
-    bool was_sigkill = WIFSIGNALED(demise->status) && WTERMSIG(demise->status) == SIGKILL;
-    return run->kill_signal && (was_sigkill || demise->was_asked);
+    const struct process_exit *ended = &run->first_exit;
+    bool was_sigkill = WIFSIGNALED(ended->status) && WTERMSIG(ended->status) == SIGKILL;
+    return run->kill_signal && (was_sigkill || ended->was_asked);
 }
 
 static struct run_end describe_exit(const struct guest_run *run)
 {
-    const struct demise *demise = &run->demise;
-    int number = WIFSIGNALED(demise->status) ? WTERMSIG(demise->status) : 0;
+    const struct process_exit *ended = &run->first_exit;
+    int number = WIFSIGNALED(ended->status) ? WTERMSIG(ended->status) : 0;
     struct run_end end = {
         .outcome = OUTCOME_EXITED,
-        .exit = (uint8_t)(number ? 128 + number : WEXITSTATUS(demise->status)),
+        .exit = (uint8_t)(number ? 128 + number : WEXITSTATUS(ended->status)),
         .signal = (uint8_t)number,
-        .user_us = demise->user_us,
-        .system_us = demise->system_us,
-        .peak_bytes = demise->peak_bytes,
-        .processes_left = demise->processes_left,
+        .user_us = ended->user_us,
+        .system_us = ended->system_us,
+        .peak_bytes = ended->peak_bytes,
+        .processes_left = ended->processes_left,
     };
-    if (died_of_kill(run)) {
+    if (run->died_of_kill) {
         end.outcome = run->kill_outcome;
         end.reason = run->kill_reason;
-    } else if (end.exit) {
-        end.reason = out_of_memory_reason(run->oom_kills, end.exit == 128 + SIGKILL);
+    } else {
+        end.reason = limits_explain(run->limits_at_start, end.exit);
     }
     return end;
 }
@@ -191,23 +186,34 @@ static void write_end(struct guest_run *run)
     tell_workers_of_end(run->spec.token);
 }
 
+void run_output_complete(struct guest_run *run)
+{
+    streams_drain(run);
+    if (!run->failure)
+        write_end(run);
+}
+
 /* The end of a run that was killed is not told until the kill is confirmed, in run_gone. */
-void run_exited(struct guest_run *run, const struct demise *demise)
+void run_exited(struct guest_run *run, const struct process_exit *ended)
 {
     run->has_exited = true;
-    run->demise = *demise;
-    timer_stop(&run->timeout);
-    streams_drain(run);
-    if (!run->failure && !died_of_kill(run))
-        write_end(run);
+    run->first_exit = *ended;
+    run->died_of_kill = died_of_kill(run);
+    awake_timer_stop(&run->timeout);
+    if (run->died_of_kill)
+        return;
+    if (ended->processes_left)
+        filters_await(run);
+    else
+        run_output_complete(run);
 }
 
 void run_lost(struct guest_run *run, const char *why)
 {
-    const char *memory = out_of_memory_reason(run->oom_kills, false);
-    timer_stop(&run->timeout);
+    const char *limit = limits_explain(run->limits_at_start, EXIT_FAILURE);
+    awake_timer_stop(&run->timeout);
     if (!run->loss)
-        run->loss = xasprintf("%s%s%s", why, memory ? "; " : "", memory ? memory : "");
+        run->loss = xasprintf("%s%s%s", why, limit ? "; " : "", limit ? limit : "");
 }
 
 static void run_free(struct guest_run *run)
@@ -215,8 +221,9 @@ static void run_free(struct guest_run *run)
     /* A script that stays behind costs only its space, and the next supervisor removes it. */
     if (run->script_path)
         unlink(run->script_path);
-    timer_stop(&run->timeout);
+    awake_timer_stop(&run->timeout);
     timer_stop(&run->grace);
+    timer_stop(&run->filter_wait);
     buf_free(&run->request);
     free(run->script_path);
     free(run->kill_reason);
@@ -232,7 +239,7 @@ void run_gone(struct guest_run *run)
     streams_drain(run);
     streams_close(run);
     input_close(run);
-    run->demise.processes_left = 0;
+    run->first_exit.processes_left = 0;
     if (!had_end)
         write_end(run);
     answer_starter(run, NULL);

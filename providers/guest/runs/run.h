@@ -4,17 +4,21 @@
  */
 #pragma once
 
+#include "common/interpreter_line.h"
+#include "providers/guest/runs/awake.h"
 #include "providers/guest/runs/keeper.h"
+#include "providers/guest/runs/limits.h"
 #include "providers/guest/runs/process_tree.h"
 #include "providers/guest/runs/spool.h"
 
-/* Of the file in GUEST_RUNS that holds a long script. */
+/* Of the file in GUEST_RUNS that holds a long script, or one with a "#!" line. */
 #define SCRIPT_PREFIX "script-"
 
 /* What is kept of every run until it is removed. */
 struct index_item {
     char *id;
     uint64_t token, order;
+    uint32_t flags; /* those of its run_spec */
     struct spool *spool;
     struct guest_run *run; /* NULL once its spool is done */
     UT_hash_handle hh;
@@ -28,6 +32,7 @@ struct runner {
     /* Whether any process got it. */
     bool (*signal)(struct guest_run *run, int number);
     struct tree_usage (*measure)(struct guest_run *run);
+    struct process_tree (*processes)(struct guest_run *run);
 };
 
 struct output {
@@ -42,26 +47,29 @@ struct guest_run {
     struct run_spec spec; /* points into `request` */
     struct buf request;
     struct channel *starter; /* waits to hear that it has started */
-    char *script_path;       /* of a script that is too long for an argument */
+    char *script_path;       /* if its script had to go in a file */
 
     const struct runner *runner;
     struct keeper *keeper;     /* if it is on its own */
     struct guest_shell *shell; /* if it is in one */
     pid_t pid;                 /* 0 until it has started */
-    uint64_t oom_kills;        /* at its start */
+    struct limit_counts limits_at_start;
 
     int stdio[3]; /* the processes' ends, until they have their own */
     struct output output[STREAMS];
     struct guest_watch input;
-    struct parcel *parcels; /* input that waits */
+    uint64_t input_inode; /* of the pipe that it is given as standard input */
+    struct input_piece *pending_input;
     bool is_input_ended, is_mid_line;
 
     int kill_signal; /* 0, then perhaps SIGTERM, then SIGKILL */
     enum outcome kill_outcome;
-    struct guest_timer timeout, grace;
+    struct awake_timer timeout;
+    struct guest_timer grace, filter_wait;
     char *kill_reason, *failure, *loss;
-    struct demise demise;
-    bool has_exited, has_end;
+    struct process_exit first_exit;
+    uint64_t exited_at;
+    bool has_exited, died_of_kill, has_end;
 
     struct guest_run *prev, *next;
 
@@ -81,7 +89,7 @@ static inline bool run_has_terminal(const struct guest_run *run)
 
 /* roster.c */
 struct index_item *roster_find(const char *id);
-struct index_item *roster_add(const char *id, uint64_t token);
+struct index_item *roster_add(const struct run_spec *spec);
 /* The order of the latest run. */
 uint64_t roster_last(void);
 /* Sends index_entry messages to everyone who follows the index. */
@@ -89,21 +97,33 @@ void roster_announce(struct span messages);
 
 /* run.c. `request` is a well-formed run_spec; `starter` is answered. */
 void run_begin(struct index_item *entry, struct span request, struct channel *starter);
-/* Makes `script` a text that a shell can be handed: the run's script, or a command to read it. */
-int run_script(struct guest_run *run, struct buf *script, struct error *err);
 /* The first cause is the one that is told. With no grace it is SIGKILL at once. */
 void run_kill(struct guest_run *run, enum outcome outcome, const char *reason, uint64_t grace_ms);
 /* Its journal cannot be whole: it is killed, and ends as failed. */
 void run_fail(struct guest_run *run, const char *format, ...) printf_like(2, 3);
+/* The caller of a transient run has gone, so its first process is treated as by a closed terminal.
+ */
+void run_hang_up(struct guest_run *run);
 
 /* For runners. */
 void run_queued(struct guest_run *run);
 void run_started(struct guest_run *run, pid_t pid);
 void run_not_started(struct guest_run *run, const struct error *err);
-void run_exited(struct guest_run *run, const struct demise *demise);
+void run_exited(struct guest_run *run, const struct process_exit *ended);
 void run_lost(struct guest_run *run, const char *why);
 /* It has no process, and will have none. Frees it. */
 void run_gone(struct guest_run *run);
+
+/* filters.c: waits for what still owes a run output, and then calls run_output_complete. */
+void filters_await(struct guest_run *run);
+void run_output_complete(struct guest_run *run);
+
+/* script.c. Adds a text for a shell: the script and `ending`, or a command that reads them. */
+int script_for_shell(struct guest_run *run, const char *ending, struct buf *script,
+                     struct error *err);
+/* Adds to the list `argv` the command that the script's "#!" line stands for. */
+int script_for_interpreter(struct guest_run *run, const struct interpreter_line *line,
+                           struct buf *argv, struct error *err);
 
 /* solo.c: the runner of a run that has a keeper to itself. */
 int solo_start(struct guest_run *run, struct error *err);
@@ -115,6 +135,8 @@ void streams_hand_over(struct guest_run *run);
 void streams_listen(struct guest_run *run);
 /* Spools all that has been written until now. */
 void streams_drain(struct guest_run *run);
+/* Whether any process could still write to them. */
+bool streams_have_writers(const struct guest_run *run);
 void streams_close(struct guest_run *run);
 int streams_resize(struct guest_run *run, uint32_t rows, uint32_t columns);
 
@@ -128,8 +150,3 @@ void input_close(struct guest_run *run);
 /* kill.c */
 void kills_review(void);
 bool is_shutting_down(void);
-
-/* memory.c: how often the kernel has killed for want of memory. */
-uint64_t count_oom_kills(void);
-/* What to say of a process that has ended badly since that count, or NULL. */
-const char *out_of_memory_reason(uint64_t earlier_count, bool was_sigkill);

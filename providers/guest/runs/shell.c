@@ -42,7 +42,7 @@ static void dismiss_killed(struct guest_shell *shell)
     }
 }
 
-static void speak(struct guest_shell *shell)
+static void send_commands(struct guest_shell *shell)
 {
     struct span text = buf_span(&shell->to_say);
     ssize_t sent = text.len ? send(shell->socket.fd, text.data, text.len, MSG_NOSIGNAL) : 0;
@@ -69,9 +69,9 @@ static void begin_next(struct guest_shell *shell)
     shell->current = run;
     shell->status = -1;
     read_process(shell->pid, &shell->at_start);
-    run->oom_kills = count_oom_kills();
+    run->limits_at_start = limits_count();
     run_started(run, shell->pid);
-    speak(shell);
+    send_commands(shell);
 }
 
 static void advance(struct guest_shell *shell)
@@ -97,24 +97,24 @@ static void dismiss_gone(struct guest_shell *shell)
             dismiss_member(shell, run);
 }
 
-/* `demise` has the shell's own totals. The index is told first, so `cwd` is fresh after `wait`. */
-static void end_current(struct guest_shell *shell, struct demise demise)
+/* `ended` has the shell's own totals. The index is told first, so `cwd` is fresh after `wait`. */
+static void end_current(struct guest_shell *shell, struct process_exit ended)
 {
     struct guest_run *run = steal(&shell->current);
     if (shell->status >= 0)
-        demise.status = shell->status << 8; /* as wait gives it */
-    demise.user_us -= MIN(demise.user_us, shell->at_start.user_us);
-    demise.system_us -= MIN(demise.system_us, shell->at_start.system_us);
-    demise.was_asked = run->was_asked;
+        ended.status = shell->status << 8; /* as wait gives it */
+    ended.user_us -= MIN(ended.user_us, shell->at_start.user_us);
+    ended.system_us -= MIN(ended.system_us, shell->at_start.system_us);
+    ended.was_asked = run->was_asked;
     process_owners_update(shell);
-    demise.processes_left = run->processes;
+    ended.processes_left = run->processes;
     shell_announce(shell);
     streams_hand_over(run);
-    run_exited(run, &demise);
+    run_exited(run, &ended);
     dismiss_gone(shell);
 }
 
-static void listen_to(struct guest_shell *shell)
+static void read_answer(struct guest_shell *shell)
 {
     if (shell->socket.fd < 0)
         return;
@@ -137,22 +137,23 @@ static void listen_to(struct guest_shell *shell)
     if (shell->kill_signal)
         shell->kill_signal = SIGKILL; /* it has outlived a SIGTERM, and has nothing left to do */
     else
-        end_current(shell, (struct demise){ .user_us = now.user_us, .system_us = now.system_us });
+        end_current(shell,
+                    (struct process_exit){ .user_us = now.user_us, .system_us = now.system_us });
     shell_review(shell);
 }
 
 static void on_socket(struct guest_watch *watch, uint32_t events)
 {
     struct guest_shell *shell = container_of(watch, struct guest_shell, socket);
-    speak(shell);
-    listen_to(shell);
+    send_commands(shell);
+    read_answer(shell);
 }
 
 /* An answer that is already here is heard first: a kill does not erase an earlier result. */
 static void kill_shell_process(struct guest_shell *shell)
 {
     if (shell->current && shell->current->kill_signal && !shell->sent_signal)
-        listen_to(shell);
+        read_answer(shell);
     if (shell->current && shell->current->kill_signal && shell->kill_signal != SIGKILL) {
         shell->is_resumable |= !shell->kill_signal;
         shell->kill_signal = shell->current->kill_signal;
@@ -178,7 +179,7 @@ static bool kill_members(struct guest_shell *shell)
     return is_any;
 }
 
-static bool is_all_doomed(const struct guest_shell *shell)
+static bool is_all_being_killed(const struct guest_shell *shell)
 {
     const struct guest_run *run;
     DL_FOREACH2 (shell->members, run, shell_next)
@@ -196,7 +197,7 @@ static void on_review(struct guest_timer *timer)
     advance(shell);
     if (shell->is_keeper_killing)
         return;
-    if (is_all_doomed(shell)) {
+    if (is_all_being_killed(shell)) {
         shell->is_keeper_killing = true;
         keeper_kill(shell->keeper, SIGKILL);
         return;
@@ -248,7 +249,7 @@ static struct tree_usage measure_run(struct guest_run *run)
 
 void shell_enqueue(struct guest_shell *shell, struct guest_run *run)
 {
-    static const struct runner runner = { kill_run, signal_run, measure_run };
+    static const struct runner runner = { kill_run, signal_run, measure_run, process_tree_of_run };
     bool must_wait = shell->current || shell->queue;
     run->shell = shell;
     run->runner = &runner;
@@ -260,7 +261,7 @@ void shell_enqueue(struct guest_shell *shell, struct guest_run *run)
     advance(shell);
 }
 
-static void bury(struct guest_shell *shell, const struct error *why)
+static void mark_dead(struct guest_shell *shell, const struct error *why)
 {
     shell->is_dead = true;
     watch_close(&shell->socket);
@@ -289,17 +290,17 @@ static void on_started(void *owner, pid_t pid)
 
 static void on_failed(void *shell, const struct error *err)
 {
-    bury(shell, err);
+    mark_dead(shell, err);
 }
 
-static void on_exited(void *owner, const struct demise *demise)
+static void on_exited(void *owner, const struct process_exit *ended)
 {
     struct guest_shell *shell = owner;
     shell->is_dead = true;
-    listen_to(shell);
+    read_answer(shell);
     if (shell->current)
-        end_current(shell, *demise);
-    bury(shell, died_early(shell, &(struct error){ 0 }));
+        end_current(shell, *ended);
+    mark_dead(shell, died_early(shell, &(struct error){ 0 }));
     shell_review(shell);
 }
 
@@ -309,7 +310,7 @@ static void on_lost(void *owner, const char *why)
     shell->is_keeper_killing = true;
     if (shell->current)
         run_lost(steal(&shell->current), why);
-    bury(shell, died_early(shell, &(struct error){ 0 }));
+    mark_dead(shell, died_early(shell, &(struct error){ 0 }));
 }
 
 static void on_gone(void *owner)

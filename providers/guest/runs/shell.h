@@ -6,8 +6,12 @@
 
 #include "providers/guest/runs/run.h"
 
+/* Holds a script's status for a moment; see errexit.c. */
+#define STATUS_VARIABLE "_sbxfs_status"
+
 struct guest_shell {
     char *name;
+    char *program;         /* such as "bash" */
     uint64_t order;        /* of its first run */
     struct keeper *keeper; /* NULL once every process is gone */
     pid_t pid;             /* 0 until it has started */
@@ -59,6 +63,9 @@ void shell_review(struct guest_shell *shell);
 int dialogue_ask(struct guest_shell *shell, struct guest_run *run, struct error *err);
 /* 1 once shell->heard has the whole answer, which sets the status, directory and exports. */
 int dialogue_answer(struct guest_shell *shell, struct error *err);
+
+/* errexit.c: what to put after the script, so that `set -e` acts as it does at a prompt; or "". */
+const char *errexit_guard(struct span script);
 
 /* process_owners.c: which of the shell's processes are whose. Sets `processes` in each member. */
 void process_owners_update(struct guest_shell *shell);

@@ -53,6 +53,7 @@ void shell_release(struct guest_shell *shell)
     DL_DELETE(shells, shell);
     buf_free(&shell->exports);
     free(shell->directory);
+    free(shell->program);
     free(shell->name);
     free(shell);
 }
@@ -63,6 +64,7 @@ static struct guest_shell *shell_new(const struct guest_run *first, struct guest
     struct guest_shell *shell = NEW(struct guest_shell);
     bool resumes = old && old->is_resumable;
     shell->name = xstrdup(first->spec.shell);
+    shell->program = xstrdup(launch_shell_name(first->spec.env));
     shell->order = first->entry->order;
     shell->directory = xstrdup(resumes ? old->directory : guest.workspace);
     if (resumes)
@@ -106,7 +108,7 @@ int shell_inheritance(const char *name, const char **directory, struct span *exp
     return 0;
 }
 
-static void doom(struct guest_shell *shell, int number)
+static void order_kill(struct guest_shell *shell, int number)
 {
     if (shell->kill_signal != SIGKILL)
         shell->kill_signal = number;
@@ -115,7 +117,7 @@ static void doom(struct guest_shell *shell, int number)
 
 static void on_grace_over(struct guest_timer *timer)
 {
-    doom(container_of(timer, struct guest_shell, grace), SIGKILL);
+    order_kill(container_of(timer, struct guest_shell, grace), SIGKILL);
 }
 
 static bool is_named(const struct guest_shell *shell, const char *name)
@@ -137,7 +139,7 @@ void shell_kill(const char *name, uint64_t grace_ms)
             run_kill(run, OUTCOME_KILLED, "its shell was killed", grace_ms);
         if (grace_ms && !shell->grace.fire)
             timer_start(&shell->grace, grace_ms, on_grace_over);
-        doom(shell, grace_ms ? SIGTERM : SIGKILL);
+        order_kill(shell, grace_ms ? SIGTERM : SIGKILL);
     }
 }
 

@@ -1,3 +1,4 @@
+/* Writing a spool. */
 #include "providers/guest/runs/spool.h"
 
 #include "common/file.h"
@@ -8,7 +9,6 @@ enum {
     RETRY_MS = 1000,
     /* A finished file is made read-only, so that the next supervisor need not read through it. */
     SEALED_MODE = 0400,
-    DONE_BODY = sizeof(struct stream_totals),
 };
 
 struct hashes {
@@ -36,7 +36,7 @@ struct spool *spool_new(const char *path)
 
 void spool_rest(struct spool *spool)
 {
-    if (!spool->is_done || spool->feeds)
+    if (!spool->is_done || spool->feeds || (spool->is_transient && !spool->is_removed))
         return;
     close_at(&spool->fd);
     if (spool->is_removed) {
@@ -46,12 +46,21 @@ void spool_rest(struct spool *spool)
     }
 }
 
+/* A transient file loses its name at once, so that nothing of it can outlast this process. */
+static int open_to_write(struct spool *spool)
+{
+    if (spool->fd >= 0)
+        return 0;
+    spool->fd = open_in_runs(spool->path, O_RDWR);
+    if (spool->fd >= 0 && spool->is_transient && unlinkat(guest.dir, spool->path, 0) < 0)
+        close_at(&spool->fd);
+    return spool->fd < 0 ? -1 : 0;
+}
+
 /* A write that fails leaves part of a record behind, for the next one to cover. */
 static int store(struct spool *spool, struct span records)
 {
-    if (spool->fd < 0)
-        spool->fd = open_in_runs(spool->path, O_RDWR);
-    if (spool->fd < 0 || pwrite_all(spool->fd, records, spool->stored) < 0)
+    if (open_to_write(spool) < 0 || pwrite_all(spool->fd, records, spool->stored) < 0)
         return -1;
     spool->stored += records.len;
     if (spool->is_done)
@@ -75,7 +84,7 @@ static int store_backlog(struct spool *spool)
 static void on_retry(struct guest_timer *timer)
 {
     struct spool *spool = container_of(timer, struct spool, retry);
-    if (spool->is_done)
+    if (spool->is_done && !spool->is_transient)
         close_at(&spool->fd); /* a reader may have opened it, and only for reading */
     store_backlog(spool);
     spool_rest(spool);
@@ -84,7 +93,9 @@ static void on_retry(struct guest_timer *timer)
 static int append(struct spool *spool, struct span record)
 {
     int result = 0;
-    if (spool->unstored.len || store(spool, record) < 0) {
+    if (spool->is_erased) {
+        buf_add_span(&spool->unstored, record);
+    } else if (spool->unstored.len || store(spool, record) < 0) {
         buf_add_span(&spool->unstored, record);
         result = store_backlog(spool);
     }
@@ -183,108 +194,29 @@ int spool_done(struct spool *spool, const char *loss)
     return result;
 }
 
-static int open_to_read(struct spool *spool)
-{
-    if (spool->fd < 0)
-        spool->fd = openat(guest.dir, spool->path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    return spool->fd;
-}
-
-ssize_t spool_read(struct spool *spool, char *into, size_t len, uint64_t at)
-{
-    if (at >= spool->stored) {
-        struct span rest = span_after(buf_span(&spool->unstored), at - spool->stored);
-        memcpy(into, rest.data, MIN(len, rest.len));
-        return (ssize_t)MIN(len, rest.len);
-    }
-    if (open_to_read(spool) < 0)
-        return -1;
-    ssize_t got = pread(spool->fd, into, MIN(len, spool->stored - at), (off_t)at);
-    if (got == 0)
-        errno = ENODATA;
-    return got ? got : -1;
-}
-
-bool spool_peek(struct spool *spool, struct spool_window *window, uint64_t at,
-                struct record_head *head)
-{
-    if (at < window->at || at + OUTPUT_HEADER > window->at + window->len) {
-        ssize_t got = spool_read(spool, window->bytes, sizeof window->bytes, at);
-        window->at = at;
-        window->len = (size_t)MAX(got, 0);
-    }
-    struct span held = { window->bytes, window->len };
-    struct reader in = { .rest = span_after(held, at - window->at) };
-    size_t body = get_u32(&in);
-    *head = (struct record_head){ .type = get_u8(&in), .size = MESSAGE_HEADER + body };
-    if (head->type == SPOOL_OUTPUT) {
-        head->stream = get_u8(&in);
-        head->offset = get_u64(&in);
-        head->hash = get_u64(&in);
-        head->end = head->offset + head->size - OUTPUT_HEADER;
-        in.bad |= head->size < OUTPUT_HEADER || head->stream >= STREAMS;
-    }
-    return !in.bad && head->type && body <= SPOOL_RECORD_MAX &&
-           at + head->size <= spool_size(spool);
-}
-
-/* The mode alone would not do: after a power cut it can be on the disk without the data. */
-static bool is_sealed(struct spool *spool, mode_t mode)
-{
-    const size_t size = MESSAGE_HEADER + DONE_BODY;
-    struct spool_window window = { 0 };
-    struct record_head head;
-    return !(mode & S_IWUSR) && spool->stored >= size &&
-           spool_peek(spool, &window, spool->stored - size, &head) && head.type == SPOOL_DONE;
-}
-
-/* The length of the records that are whole and in order. */
-static uint64_t replay(struct spool *spool, bool *has_end)
-{
-    struct spool_window window = { 0 };
-    struct record_head head;
-    uint64_t at = 0;
-    for (; !spool->is_done && spool_peek(spool, &window, at, &head); at += head.size) {
-        if (head.type == SPOOL_OUTPUT) {
-            if (head.offset != spool->totals.size[head.stream])
-                break;
-            spool->totals.size[head.stream] = head.end;
-            spool->totals.hash[head.stream] = head.hash;
-        }
-        *has_end |= head.type == SPOOL_END;
-        spool->is_done = head.type == SPOOL_DONE;
-    }
-    return at;
-}
-
-struct spool *spool_recover(const char *path, bool *has_end)
-{
-    struct spool *spool = spool_new(path);
-    struct stat st = { 0 };
-    fstatat(guest.dir, path, &st, 0);
-    spool->stored = (uint64_t)st.st_size;
-    *has_end = spool->is_done = is_sealed(spool, st.st_mode);
-    if (!spool->is_done)
-        spool->stored = replay(spool, has_end);
-    close_at(&spool->fd);
-    if (!spool->is_done) {
-        fchmodat(guest.dir, path, 0600, 0);
-        spool->fd = open_in_runs(path, O_RDWR);
-        /* If the torn end cannot be cut off, it is written over. */
-        if (ftruncate(spool->fd, (off_t)spool->stored) < 0)
-            close_at(&spool->fd);
-    }
-    return spool;
-}
-
 int spool_remove(struct spool *spool)
 {
     if (spool->feeds)
-        open_to_read(spool);
+        spool_open_to_read(spool);
     if (unlinkat(guest.dir, spool->path, 0) < 0 && errno != ENOENT)
         return -1;
     timer_stop(&spool->retry);
     spool->is_removed = true;
     spool_rest(spool);
     return 0;
+}
+
+void spool_erase(struct spool *spool)
+{
+    if (spool->is_erased)
+        return;
+    struct buf outline = { 0 };
+    spool_outline(spool, &outline);
+    feeds_close(spool, ERROR(ECANCELED, "its output has been erased"));
+    timer_stop(&spool->retry);
+    close_at(&spool->fd);
+    buf_free(&spool->unstored);
+    spool->stored = 0;
+    spool->unstored = outline;
+    spool->is_erased = true;
 }

@@ -19,6 +19,8 @@ struct spool {
     struct guest_timer retry;
     struct stream_totals totals;
     struct hashes *hashes;
+    bool is_transient; /* its file has no name, so it is open for as long as it exists */
+    bool is_erased;    /* it has no file and no output, and takes none */
     bool is_done, is_removed;
     struct feed *feeds;
 };
@@ -35,6 +37,13 @@ struct spool *spool_recover(const char *path, bool *has_end);
 /* It is freed once its readers have finished. */
 int spool_remove(struct spool *spool);
 
+/* Adds to `out` the records that say how the run went: all but its spec and its output. */
+void spool_outline(struct spool *spool, struct buf *out);
+/* Drops the file of a transient spool, and keeps its outline in memory. Its feeds are closed. */
+void spool_erase(struct spool *spool);
+/* The flags of the run_spec that it begins with. */
+uint32_t spool_flags(struct spool *spool);
+
 /* These always add their record. They give -1, with errno, if the disk has not taken it. */
 int spool_begin(struct spool *spool, const struct run_spec *spec);
 int spool_started(struct spool *spool, pid_t pid);
@@ -49,6 +58,8 @@ static inline uint64_t spool_size(const struct spool *spool)
     return spool->stored + spool->unstored.len;
 }
 
+/* Gives spool->fd. */
+int spool_open_to_read(struct spool *spool);
 /* Like pread, but 0 is an error. */
 ssize_t spool_read(struct spool *spool, char *into, size_t len, uint64_t at);
 
@@ -75,5 +86,11 @@ void spool_rest(struct spool *spool);
 void feed_start(struct spool *spool, struct channel *channel, const uint64_t held[STREAMS]);
 /* The spool has grown by `record`. */
 void feeds_offer(struct spool *spool, struct span record);
+void feeds_close(struct spool *spool, const struct error *why);
 /* Whether a reader that had caught up, and is still reading, has fallen far behind. */
 bool feeds_lag(const struct spool *spool);
+
+/* removed.c: how the runs that were removed last had ended. */
+void removed_run_remember(uint64_t token, struct span outline);
+/* Adds the records to send in place of its spool, if it is remembered. */
+bool removed_run_find(uint64_t token, struct buf *records);

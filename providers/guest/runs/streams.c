@@ -5,7 +5,9 @@
 #include "providers/guest/runs/shell.h"
 
 #include <inttypes.h>
+#include <poll.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <termios.h>
 
 #define READ_MAX (MUX_CHUNK - OUTPUT_HEADER)
@@ -24,7 +26,7 @@ static size_t collect(struct output *output)
     ssize_t got = read(output->pipe.fd, record + OUTPUT_HEADER, READ_MAX);
     if (got == 0 || (got < 0 && errno != EAGAIN))
         watch_set(&output->pipe, 0);
-    if (got <= 0 || run->failure)
+    if (got <= 0 || run->failure || spool->is_erased)
         return (size_t)MAX(got, 0);
 
     uint64_t limit = run->spec.output_limit ? run->spec.output_limit : UINT64_MAX;
@@ -71,7 +73,9 @@ void streams_listen(struct guest_run *run)
     }
 }
 
-/* Bounded, since what was left behind may never stop writing. A terminal holds more than it says.
+/*
+ * This is bounded, since what was left behind may never stop writing. A terminal holds more than
+ * FIONREAD says.
  */
 void streams_drain(struct guest_run *run)
 {
@@ -84,6 +88,16 @@ void streams_drain(struct guest_run *run)
         for (size_t total = 0, got = 1; got && total < most; total += got)
             got = collect(output);
     }
+}
+
+bool streams_have_writers(const struct guest_run *run)
+{
+    for_each_row (output, run->output) {
+        struct pollfd pipe = { output->pipe.fd };
+        if (pipe.fd >= 0 && poll(&pipe, 1, 0) == 0)
+            return true;
+    }
+    return false;
 }
 
 int streams_resize(struct guest_run *run, uint32_t rows, uint32_t columns)
@@ -117,17 +131,23 @@ static int open_terminal(struct guest_run *run)
 static int open_pipes(struct guest_run *run)
 {
     int ends[2];
-    for (int stream = 0; stream < STREAMS; stream++) {
+    bool is_merged = run->spec.flags & RUN_MERGED;
+    for (int stream = 0; stream < (is_merged ? 1 : STREAMS); stream++) {
         if (pipe2(ends, O_CLOEXEC) < 0)
             return -1;
         set_nonblocking(ends[0]);
         run->output[stream].pipe.fd = ends[0];
         run->stdio[STDOUT_FILENO + stream] = ends[1];
     }
+    if (is_merged && (run->stdio[STDERR_FILENO] = fcntl(ends[1], F_DUPFD_CLOEXEC, 0)) < 0)
+        return -1;
     if (!(run->spec.flags & RUN_STDIN_PIPE))
         return 0;
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -1;
+    struct stat input = { 0 };
+    fstat(ends[0], &input);
+    run->input_inode = input.st_ino;
     set_nonblocking(ends[1]);
     run->stdio[STDIN_FILENO] = ends[0];
     input_open(run, ends[1]);

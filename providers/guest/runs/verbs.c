@@ -24,7 +24,7 @@ void start_service(struct channel *channel, struct reader *args)
     else if (is_shutting_down())
         channel_close(channel, ERROR(EHOSTDOWN, "the sandbox is being stopped"), NO_BYTES);
     else
-        run_begin(roster_add(spec.id, spec.token), request, channel);
+        run_begin(roster_add(&spec), request, channel);
 }
 
 /* Closes the channel, and gives NULL, if the arguments were short or there is no such run. */
@@ -49,15 +49,40 @@ static struct guest_run *find_live(struct channel *channel, const struct reader 
     return entry ? entry->run : NULL;
 }
 
+/* Whether the run has been removed, and the channel has been given what is remembered of it. */
+static bool answer_for_removed(struct channel *channel, const char *id, uint64_t token)
+{
+    static const struct channel_ops ops = { 0 };
+    const struct index_item *entry = roster_find(id);
+    cleanup_buf struct buf records = { 0 };
+    if (!token || (entry && entry->token == token) || !removed_run_find(token, &records))
+        return false;
+    channel_accept(channel, &ops, NULL);
+    channel_write(channel, buf_span(&records));
+    channel_close(channel, NULL, NO_BYTES);
+    return true;
+}
+
 void spool_service(struct channel *channel, struct reader *args)
 {
     const char *id = get_string(args);
     uint64_t held[STREAMS];
     for_each_row (size, held)
         *size = get_u64(args);
+    uint64_t token = args->rest.len ? get_u64(args) : 0;
+    bool has_caller_left = args->rest.len && get_u8(args);
+    if (answer_for_removed(channel, id, token))
+        return;
     const struct index_item *entry = find_entry(channel, args, id);
-    if (entry)
-        feed_start(entry->spool, channel, held);
+    if (!entry)
+        return;
+    if (has_caller_left && entry->token == token && entry->spool->is_transient &&
+        !entry->spool->is_erased) {
+        spool_erase(entry->spool);
+        if (entry->run)
+            run_hang_up(entry->run);
+    }
+    feed_start(entry->spool, channel, held);
 }
 
 static int send_signal(struct guest_run *run, uint32_t number, struct error *err)
