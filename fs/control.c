@@ -1,6 +1,9 @@
 #include "fs/control.h"
 
 #include "common/log.h"
+#include "providers/runs/draft.h"
+#include "providers/runs/ending.h"
+#include "providers/runs/start.h"
 #include "providers/sandbox/journal.h"
 
 static struct command *command_of(const struct io *io)

@@ -4,6 +4,12 @@
 #include "fs/tree.h"
 #include "fs/workspace/workspace.h"
 #include "providers/checkpoints/checkpoint.h"
+#include "providers/runs/follow.h"
+#include "providers/runs/info.h"
+#include "providers/runs/remove.h"
+#include "providers/runs/roster.h"
+#include "providers/runs/shells.h"
+#include "providers/runs/start.h"
 #include "providers/sandbox/lifecycle.h"
 #include "providers/sandbox/part.h"
 
@@ -47,7 +53,7 @@ static void await_run(const struct place *place, struct op *op)
 
 static void await_main(const struct place *place, struct op *op)
 {
-    if (place->run->is_main)
+    if (run_is_main(place->run))
         run_await_facts(place->run, op);
     else
         op_finish(op, NULL);

@@ -1,6 +1,11 @@
 /* A run's files that are more than a value: its drafts, `wait`, `follow` and `stdin`. */
 #include "fs/tree.h"
 #include "journal/state.h"
+#include "providers/runs/draft.h"
+#include "providers/runs/follow.h"
+#include "providers/runs/kill.h"
+#include "providers/runs/record.h"
+#include "providers/runs/transient.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -84,7 +89,7 @@ struct watcher {
 static int open_watcher(struct handle *handle, struct span prepared, struct error *err)
 {
     handle->state = NEW(struct watcher);
-    if (run_of(handle)->is_main)
+    if (run_is_main(run_of(handle)))
         run_follow(run_of(handle));
     return 0;
 }
@@ -113,7 +118,7 @@ static void release_watcher(struct handle *handle)
 
 static bool is_over(const struct run *run)
 {
-    return run->phase == RUN_ENDED || !run->is_listed;
+    return run_has_ended(run) || !run->is_listed;
 }
 
 static void answer_poll(const struct io *io, struct fuse_pollhandle *waker, bool is_ready)
@@ -177,7 +182,7 @@ const struct file_type wait_file = {
 static uint64_t stream_size(const struct handle *handle)
 {
     const struct run *run = run_of(handle);
-    cleanup_free char *path = capture_path(run->sandbox->journal, run->id, which_of(handle));
+    cleanup_free char *path = run_output_path(run, which_of(handle));
     struct stat st = { 0 };
     fstatat(state_dir(), path, &st, 0);
     return MIN((uint64_t)st.st_size, run->size_at_end[which_of(handle)]);
@@ -188,11 +193,19 @@ static void read_follow(const struct io *io)
     struct run *run = run_of(io->handle);
     struct watcher *watcher = io->handle->state;
     uint64_t size = stream_size(io->handle);
-    if (io->offset >= size && run->phase != RUN_ENDED) {
+    if (io->offset >= size && !run_has_ended(run)) {
         await_news(io);
         return;
     }
-    cleanup_free char *path = capture_path(run->sandbox->journal, run->id, which_of(io->handle));
+    /* An end of file would pass off the beginning of the output as the whole of it. */
+    if (io->offset >= size && run->missing_output &&
+        size < run->size_at_end[which_of(io->handle)]) {
+        reply_failure(
+            io->req, &io->handle->node->place,
+            ERROR(EIO, "%s", run->end.reason ? run->end.reason : "its output is incomplete"));
+        return;
+    }
+    cleanup_free char *path = run_output_path(run, which_of(io->handle));
     struct io part = *io;
     part.size = MIN(io->size, size - MIN(io->offset, size));
     watcher->offset = io->offset + part.size;
@@ -206,11 +219,23 @@ static void poll_follow(const struct io *io, struct fuse_pollhandle *waker)
                 is_over(run_of(io->handle)) || watcher->offset < stream_size(io->handle));
 }
 
+static int open_follow(struct handle *handle, struct span prepared, struct error *err)
+{
+    run_add_reader(run_of(handle));
+    return open_watcher(handle, prepared, err);
+}
+
+static void release_follow(struct handle *handle)
+{
+    release_watcher(handle);
+    run_drop_reader(run_of(handle));
+}
+
 const struct file_type follow_file = {
-    .open = open_watcher,
+    .open = open_follow,
     .read = read_follow,
     .poll = poll_follow,
-    .release = release_watcher,
+    .release = release_follow,
 };
 
 /* stdin. A write returns when the run has taken it, as with a pipe. */

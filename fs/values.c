@@ -2,6 +2,9 @@
 #include "fs/tree.h"
 #include "fs/workspace/workspace.h"
 #include "providers/ports/forward.h"
+#include "providers/runs/info.h"
+#include "providers/runs/roster.h"
+#include "providers/runs/shells.h"
 
 #include <utlist.h>
 
@@ -32,7 +35,7 @@ void render_stats(const struct place *place, struct buf *out)
     DL_FOREACH (providers, provider) {
         for (struct sandbox *each = provider->sandboxes; each; each = each->hh.next) {
             sandboxes++;
-            live_runs += each->roster ? each->roster->unfinished : 0;
+            live_runs += each->roster ? each->roster->live_count : 0;
         }
     }
     add_json(out,
@@ -78,7 +81,7 @@ void render_run_status(const struct place *place, struct buf *out)
 void render_run_exit(const struct place *place, struct buf *out)
 {
     run_render_exit(place->run, out);
-    if (place->run->phase == RUN_ENDED)
+    if (run_has_ended(place->run))
         buf_putc(out, '\n');
 }
 

@@ -39,7 +39,9 @@ void event_add(struct event_log *log, const char *path, json_t *event)
         log->size != (uint64_t)st.st_size) {
         cleanup_close int fd = openat(state_dir(), path, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
         is_whole = load(log, fd, (uint64_t)st.st_size);
+        log->seq -= log->is_first_unconfirmed && st.st_size == 0;
     }
+    log->is_first_unconfirmed = st.st_size == 0;
     struct buf *line = step_write(path, -1, (uint64_t)st.st_size);
     buf_puts(line, is_whole ? "" : "\n");
     json_object_set_new(event, "seq", json_integer((json_int_t)++log->seq));

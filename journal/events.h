@@ -7,6 +7,7 @@
 struct event_log {
     bool is_loaded;
     uint64_t size, seq;
+    bool is_first_unconfirmed; /* the last line was for an empty file, and may have been refused */
 };
 
 /* The members that follow `seq`. Takes the reference to `details`, which may be NULL. */

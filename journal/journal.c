@@ -130,19 +130,30 @@ void trash_empty(void)
         remove_tree(dirfd(trash), entry->d_name);
 }
 
+void journal_event_in(struct journal *journal, unsigned files, const char *run,
+                      struct event_log *run_log, const char *type, json_t *details)
+{
+    cleanup_json json_t *event = event_new(type, journal->sandbox, run, details);
+    if ((files & IN_RUN_EVENTS) && journal->dir && run_log) {
+        cleanup_free char *path = xasprintf("%s/runs/%s/events", journal->dir, run);
+        event_add(run_log, path, event);
+        step_tag(IN_RUN_EVENTS);
+    }
+    if ((files & IN_SANDBOX_EVENTS) && journal->dir) {
+        cleanup_free char *path = xasprintf("%s/events", journal->dir);
+        event_add(&journal->events, path, event);
+        step_tag(IN_SANDBOX_EVENTS);
+    }
+    if (files & IN_MOUNT_EVENTS) {
+        event_add_to_all(event);
+        step_tag(IN_MOUNT_EVENTS);
+    }
+}
+
 void journal_event(struct journal *journal, const char *run, struct event_log *run_log,
                    const char *type, json_t *details)
 {
-    cleanup_json json_t *event = event_new(type, journal->sandbox, run, details);
-    if (journal->dir && run_log) {
-        cleanup_free char *path = xasprintf("%s/runs/%s/events", journal->dir, run);
-        event_add(run_log, path, event);
-    }
-    if (journal->dir) {
-        cleanup_free char *path = xasprintf("%s/events", journal->dir);
-        event_add(&journal->events, path, event);
-    }
-    event_add_to_all(event);
+    journal_event_in(journal, EVERY_JOURNAL_FILE, run, run_log, type, details);
 }
 
 static void open_output(struct journal *journal, const char *path)
@@ -163,6 +174,7 @@ static struct buf *begin_output(struct journal *journal, uint64_t line_end)
     if (journal->output < 0)
         open_output(journal, path);
     struct buf *out = step_write(path, journal->output, journal->output_size);
+    step_tag(IN_OUTPUT);
     if (journal->is_mid_line && line_end != journal->output_size) {
         buf_putc(out, '\n');
         journal->is_mid_line = false;
@@ -170,15 +182,32 @@ static struct buf *begin_output(struct journal *journal, uint64_t line_end)
     return out;
 }
 
+static void add_lines(struct journal *journal, struct buf *out, const char *who, char mark,
+                      struct span text)
+{
+    cleanup_free char *prefix = xasprintf("%s %c ", who, mark);
+    render_lines(out, span_of(prefix), text, &journal->is_mid_line);
+    if (journal->is_mid_line || !text.len)
+        render_lines(out, span_of(prefix), span_of("\n"), &journal->is_mid_line);
+}
+
 void journal_say(struct journal *journal, const char *who, char mark, struct span text)
 {
     if (!journal->dir)
         return;
-    cleanup_free char *prefix = xasprintf("%s %c ", who, mark);
     struct buf *out = begin_output(journal, 0);
-    render_lines(out, span_of(prefix), text, &journal->is_mid_line);
-    if (journal->is_mid_line || !text.len)
-        render_lines(out, span_of(prefix), span_of("\n"), &journal->is_mid_line);
+    add_lines(journal, out, who, mark, text);
+    journal->output_size += out->len;
+}
+
+void journal_say_end(struct journal *journal, const char *run, const char *reason, struct span text)
+{
+    if (!journal->dir)
+        return;
+    struct buf *out = begin_output(journal, 0);
+    if (reason)
+        add_lines(journal, out, run, '#', span_of(reason));
+    add_lines(journal, out, run, '=', text);
     journal->output_size += out->len;
 }
 

@@ -16,6 +16,15 @@ struct journal {
     UT_hash_handle hh;
 };
 
+/* The files that tell of a run, as bits. A write to one has its bit as its tag in the step. */
+enum journal_file {
+    IN_OUTPUT = 1 << 0,
+    IN_RUN_EVENTS = 1 << 1,
+    IN_SANDBOX_EVENTS = 1 << 2,
+    IN_MOUNT_EVENTS = 1 << 3,
+    EVERY_JOURNAL_FILE = (1 << 4) - 1,
+};
+
 /* Bytes that are stored already, at `offset` of the file `path`. */
 struct excerpt {
     const char *prefix, *path;
@@ -42,8 +51,14 @@ void trash_empty(void);
 /* These add to the current step. `run` and `run_log` are NULL for the sandbox's own events. */
 void journal_event(struct journal *journal, const char *run, struct event_log *run_log,
                    const char *type, json_t *details);
+/* The same, in only some of the journal_files. */
+void journal_event_in(struct journal *journal, unsigned files, const char *run,
+                      struct event_log *run_log, const char *type, json_t *details);
 /* Whole lines of `output`, each as "WHO MARK TEXT". */
 void journal_say(struct journal *journal, const char *who, char mark, struct span text);
+/* A run's last line, marked "=", and before it the reason if there is one, marked "#". */
+void journal_say_end(struct journal *journal, const char *run, const char *reason,
+                     struct span text);
 /*
  * Output, which may end within a line. *line_end is the caller's, and 0 at first: through it an
  * unfinished line goes on, if nothing else has been written since.

@@ -13,8 +13,20 @@ struct buf *step_write(const char *path, int fd, uint64_t offset);
 struct buf *step_replace(const char *path);
 /* For the write just added: how to make its bytes again, to be saved in place of a bulky copy. */
 struct buf *step_recipe(void);
+/*
+ * Makes the replacement just added a condition of the writes after it. With `must_fit`, the file is
+ * overwritten in place if the disk has no room for a second copy; it must be JSON, as it is padded
+ * with spaces.
+ */
+void step_require(bool must_fit);
+/* Gives the write just added some bits, by which step_missed reports it. */
+void step_tag(unsigned bits);
 /* Does all that it can, and gives the first failure. An append that fails leaves nothing. */
 int step_commit(struct error *err);
+/* Of the last step: the tags of the writes that were not made, and whether a required one failed.
+ */
+unsigned step_missed(void);
+bool step_was_refused(void);
 
 /* Before files are moved or removed, so that the last step cannot land on their successors. */
 void step_forget(void);

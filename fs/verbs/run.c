@@ -1,5 +1,8 @@
 /* The verbs of runs and shells. */
 #include "fs/verbs/verbs.h"
+#include "providers/runs/draft.h"
+#include "providers/runs/kill.h"
+#include "providers/runs/start.h"
 
 enum {
     TERM_GRACE_MS = 10000

@@ -3,6 +3,7 @@
 #include "providers/checkpoints/checkpoint.h"
 #include "providers/manage/prune.h"
 #include "providers/ports/forward.h"
+#include "providers/runs/roster.h"
 #include "providers/sandbox/options.h"
 
 int give_order(struct command *command, struct order order)
@@ -19,7 +20,9 @@ static int change_state(struct command *command, struct error *err)
 
 static int destroy(struct command *command, struct error *err)
 {
-    if (check_bare(command, "force", err) < 0)
+    bool is_conditional = command->words.count == 1 && says(command, 0, "if-unused");
+    if (is_conditional ? roster_check_unused(command->place.sandbox, err) < 0
+                       : check_bare(command, "force", err) < 0)
         return -1;
     return give_order(command, (struct order){ .force = says(command, 0, "force") });
 }
@@ -118,7 +121,7 @@ const struct entry sandbox_verbs[] = {
     { "snapshot", ORDER(copy, "NAME", VERB_SNAPSHOT) },
     { "fork", ORDER(copy, "NAME", VERB_FORK) },
     { "forward", VERB(forward, "[LOCAL:]PORT | close LOCAL") },
-    { "destroy", ORDER(destroy, "[destroy | force]", VERB_DESTROY) },
+    { "destroy", ORDER(destroy, "[destroy | force | if-unused]", VERB_DESTROY) },
     { "forget", VERB(forget, "[force]") },
     { 0 },
 };

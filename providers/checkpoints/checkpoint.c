@@ -1,6 +1,7 @@
 /* Checkpoints are the guest's work. This side orders it after writes, and keeps the names. */
 #include "providers/checkpoints/checkpoint.h"
-#include "providers/runs/run.h"
+#include "providers/runs/roster.h"
+#include "providers/runs/start.h"
 #include "providers/sandbox/part.h"
 #include "providers/sandbox/records.h"
 

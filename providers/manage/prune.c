@@ -1,8 +1,12 @@
 /* Removes what has ended, on the host and in the sandbox, and reports each decision. */
 #include "providers/manage/prune.h"
 #include "common/file.h"
+#include "journal/journal.h"
 #include "journal/state.h"
-#include "providers/runs/run.h"
+#include "providers/runs/info.h"
+#include "providers/runs/quota.h"
+#include "providers/runs/remove.h"
+#include "providers/runs/roster.h"
 #include "providers/sandbox/expiry.h"
 #include "providers/sandbox/lifecycle.h"
 #include "providers/sandbox/records.h"
@@ -97,17 +101,16 @@ static int64_t last_written(const char *journal)
 
 static void prune_runs(struct pass *pass, struct sandbox *sandbox)
 {
-    struct error err;
     struct run *run, *next;
     HASH_ITER (hh, roster_of(sandbox)->runs, run, next) {
         cleanup_free char *path = xasprintf("%s/runs/%s", sandbox->path, run->id);
         struct op *op;
-        if (run->is_main)
+        if (run_is_main(run))
             continue;
-        if (!run->is_done)
-            keep(pass, path, run->phase == RUN_ENDED ? "it has processes left" : run_status(run));
+        if (run->phase != RUN_DONE)
+            keep(pass, path, run_has_ended(run) ? "it has processes left" : run_status(run));
         else if ((op = condemn(pass, path, run->ended_here_at)))
-            run_remove(run, op, &err);
+            run_remove_in_turn(run, op);
     }
 }
 

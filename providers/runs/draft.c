@@ -1,5 +1,6 @@
-/* The files that describe a run before it starts: cmd or argv, env, and options. */
-#include "providers/runs/run.h"
+#include "providers/runs/draft.h"
+
+#include "providers/runs/quota.h"
 
 #include <inttypes.h>
 
@@ -16,7 +17,20 @@ static const struct option_def run_options[] = {
     { "output-limit", OPTION_SIZE, OPTION_POSITIVE },
     { "shell" },
     { "inherit" },
+    { "stderr", OPTION_CHOICE, 0, "separate|stdout" },
+    { "attended", OPTION_FLAG },
+    { "transient", OPTION_FLAG },
     { 0 },
+};
+
+/* The options that turn a flag on, each with the value that does so. */
+static const struct flag_option {
+    const char *key, *value;
+    enum run_flag flag;
+} flag_options[] = {
+    { "stdin", "pipe", RUN_STDIN_PIPE },   { "login", "yes", RUN_LOGIN },
+    { "stderr", "stdout", RUN_MERGED },    { "attended", "yes", RUN_ATTENDED },
+    { "transient", "yes", RUN_TRANSIENT },
 };
 
 static int parse_tty(const char *text, struct run_spec *spec, struct error *err)
@@ -125,9 +139,15 @@ static int check_draft(enum draft which, struct span text, struct error *err)
 
 static int check_writable(const struct run *run, uint64_t size, struct error *err)
 {
-    if (run->phase > RUN_ADMITTED || !run->is_listed)
+    if (!phase_is_draft(run->phase) || !run->is_listed)
         return error_set(err, EPERM, "run %s has started, and can no longer be changed", run->id);
     return size > COMMAND_MAX ? error_set(err, E2BIG, "a command is at most 1 MiB") : 0;
+}
+
+/* Only the names of `env` are in the record, so a remount loses the values. */
+static bool has_lost_env(const struct run *run)
+{
+    return run->env_names.len && !run->draft[DRAFT_ENV].len;
 }
 
 static void note_env(struct run *run)
@@ -149,7 +169,7 @@ int draft_write(struct run *run, enum draft which, uint64_t offset, struct span 
         buf_add_span(draft, bytes);
         return 0;
     }
-    if (which == DRAFT_ENV && run->is_env_lost)
+    if (which == DRAFT_ENV && has_lost_env(run))
         return error_set(err, EINVAL, "env's values are never stored: write all of it again");
     cleanup_buf struct buf next = { 0 };
     buf_add(&next, draft->data, offset);
@@ -169,9 +189,7 @@ int draft_truncate(struct run *run, enum draft which, uint64_t size, struct erro
     if (check_writable(run, size, err) < 0)
         return -1;
     run->draft[which].len = MIN(run->draft[which].len, size);
-    if (which == DRAFT_ENV && size == 0)
-        run->is_env_lost = false;
-    if (which == DRAFT_ENV && !run->is_env_lost)
+    if (which == DRAFT_ENV && (size == 0 || !has_lost_env(run)))
         note_env(run);
     return 0;
 }
@@ -202,7 +220,7 @@ static int add_command(const struct run *run, struct buf *out, struct error *err
     struct span script = buf_span(&run->draft[DRAFT_CMD]), argv = buf_span(&run->draft[DRAFT_ARGV]);
     if (script.len && argv.len)
         return error_set(err, EINVAL, "run %s has both cmd and argv: empty one", run->id);
-    if (!script.len && !argv.len && !run->is_numbered)
+    if (!script.len && !argv.len && run->origin != ORIGIN_NUMBERED)
         return error_set(err, EINVAL, "run %s has no command: write its cmd or argv", run->id);
     if (!argv.len)
         return add_script(out, script, err);
@@ -217,7 +235,7 @@ int draft_pack(struct run *run, struct buf *out, struct error *err)
     cleanup_options struct options options = { 0 };
     cleanup_buf struct buf command = { 0 };
     cleanup_buf struct buf env = { 0 };
-    if (run->is_env_lost)
+    if (has_lost_env(run))
         return error_set(err, EINVAL,
                          "env's values are never stored: write it again after a remount");
     if (add_command(run, &command, err) < 0)
@@ -230,13 +248,16 @@ int draft_pack(struct run *run, struct buf *out, struct error *err)
     const char *inherit = options_text(&options, "inherit", NULL);
     set_string(&run->shell, options_text(&options, "shell", NULL));
     run->output_limit = options_number(&options, "output-limit", OUTPUT_LIMIT);
+    run->flags = (run->flags & RUN_KILLED) | (run->draft[DRAFT_ARGV].len ? RUN_ARGV : 0) |
+                 (inherit ? RUN_INHERIT : 0);
+    for_each_row (option, flag_options)
+        run->flags |= options_number(&options, option->key, 0) ? option->flag : 0;
+    if (run->flags & RUN_TRANSIENT)
+        run->flags |= RUN_ATTENDED;
     struct run_spec spec = {
         .id = run->id,
         .token = run->token,
-        .flags = (run->draft[DRAFT_ARGV].len ? RUN_ARGV : 0) |
-                 (options_number(&options, "stdin", 0) ? RUN_STDIN_PIPE : 0) |
-                 (options_number(&options, "login", 0) ? RUN_LOGIN : 0) |
-                 (inherit ? RUN_INHERIT : 0) | (run->is_doomed ? RUN_KILLED : 0),
+        .flags = run->flags,
         .command = buf_span(&command),
         .env = buf_span(&env),
         .cwd = options_text(&options, "cwd", NULL),
@@ -268,6 +289,7 @@ void draft_adopt(struct run *run, const struct run_spec *spec)
             MIN(spec->command.len, COMMAND_MAX));
     set_env_names(run, (struct span){ spec->env.data, MIN(spec->env.len, COMMAND_MAX) });
     run->token = spec->token;
+    run->flags = (run->flags & RUN_TRANSIENT) | (spec->flags & RUN_ATTENDED);
     /* The guest may lower a limit that is on record here, but neither raise nor lift it. */
     uint64_t claimed = spec->output_limit ? spec->output_limit : OUTPUT_LIMIT;
     run->output_limit = run->output_limit ? MIN(run->output_limit, claimed) : claimed;
@@ -276,8 +298,8 @@ void draft_adopt(struct run *run, const struct run_spec *spec)
     add_text_option(options, "cwd", strlen(spec->cwd) < PATH_MAX ? spec->cwd : "");
     add_text_option(options, spec->flags & RUN_INHERIT ? "inherit" : "shell",
                     strlen(spec->shell) <= NAME_LIMIT ? spec->shell : "");
-    add_text_option(options, "stdin", spec->flags & RUN_STDIN_PIPE ? "pipe" : "");
-    add_text_option(options, "login", spec->flags & RUN_LOGIN ? "yes" : "");
+    for_each_row (option, flag_options)
+        add_text_option(options, option->key, spec->flags & option->flag ? option->value : "");
     if (spec->timeout_ms)
         buf_printf(options, "timeout=%" PRIu64 "ms\n", spec->timeout_ms);
     if (spec->rows)

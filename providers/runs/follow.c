@@ -1,6 +1,13 @@
-/* Keeps a run's journal in step with its source: the guest's spool, or a provider's log. */
 #include "providers/runs/follow.h"
 
+#include "providers/link/link.h"
+#include "providers/runs/ending.h"
+#include "providers/runs/follower.h"
+#include "providers/runs/quota.h"
+#include "providers/runs/record.h"
+#include "providers/runs/roster.h"
+#include "providers/runs/start.h"
+#include "providers/runs/transient.h"
 #include "providers/sandbox/job.h"
 #include "providers/sandbox/journal.h"
 
@@ -19,7 +26,7 @@ void follower_stop(struct follower *follower)
 {
     if (follower->channel)
         channel_close(steal(&follower->channel), ERROR(ECANCELED, "not followed"), NO_BYTES);
-    forget_record(follower);
+    forget_partial_record(follower);
     job_cancel(&follower->log);
     timer_stop(&follower->log_timer);
 }
@@ -32,7 +39,8 @@ void run_unfollow(struct run *run)
     follower_stop(follower);
     soon_stop(&follower->review);
     timer_stop(&follower->hold);
-    capture_close(follower->capture);
+    if (follower->capture)
+        capture_close(follower->capture);
     free(follower);
 }
 
@@ -44,39 +52,60 @@ static void on_hold_over(struct timer *timer)
         run_fail(follower->run, &err);
 }
 
+uint64_t follower_size(const struct follower *follower, int stream)
+{
+    return follower->capture ? capture_size(follower->capture, stream)
+                             : transient_size(follower->run, stream);
+}
+
+static void hold_unfinished_line(struct follower *follower)
+{
+    if (!follower->capture || !capture_holds_line(follower->capture))
+        timer_stop(&follower->hold);
+    else if (!follower->hold.handle)
+        timer_start(&follower->hold, HOLD_MS, on_hold_over);
+}
+
+/* It goes in slices, so that the journal's limit is passed by little. */
 int follower_store(struct follower *follower, int stream, uint64_t offset, struct span bytes,
                    const uint64_t *hash, struct error *err)
 {
     struct run *run = follower->run;
     do {
-        bool is_replay = offset + bytes.len <= capture_size(follower->capture, stream);
+        bool is_replay = offset + bytes.len <= follower_size(follower, stream);
         uint64_t room = is_replay ? UINT64_MAX : journal_room(run->sandbox, err);
         if (!room)
             return -1;
         struct span slice = { bytes.data, MIN(bytes.len, MAX(room / GROWTH_MAX, SLICE_MIN)) };
         bytes = span_after(bytes, slice.len);
-        int added =
-            capture_add(follower->capture, stream, offset, slice, bytes.len ? NULL : hash, err);
-        run->output_size =
-            capture_size(follower->capture, STDOUT) + capture_size(follower->capture, STDERR);
+        int added = follower->capture ? capture_add(follower->capture, stream, offset, slice,
+                                                    bytes.len ? NULL : hash, err)
+                                      : transient_add(run, stream, offset, slice, err);
+        run->output_size = follower_size(follower, STDOUT) + follower_size(follower, STDERR);
         run_weigh(run);
         if (added < 0)
             return -1;
         offset += slice.len;
     } while (bytes.len);
-    if (!capture_holds_line(follower->capture))
-        timer_stop(&follower->hold);
-    else if (!follower->hold.handle)
-        timer_start(&follower->hold, HOLD_MS, on_hold_over);
+    hold_unfinished_line(follower);
     return 0;
+}
+
+int follower_reconcile(struct follower *follower, const struct stream_totals *totals, bool is_final,
+                       struct error *err)
+{
+    if (!follower->capture)
+        return 0;
+    if (!follower->was_removed && capture_check(follower->capture, totals, is_final, err) < 0)
+        return -1;
+    return capture_show_held(follower->capture, true, err);
 }
 
 void follower_listen(struct follower *follower)
 {
-    if (!follower->is_reviewed || follower->is_failing || follower->channel || follower->log ||
-        follower->run->is_over)
+    if (!follower->is_reviewed || follower->is_failing || follower->channel || follower->log)
         return;
-    if (follower->run->is_main)
+    if (run_is_main(follower->run))
         listen_to_log(follower);
     else
         listen_to_spool(follower);
@@ -86,7 +115,7 @@ static void review(struct soon *soon)
 {
     struct follower *follower = container_of(soon, struct follower, review);
     struct error err;
-    int more = capture_review(follower->capture, &err);
+    int more = follower->capture ? capture_review(follower->capture, &err) : 0;
     roster_of(follower->run->sandbox)->progress++;
     follower->is_reviewed = more <= 0;
     if (more < 0) {
@@ -94,15 +123,14 @@ static void review(struct soon *soon)
     } else if (more > 0) {
         soon_start(soon, review);
     } else {
-        if (capture_holds_line(follower->capture))
-            timer_start(&follower->hold, HOLD_MS, on_hold_over);
+        hold_unfinished_line(follower);
         follower_listen(follower);
     }
 }
 
 void run_follow(struct run *run)
 {
-    if (run->is_done || run->is_over || !run->is_listed || run_is_unsent(run))
+    if (!phase_expects_news(run->phase) || !run->is_listed || run_is_unsent(run))
         return;
     if (run->follower && run->follower->owes_kill) {
         run->follower->owes_kill = false;
@@ -117,8 +145,9 @@ void run_follow(struct run *run)
     }
     cleanup_free char *cursor = run_record_path(run, "cursor");
     struct error err;
-    struct capture *capture = capture_open(run->sandbox->journal, run->id, cursor, &err);
-    if (!capture) {
+    struct capture *capture = NULL;
+    if (!(run->flags & RUN_TRANSIENT) &&
+        !(capture = capture_open(run->sandbox->journal, run->id, cursor, &err))) {
         run_fail(run, &err);
         return;
     }
@@ -131,9 +160,9 @@ void run_follow(struct run *run)
 static bool has_news_coming(const struct run *run)
 {
     const struct follower *follower = run->follower;
-    if (!run->is_listed || run->phase == RUN_ENDED)
+    if (!run->is_listed || run_has_ended(run))
         return false;
-    if (!run->is_main)
+    if (!run_is_main(run))
         return run->starting != NULL;
     /* The log of a process that has stopped is finite, so its end is worth waiting for. */
     return follower &&
@@ -163,7 +192,7 @@ void run_await_facts(struct run *run, struct op *op)
 {
     struct awaiting *awaiting = NEW(struct awaiting);
     *awaiting = (struct awaiting){ run_ref(run), op };
-    if (run->is_main)
+    if (run_is_main(run))
         run_follow(run);
     look_for_news(awaiting, NULL, NO_BYTES);
 }

@@ -1,5 +1,11 @@
 /* A kill is over when the guest has confirmed it and the journals here show it. */
-#include "providers/runs/run.h"
+#include "providers/runs/kill.h"
+
+#include "providers/link/link.h"
+#include "providers/runs/follow.h"
+#include "providers/runs/index.h"
+#include "providers/runs/roster.h"
+#include "providers/runs/start.h"
 #include "providers/sandbox/job.h"
 
 #include <signal.h>
@@ -57,10 +63,12 @@ static void await_journals(void *context, const struct error *err, struct span r
     struct killing *killing = context;
     while (killing->dead_count < killing->victim_count) {
         struct run *run = killing->victims[killing->dead_count];
-        if (!run->is_listed && !run->is_done && killing->sandbox->state != SB_GONE)
+        if (!run->is_listed && run->phase != RUN_DONE && killing->sandbox->state != SB_GONE)
             answer(killing, ERROR(ETIMEDOUT, "%s was let go before run %s had ended",
                                   killing->sandbox->path, run->id));
-        if (run->is_listed && !run->is_done && run->phase != RUN_NEW)
+        if (run->end_retry.handle)
+            answer(killing, ERROR(EIO, "%s", run->last_error));
+        if (run->is_listed && phase_is_live(run->phase))
             break;
         killing->dead_count++;
     }
@@ -118,12 +126,11 @@ static void choose_victims(struct killing *killing)
 {
     bool is_of_shell = streq(killing->service, SERVICE_KILL_SHELL);
     const char *target = killing->target;
-    for (struct run *run = roster_of(killing->sandbox)->runs; run; run = run->hh.next)
-        if (!run->is_done && !run->is_main && run->phase != RUN_NEW &&
-            (is_of_shell ? is_in_shell(run, target) : !*target || streq(run->id, target)))
+    for (struct run *run = roster_of(killing->sandbox)->live; run; run = run->next_live)
+        if (is_of_shell ? is_in_shell(run, target) : !*target || streq(run->id, target))
             add_victim(killing, run);
     for (size_t i = 0; i < killing->victim_count; i++) {
-        run_doom(killing->victims[i]);
+        run_start_killed(killing->victims[i]);
         run_follow(killing->victims[i]);
     }
 }
@@ -189,7 +196,7 @@ struct grace {
 static void on_grace_over(struct timer *timer)
 {
     cleanup_free struct grace *grace = container_of(timer, struct grace, timer);
-    if (grace->run->is_listed && !grace->run->end.outcome)
+    if (grace->run->is_listed && !phase_knows_end(grace->run->phase))
         signal_main(grace->run->sandbox, SIGKILL, op_then(NULL, NULL));
     run_unref(grace->run);
 }
@@ -198,8 +205,8 @@ static void on_main_signalled(void *context, const struct error *err, struct spa
 {
     struct killing *killing = context;
     struct run *run = killing->victims[0];
-    if (err && !run->end.outcome && run->sandbox->state != SB_STOPPED) {
-        run->is_doomed = false;
+    if (err && !phase_knows_end(run->phase) && run->sandbox->state != SB_STOPPED) {
+        run->flags &= ~RUN_KILLED;
         answer(killing, err);
     } else if (killing->grace_ms) {
         struct grace *grace = NEW(struct grace);
@@ -214,25 +221,25 @@ static void kill_main(struct run *run, uint64_t grace_ms, struct op *op)
     struct killing *killing = killing_new(run->sandbox, SERVICE_KILL, run->id, grace_ms, op);
     add_victim(killing, run);
     run_follow(run);
-    if (run->end.outcome || run->sandbox->state == SB_STOPPED) {
+    if (phase_knows_end(run->phase) || run->sandbox->state == SB_STOPPED) {
         op_finish(step(killing, await_journals), NULL);
         return;
     }
-    run->is_doomed = true;
+    run->flags |= RUN_KILLED;
     signal_main(run->sandbox, grace_ms ? SIGTERM : SIGKILL, step(killing, on_main_signalled));
 }
 
 void run_kill(struct run *run, uint64_t grace_ms, struct op *op)
 {
-    /* One that failed on this side may have outlived the kill that went with that. */
-    bool is_unwatched = run->is_done && run->end.outcome == OUTCOME_FAILED &&
+    /* A run whose journal failed here may have survived the kill that was sent at the time. */
+    bool is_unwatched = run->phase == RUN_DONE && run->end.outcome == OUTCOME_FAILED &&
                         run->sandbox->state != SB_STOPPED && run->sandbox->state != SB_GONE;
-    if (run->phase == RUN_NEW || (run->is_done && !is_unwatched))
+    if (run->phase == RUN_NEW || (run->phase == RUN_DONE && !is_unwatched))
         op_finish(op, NULL);
-    else if (run->is_main && is_unwatched)
+    else if (run_is_main(run) && is_unwatched)
         op_finish(op, ERROR(EIO, "the journal of runs/main has failed, so a kill could not be "
                                  "confirmed: use ctl/stop"));
-    else if (run->is_main)
+    else if (run_is_main(run))
         kill_main(run, grace_ms, op);
     else
         kill_in_guest(run->sandbox, SERVICE_KILL, run->id, grace_ms, op);
@@ -240,7 +247,7 @@ void run_kill(struct run *run, uint64_t grace_ms, struct op *op)
 
 void roster_drain(struct sandbox *sandbox, uint64_t grace_ms, struct op *op)
 {
-    /* One made elsewhere does not get the helper only to be told that there is nothing. */
+    /* A sandbox made elsewhere that has never had the helper has no runs, so do not install it. */
     if (!sandbox->workspace && !sandbox_has_live_runs(sandbox) &&
         !sandbox_label(sandbox, OWNER_LABEL))
         op_finish(op, NULL);
@@ -278,41 +285,11 @@ void shell_kill(struct sandbox *sandbox, const char *shell, uint64_t grace_ms, s
     kill_in_guest(sandbox, SERVICE_KILL_SHELL, shell, grace_ms, op);
 }
 
-struct run_call {
-    struct run *run;
-    const char *service;
-    struct buf args;
-    struct op *op;
-};
-
-static void send_call(void *context, const struct error *err, struct span result)
-{
-    cleanup_free struct run_call *call = context;
-    struct run *run = call->run;
-    if (run_is_unsent(run))
-        op_finish(call->op, ERROR(ESRCH, "run %s has not started", run->id));
-    else if (run->is_main)
-        op_finish(call->op, ERROR(EOPNOTSUPP, "runs/main takes only signals"));
-    else
-        link_call(run->sandbox->link, call->service, buf_span(&call->args), call->op);
-    buf_free(&call->args);
-    run_unref(run);
-}
-
-void run_call(struct run *run, const char *service, struct span more, struct op *op)
-{
-    struct run_call *call = NEW(struct run_call);
-    *call = (struct run_call){ run_ref(run), service, .op = op };
-    put_string(&call->args, run->id);
-    buf_add_span(&call->args, more);
-    run_await_facts(run, op_then(send_call, call));
-}
-
 void run_signal(struct run *run, int signal, struct op *op)
 {
     cleanup_buf struct buf args = { 0 };
     put_u32(&args, (uint32_t)signal);
-    if (run->is_main)
+    if (run_is_main(run))
         signal_main(run->sandbox, signal, op);
     else
         run_call(run, SERVICE_SIGNAL, buf_span(&args), op);

@@ -1,5 +1,6 @@
 /* runs/main, whose output and end the provider reports. */
-#include "providers/runs/follow.h"
+#include "providers/runs/ending.h"
+#include "providers/runs/follower.h"
 #include "providers/sandbox/job.h"
 
 enum {
@@ -31,10 +32,10 @@ void main_output(struct job *job, int stream, struct span bytes)
 void main_ended(struct job *job, int exit, const char *reason)
 {
     struct run *run = ((struct follower *)job_context(job))->run;
-    enum outcome outcome = exit < 0         ? OUTCOME_LOST
-                           : run->is_doomed ? OUTCOME_KILLED
-                                            : OUTCOME_EXITED;
-    if (!run->end.outcome)
+    enum outcome outcome = exit < 0                    ? OUTCOME_LOST
+                           : (run->flags & RUN_KILLED) ? OUTCOME_KILLED
+                                                       : OUTCOME_EXITED;
+    if (!phase_knows_end(run->phase))
         run_take_end(run,
                      &(struct run_end){ realtime_ns(), outcome, (uint8_t)exit, .reason = reason });
 }
@@ -51,7 +52,7 @@ static void on_log_end(void *context, struct job *job, const struct error *err)
     follower->log = NULL;
     if (follower->is_failing)
         return;
-    if (run->end.outcome || (err && err->code == ENODEV)) {
+    if (phase_knows_end(run->phase) || (err && err->code == ENODEV)) {
         run_abandon(run, OUTCOME_LOST, err ? err->text : NULL);
         return;
     }
@@ -69,8 +70,8 @@ static void on_caught_up(struct timer *timer)
 void listen_to_log(struct follower *follower)
 {
     struct sandbox *sandbox = follower->run->sandbox;
-    if (follower->run->phase < RUN_RUNNING)
-        run_tell_start(follower->run, 0, 0);
+    if (follower->run->phase == RUN_SUBMITTED)
+        run_take_start(follower->run, 0, 0);
     memset(follower->log_offset, 0, sizeof follower->log_offset);
     timer_start(&follower->log_timer, LOG_CATCH_UP_MS, on_caught_up);
     follower->log = job_new(sandbox->provider, sandbox, on_log_end, follower);

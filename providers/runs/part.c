@@ -1,6 +1,9 @@
 #include "providers/runs/part.h"
 
-#include "providers/runs/run.h"
+#include "providers/runs/index.h"
+#include "providers/runs/kill.h"
+#include "providers/runs/record.h"
+#include "providers/runs/roster.h"
 #include "providers/sandbox/part.h"
 
 enum {
@@ -28,7 +31,7 @@ static void drain(struct sandbox *sandbox, const struct order *order, struct op 
         roster_kill(sandbox, 0, op);
     else if (sandbox_has_live_runs(sandbox))
         roster_drain(sandbox, STOP_GRACE_MS, op);
-    else if (main_run && !main_run->is_done)
+    else if (main_run && main_run->phase != RUN_DONE)
         run_kill(main_run, 0, op);
     else
         op_finish(op, NULL);
@@ -41,6 +44,7 @@ static void release(struct sandbox *sandbox)
 
 const struct sandbox_part runs_part = {
     .load = load,
+    .describe = roster_describe,
     .journal_bytes = stored_bytes,
     .drain = drain,
     .link_up = roster_attach,

@@ -1,7 +1,8 @@
-/* What a sandbox's runs may take of the host's disk and memory, whatever its helper says. */
+#include "providers/runs/quota.h"
+
 #include "common/file.h"
 #include "journal/state.h"
-#include "providers/runs/run.h"
+#include "providers/runs/roster.h"
 #include "providers/sandbox/journal.h"
 
 #define RUN_OVERHEAD (24 * KIB) /* a block for its folder, and one for each of its files */
@@ -14,16 +15,16 @@ uint64_t stored_output(const struct sandbox *sandbox, const char *run)
 
 void run_weigh(struct run *run)
 {
-    struct share share = { 0 }, *total = &roster_of(run->sandbox)->listed;
+    struct footprint footprint = { 0 }, *total = &roster_of(run->sandbox)->listed;
     if (run->is_listed) {
-        share.disk = RUN_OVERHEAD + run->output_size + run->record_size;
-        share.memory = run->env_names.len;
+        footprint.disk = RUN_OVERHEAD + run->output_size + run->record_size;
+        footprint.memory = run->env_names.len;
         for_each_row (draft, run->draft)
-            share.memory += draft->len;
+            footprint.memory += draft->len;
     }
-    total->disk = total->disk - run->share.disk + share.disk;
-    total->memory = total->memory - run->share.memory + share.memory;
-    run->share = share;
+    total->disk = total->disk - run->footprint.disk + footprint.disk;
+    total->memory = total->memory - run->footprint.memory + footprint.memory;
+    run->footprint = footprint;
 }
 
 void roster_weigh_archive(struct sandbox *sandbox, const char *name)

@@ -1,14 +1,22 @@
-/*
- * Removing a run. Its record is renamed, not deleted, until the guest has dropped its spool:
- * otherwise the next index would bring the run back.
- */
+/* A run's record is renamed, not deleted, until the guest has dropped its spool. Otherwise the next
+ * index would bring the run back. */
+#include "providers/runs/remove.h"
+
 #include "common/file.h"
+#include "journal/journal.h"
 #include "journal/state.h"
-#include "journal/step.h"
-#include "providers/runs/run.h"
+#include "providers/link/link.h"
+#include "providers/runs/announce.h"
+#include "providers/runs/record.h"
+#include "providers/runs/roster.h"
 #include "providers/sandbox/trash.h"
 
 #include <stdio.h>
+#include <utlist.h>
+
+enum {
+    REMOVALS_A_TURN = 32
+};
 
 struct removal {
     struct sandbox *sandbox;
@@ -52,7 +60,7 @@ static void tell_guest(struct sandbox *sandbox, const char *id, uint64_t token, 
     link_call(sandbox->link, SERVICE_REMOVE, buf_span(&args), op_then(on_removed, removal));
 }
 
-bool run_settle_removal(struct sandbox *sandbox, const char *id, const uint64_t *token)
+bool run_resend_removal(struct sandbox *sandbox, const char *id, const uint64_t *token)
 {
     cleanup_free char *marker = marker_path(sandbox, id);
     uint64_t marked = marked_token(marker);
@@ -64,9 +72,9 @@ bool run_settle_removal(struct sandbox *sandbox, const char *id, const uint64_t 
 
 static int remove_here(struct run *run, struct error *err)
 {
-    if (run->is_main)
+    if (run_is_main(run))
         return error_set(err, EPERM, "runs/main goes only with its sandbox");
-    if (run->phase != RUN_NEW && !run->is_done)
+    if (phase_is_live(run->phase))
         return error_set(err, EBUSY, "run %s has processes: kill it first", run->id);
     cleanup_free char *journal = xasprintf("%s/runs/%s", run->sandbox->journal->dir, run->id);
     cleanup_free char *record = run_record_path(run, "json");
@@ -81,6 +89,7 @@ static int remove_here(struct run *run, struct error *err)
     }
     run_drop_record(run);
     run_unlist(run);
+    announce_without_record(run, EVERY_JOURNAL_FILE & ~IN_RUN_EVENTS);
     int result = journal_discard(journal, err);
     empty_trash_soon();
     return result;
@@ -96,4 +105,59 @@ int run_remove(struct run *run, struct op *op, struct error *err)
         op_finish(op, result < 0 ? err : NULL);
     run_unref(run);
     return result;
+}
+
+struct queued_removal {
+    struct run *run;
+    struct op *op;
+    struct queued_removal *prev, *next;
+};
+
+static void finish_first_queued(struct roster *roster, bool is_cancelled)
+{
+    cleanup_free struct queued_removal *queued = roster->removal_queue;
+    struct run *run = queued->run;
+    DL_DELETE(roster->removal_queue, queued);
+    if (is_cancelled && run->is_listed && run->sandbox->is_recorded)
+        op_finish(queued->op, ERROR(ECANCELED, "the daemon ended first"));
+    else if (is_cancelled || !run->is_listed) /* it has gone in some other way */
+        op_finish(queued->op, NULL);
+    else
+        run_remove(run, queued->op, &(struct error){ 0 });
+    run_unref(run);
+}
+
+static void on_next_turn(struct timer *timer);
+
+static void remove_some(struct roster *roster)
+{
+    for (; roster->removal_queue && roster->removals_this_turn < REMOVALS_A_TURN;
+         roster->removals_this_turn++)
+        finish_first_queued(roster, false);
+    if (roster->removals_this_turn)
+        timer_start(&roster->next_removals, 1, on_next_turn);
+}
+
+static void on_next_turn(struct timer *timer)
+{
+    struct roster *roster = container_of(timer, struct roster, next_removals);
+    roster->removals_this_turn = 0;
+    remove_some(roster);
+}
+
+void run_remove_in_turn(struct run *run, struct op *op)
+{
+    struct roster *roster = roster_of(run->sandbox);
+    struct queued_removal *queued = NEW(struct queued_removal);
+    *queued = (struct queued_removal){ run_ref(run), op };
+    DL_APPEND(roster->removal_queue, queued);
+    remove_some(roster);
+}
+
+void roster_cancel_removals(struct sandbox *sandbox)
+{
+    struct roster *roster = roster_of(sandbox);
+    timer_stop(&roster->next_removals);
+    while (roster->removal_queue)
+        finish_first_queued(roster, true);
 }

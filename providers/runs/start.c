@@ -1,119 +1,25 @@
-/* From a run's name to its first process. */
-#include "providers/runs/run.h"
-#include "providers/sandbox/journal.h"
-#include "providers/sandbox/lifecycle.h"
+#include "providers/runs/start.h"
+
+#include "common/interpreter_line.h"
+#include "providers/link/link.h"
+#include "providers/runs/draft.h"
+#include "providers/runs/ending.h"
+#include "providers/runs/follow.h"
+#include "providers/runs/record.h"
+#include "providers/runs/remove.h"
+#include "providers/runs/transient.h"
+#include "providers/sandbox/helper.h"
 #include "providers/sandbox/part.h"
-
-#include <inttypes.h>
-
-static int check_has_room(struct sandbox *sandbox, struct error *err)
-{
-    if (roster_of(sandbox)->unfinished >= LIVE_RUNS_MAX)
-        return error_set(err, EDQUOT, "%s has %d runs that have not finished: wait, or kill some",
-                         sandbox->path, LIVE_RUNS_MAX);
-    return journal_room(sandbox, err) ? 0 : -1;
-}
-
-static int check_takes_runs(struct sandbox *sandbox, struct error *err)
-{
-    if (sandbox->intent == INTENT_DESTROY)
-        return error_set(err, ENODEV, "%s is being destroyed", sandbox->path);
-    if (sandbox->roster && sandbox->roster->restores)
-        return error_set(err, EBUSY, "%s is restoring a checkpoint", sandbox->path);
-    if (lifecycle_is_stopping(sandbox))
-        return error_set(err, EHOSTDOWN, "%s is being stopped", sandbox->path);
-    return lifecycle_reach(sandbox, err) < 0 ? -1 : check_has_room(sandbox, err);
-}
-
-static struct run *add_recorded(struct sandbox *sandbox, const char *id, enum run_phase phase,
-                                struct error *err)
-{
-    struct run *run = roster_check_room(sandbox, err) < 0 ? NULL : run_add(sandbox, id, err);
-    if (!run)
-        return NULL;
-    run_enter(run, phase);
-    if (run_commit(run, err) == 0)
-        return run;
-    run_unlist(run);
-    return NULL;
-}
-
-struct run *run_make(struct sandbox *sandbox, const char *id, struct error *err)
-{
-    if (check_name("run", id, err) < 0)
-        return NULL;
-    if (lifecycle_reach(sandbox, err) < 0 && err->code == ENODEV)
-        return NULL;
-    return add_recorded(sandbox, id, RUN_NEW, err);
-}
-
-struct admission {
-    struct sandbox *sandbox;
-    admitted_fn *admitted;
-    void *context;
-    int tries;
-};
-
-static void on_reserved(void *context, const struct error *failure, struct span result);
-
-/* The guest gives the numbers, since another mount may be starting runs too. */
-static void reserve(struct admission *admission)
-{
-    cleanup_buf struct buf args = { 0 };
-    struct error err;
-    put_u64(&args, roster_of(admission->sandbox)->last_number + 1);
-    if (check_takes_runs(admission->sandbox, &err) < 0)
-        on_reserved(admission, &err, NO_BYTES);
-    else
-        link_call(admission->sandbox->link, SERVICE_RESERVE, buf_span(&args),
-                  op_then(on_reserved, admission));
-}
-
-static void on_reserved(void *context, const struct error *failure, struct span result)
-{
-    struct admission *admission = context;
-    struct sandbox *sandbox = admission->sandbox;
-    uint64_t number = get_u64(&(struct reader){ .rest = result });
-    cleanup_free char *id = xasprintf("%" PRIu64, number);
-    struct error err;
-    struct run *run = NULL;
-    if (failure) {
-        /* A number is all that may have been taken. */
-        error_format(&err, failure->code == ETIMEDOUT ? EHOSTUNREACH : failure->code, "%s",
-                     failure->text);
-    } else if (!number) {
-        error_format(&err, EREMOTEIO, "the helper gave no run number");
-    } else if (run_find(sandbox, id) && admission->tries++ < 3) {
-        reserve(admission); /* mkdir took it meanwhile */
-        return;
-    } else if (run_find(sandbox, id)) {
-        error_format(&err, EREMOTEIO, "the helper keeps giving run numbers that are in use");
-    } else if (check_takes_runs(sandbox, &err) == 0 &&
-               (run = add_recorded(sandbox, id, RUN_ADMITTED, &err))) {
-        run->is_numbered = true;
-    }
-    admission->admitted(admission->context, run ? run_ref(run) : NULL, run ? NULL : &err);
-    sandbox_unuse(sandbox);
-    sandbox_unref(sandbox);
-    free(admission);
-}
-
-void run_admit(struct sandbox *sandbox, admitted_fn *admitted, void *context)
-{
-    struct admission *admission = NEW(struct admission);
-    *admission = (struct admission){ sandbox_ref(sandbox), admitted, context };
-    sandbox_use(sandbox);
-    reserve(admission);
-}
 
 struct starting {
     struct run *run;
     struct op *op;
-    unsigned holders; /* the flush, and the call */
+    unsigned holders;      /* the preparation, and the call */
+    feature_set unchecked; /* what it needs of the helper, and has yet to ask for */
     bool is_sent, is_resent, is_overdue;
     uint64_t link_mark;
     struct error outcome;
-    struct timer deadline; /* for its spool to say what the answer has */
+    struct timer deadline; /* for its spool to confirm the answer to the call */
 };
 
 static void release(struct starting *starting)
@@ -141,7 +47,7 @@ static void finish(void *context, const struct error *unused, struct span result
     struct starting *starting = context;
     struct run *run = starting->run;
     const struct error *outcome = starting->outcome.code ? &starting->outcome : NULL;
-    bool is_awaited = outcome ? run->phase != RUN_ENDED && run->end.outcome
+    bool is_awaited = outcome ? !run_has_ended(run) && phase_knows_end(run->phase)
                               : run->phase == RUN_SUBMITTED && !run->shell && run_is_followed(run);
     if (is_awaited && run->is_listed && !starting->is_overdue) {
         if (!starting->deadline.handle)
@@ -164,11 +70,12 @@ static void not_sent(struct starting *starting, const struct error *why)
     starting->is_sent = true;
     if (starting->is_resent) { /* the first one may have arrived; the guest will say */
         run_follow(run);
-    } else if (run->is_numbered || run->is_doomed) {
+    } else if (run->origin == ORIGIN_NUMBERED || (run->flags & RUN_KILLED)) {
         run_abandon(run, OUTCOME_FAILED, why->text);
-    } else if (run->phase == RUN_SUBMITTED && !run->end.outcome) {
+    } else if (run->phase == RUN_SUBMITTED) {
         run_unfollow(run);
-        run_enter(run, RUN_NEW);
+        transient_close(run);
+        run_advance(run, ON_WITHDRAWN);
         run_keep(run);
     }
     finish(starting, NULL, NO_BYTES);
@@ -204,24 +111,65 @@ static void send_start(struct starting *starting)
     }
     starting->holders++;
     starting->link_mark = link_mark(run->sandbox->link);
-    if (!run->is_numbered && !starting->is_resent)
-        run_settle_removal(run->sandbox, run->id, NULL);
+    if (run->origin != ORIGIN_NUMBERED && !starting->is_resent)
+        run_resend_removal(run->sandbox, run->id, NULL);
     link_call(run->sandbox->link, SERVICE_START, buf_span(&spec), op_then(on_answer, starting));
     starting->is_sent = true; /* only now, or a new session would ask for its spool first */
     run_follow(run);
     release(starting);
 }
 
-static void on_flushed(void *context, const struct error *err, struct span result)
+static void on_prepared(void *context, const struct error *err, struct span result)
 {
     struct starting *starting = context;
-    if (!starting->is_sent && starting->run->end.outcome)
+    if (!starting->is_sent && phase_knows_end(starting->run->phase))
         not_sent(starting, ERROR(EHOSTDOWN, "%s", starting->run->end.reason));
     else if (!starting->is_sent && err)
         not_sent(starting, err);
     else if (!starting->is_sent)
         send_start(starting);
     release(starting);
+}
+
+/* What an older helper would ignore. */
+static feature_set features_needed(struct run *run)
+{
+    static const struct {
+        enum run_flag flag;
+        enum helper_feature feature;
+    } flags[] = {
+        { RUN_TRANSIENT, FEATURE_TRANSIENT_RUNS },
+        { RUN_MERGED, FEATURE_MERGED_OUTPUT },
+    };
+    cleanup_buf struct buf packed = { 0 };
+    struct run_spec spec;
+    struct interpreter_line line;
+    feature_set needed = 0;
+    if (draft_pack(run, &packed, &(struct error){ 0 }) < 0)
+        return 0; /* send_start reports that */
+    get_run_spec(&(struct reader){ .rest = buf_span(&packed) }, &spec);
+    for_each_row (row, flags)
+        if (spec.flags & row->flag)
+            needed |= FEATURE_BIT(row->feature);
+    if (!(spec.flags & RUN_ARGV) && interpreter_line_parse(spec.command, &line))
+        needed |= FEATURE_BIT(FEATURE_INTERPRETER_LINE);
+    return needed;
+}
+
+/* Asks for each feature in turn, and then delivers the workspace's pending writes. */
+static void prepare(void *context, const struct error *err, struct span result)
+{
+    struct starting *starting = context;
+    struct sandbox *sandbox = starting->run->sandbox;
+    if (err || starting->is_sent) {
+        on_prepared(starting, err, NO_BYTES);
+    } else if (starting->unchecked) {
+        enum helper_feature feature = (enum helper_feature)__builtin_ctzll(starting->unchecked);
+        starting->unchecked &= ~FEATURE_BIT(feature);
+        helper_require(sandbox, feature, op_then(prepare, starting));
+    } else {
+        sandbox_flush(sandbox, op_then(on_prepared, starting));
+    }
 }
 
 static int check_startable(struct run *run, struct error *err)
@@ -231,11 +179,13 @@ static int check_startable(struct run *run, struct error *err)
     bool is_in_doubt = run->phase == RUN_SUBMITTED && !run->starting && !run_is_followed(run);
     if (!run->is_listed)
         return error_set(err, ENODEV, "run %s has been removed", run->id);
-    if (run->phase >= RUN_SUBMITTED && !is_in_doubt)
+    if (!phase_is_draft(run->phase) && !is_in_doubt)
         return error_set(err, EALREADY, "run %s has been started already", run->id);
     if (run->phase == RUN_ADMITTED)
         return 0;
-    return check_takes_runs(run->sandbox, err) < 0 ? -1 : draft_pack(run, &spec, err);
+    if (check_takes_runs(run->sandbox, err) < 0 || draft_pack(run, &spec, err) < 0)
+        return -1;
+    return run->phase == RUN_NEW && (run->flags & RUN_TRANSIENT) ? transient_open(run, err) : 0;
 }
 
 void run_start(struct run *run, struct op *op)
@@ -248,25 +198,26 @@ void run_start(struct run *run, struct op *op)
     enum run_phase before = run->phase;
     struct starting *starting = run->starting = NEW(struct starting);
     *starting = (struct starting){ run_ref(run), op, 2, .is_resent = before == RUN_SUBMITTED };
-    run_enter(run, RUN_SUBMITTED);
+    starting->unchecked = features_needed(run);
+    run_advance(run, ON_SUBMITTED);
     if (before == RUN_NEW && run_commit(run, &err) < 0)
-        on_flushed(starting, &err, NO_BYTES);
-    else if (run->is_doomed)
-        on_flushed(starting, NULL, NO_BYTES);
+        on_prepared(starting, &err, NO_BYTES);
+    else if (run->flags & RUN_KILLED)
+        on_prepared(starting, NULL, NO_BYTES);
     else
-        sandbox_flush(run->sandbox, op_then(on_flushed, starting));
+        prepare(starting, NULL, NO_BYTES);
 }
 
 bool run_is_unsent(const struct run *run)
 {
-    return run->phase <= RUN_ADMITTED || (run->starting && !run->starting->is_sent);
+    return phase_is_draft(run->phase) || (run->starting && !run->starting->is_sent);
 }
 
-void run_doom(struct run *run)
+void run_start_killed(struct run *run)
 {
     if (run->phase == RUN_NEW || !run_is_unsent(run))
         return;
-    run->is_doomed = true;
+    run->flags |= RUN_KILLED;
     if (run->starting)
         send_start(run->starting);
     else

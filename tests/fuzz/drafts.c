@@ -2,7 +2,7 @@
  * A run's `options` and `env`, by the input's first byte. They make the same run however they were
  * saved, and however the writes were cut.
  */
-#include "providers/runs/run.h"
+#include "providers/runs/draft.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/saved.h"
 
@@ -18,8 +18,9 @@ static void free_run(struct run *run)
 
 static void write_and_pack(struct pieces *pieces, struct buf *outcome)
 {
-    __attribute__((
-        cleanup(free_run))) struct run run = { .id = "1", .is_listed = true, .is_numbered = true };
+    __attribute__((cleanup(free_run))) struct run run = { .id = "1",
+                                                          .is_listed = true,
+                                                          .origin = ORIGIN_NUMBERED };
     struct error err = { 0 };
     for (struct span piece; !err.code && next_piece(pieces, &piece);)
         draft_write(&run, which, UINT64_MAX, piece, &err);
@@ -39,7 +40,7 @@ static void pack_whole(struct span text, struct buf *outcome)
 /* A write may refuse only what the start would refuse. */
 static void check_not_refused_early(struct span text, struct span packed)
 {
-    __attribute__((cleanup(free_run))) struct run run = { .id = "1", .is_numbered = true };
+    __attribute__((cleanup(free_run))) struct run run = { .id = "1", .origin = ORIGIN_NUMBERED };
     cleanup_buf struct buf unchecked = { 0 };
     buf_add_span(&run.draft[which], text);
     draft_pack(&run, &unchecked, &(struct error){ 0 });
@@ -49,7 +50,7 @@ static void check_not_refused_early(struct span text, struct span packed)
 /* Another mount writes the options of a run from its spec, and they must mean the same. */
 static void check_adopted(struct span packed)
 {
-    __attribute__((cleanup(free_run))) struct run run = { .id = "1", .is_numbered = true };
+    __attribute__((cleanup(free_run))) struct run run = { .id = "1", .origin = ORIGIN_NUMBERED };
     struct run_spec spec;
     cleanup_buf struct buf again = { 0 };
     get_run_spec(&(struct reader){ packed }, &spec);

@@ -10,12 +10,18 @@ fuzz_targets = {
   'mux': mux,
   'session': mux,
   'text': [],
-  'drafts': ['common/options.c', 'common/protocol.c', 'providers/runs/draft.c'],
+  'drafts': [
+    'common/options.c',
+    'common/protocol.c',
+    'providers/runs/draft.c',
+    'providers/runs/phase.c',
+  ],
   'config': ['common/options.c', 'providers/manage/config.c', 'providers/sandbox/options.c'],
   'spool': [
     'common/options.c',
     'common/protocol.c',
     'providers/runs/draft.c',
+    'providers/runs/phase.c',
     'providers/runs/spool.c',
   ],
   'records': [
@@ -24,6 +30,7 @@ fuzz_targets = {
     'providers/checkpoints/checkpoint.c',
     'providers/sandbox/records.c',
     'providers/sandbox/options.c',
+    'providers/runs/phase.c',
     'providers/runs/record.c',
   ],
   'render': ['journal/render.c'],

@@ -7,7 +7,12 @@
 #include "common/log.h"
 #include "journal/state.h"
 #include "providers/checkpoints/checkpoint.h"
-#include "providers/runs/run.h"
+#include "providers/runs/announce.h"
+#include "providers/runs/info.h"
+#include "providers/runs/quota.h"
+#include "providers/runs/record.h"
+#include "providers/runs/roster.h"
+#include "providers/runs/transient.h"
 #include "providers/sandbox/journal.h"
 #include "providers/sandbox/part.h"
 #include "tests/fuzz/fuzz.h"
@@ -72,9 +77,16 @@ int journal_discard(const char *dir, struct error *err) { return 0; }
 struct journal *sandbox_journal(struct sandbox *sandbox, struct error *err) { static struct journal one; return &one; }
 struct roster *roster_of(struct sandbox *sandbox) { static struct roster roster; return &roster; }
 const char *sandbox_status(const struct sandbox *sandbox) { return ""; }
-void run_enter(struct run *run, enum run_phase phase) { run->phase = phase; }
+void run_resume(struct run *run, enum run_phase phase) { run->phase = phase; }
 void timer_start(struct timer *timer, uint64_t ms, void (*fire)(struct timer *)) {}
 void step_forget(void) {}
+void step_require(bool must_fit) {}
+unsigned step_missed(void) { return 0; }
+bool step_was_refused(void) { return false; }
+unsigned announcement_due(const struct run *run, enum announcement which) { return 0; }
+void announcement_add(struct run *run, enum announcement which, unsigned files) {}
+void run_set_error(struct run *run, const struct error *err) {}
+void transient_remove_if_over(struct run *run) {}
 void run_weigh(struct run *run) {}
 void roster_weigh_archives(struct sandbox *sandbox) {}
 void log_line(const char *format, ...) {}

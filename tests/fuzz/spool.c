@@ -1,5 +1,11 @@
 /* A run's spool from a hostile guest: one story however it is cut, with one start and one end. */
-#include "providers/runs/follow.h"
+#include "providers/link/link.h"
+#include "providers/runs/ending.h"
+#include "providers/runs/follower.h"
+#include "providers/runs/quota.h"
+#include "providers/runs/record.h"
+#include "providers/runs/roster.h"
+#include "providers/runs/transient.h"
 #include "providers/sandbox/journal.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -17,9 +23,9 @@ struct channel *link_open(struct link *link, const char *service, struct span ar
     return &channel;
 }
 
-void run_tell_start(struct run *run, int64_t time, uint32_t pid)
+void run_take_start(struct run *run, int64_t time, uint32_t pid)
 {
-    check(run->phase < RUN_RUNNING);
+    check(run->phase == RUN_SUBMITTED);
     run->phase = RUN_RUNNING;
     put_u32(story, pid);
 }
@@ -35,13 +41,13 @@ int follower_store(struct follower *follower, int stream, uint64_t offset, struc
     return 0;
 }
 
-uint64_t capture_size(const struct capture *capture, int stream)
+uint64_t follower_size(const struct follower *follower, int stream)
 {
     return stored[stream];
 }
 
-int capture_check(const struct capture *capture, const struct stream_totals *totals, bool is_final,
-                  struct error *err)
+int follower_reconcile(struct follower *follower, const struct stream_totals *totals, bool is_final,
+                       struct error *err)
 {
     return memcmp(totals->size, stored, sizeof stored) ? error_set(err, EIO, "other totals") : 0;
 }
@@ -51,6 +57,7 @@ void run_take_end(struct run *run, const struct run_end *end)
     check(!run->end.outcome && end->outcome >= OUTCOME_EXITED && end->outcome <= OUTCOME_LOST);
     run->end = *end;
     run->end.reason = NULL;
+    run->phase = phase_after(run->phase, ON_END_KNOWN);
     put_run_end(story, end);
 }
 
@@ -71,7 +78,7 @@ void run_set_error(struct run *run, const struct error *err)
     check_error(err);
 }
 
-void run_publish(struct run *run)
+void run_close(struct run *run)
 {
     check(run->end.outcome);
 }
@@ -80,7 +87,8 @@ void run_publish(struct run *run)
 struct roster *roster_of(struct sandbox *sandbox) { static struct roster roster; return &roster; }
 struct run *run_ref(struct run *run) { return run; }
 bool link_is_up(const struct link *link) { return true; }
-int capture_show_held(struct capture *capture, bool is_last, struct error *err) { return 0; }
+bool run_has_lost_caller(const struct run *run) { return false; }
+void roster_find_last(struct roster *roster) {}
 int roster_check_commands(struct sandbox *sandbox, struct error *err) { return 0; }
 uint64_t journal_room(struct sandbox *sandbox, struct error *err) { return UINT64_MAX; }
 void run_keep(struct run *run) {}
@@ -103,9 +111,9 @@ static void follow(struct pieces *pieces, struct buf *outcome)
     for (struct span piece; !has_failed && next_piece(pieces, &piece);)
         listener->data(follower.channel, piece);
     check(heap_growth() < 16 * KIB + 40 * len);
-    if (!has_failed)
+    if (!has_failed && !follower.has_read_all) /* run_close lets go of the channel */
         listener->closed(follower.channel, NULL, NO_BYTES);
-    check(has_failed || (run.is_over && run.end.outcome));
+    check(has_failed || (follower.has_read_all && run.end.outcome));
 
     for_each_row (draft, run.draft) {
         put_bytes(outcome, buf_span(draft));

@@ -6,7 +6,9 @@
 #include "journal/state.h"
 #include "providers/manage/config.h"
 #include "providers/manage/parts.h"
-#include "providers/runs/run.h"
+#include "providers/runs/draft.h"
+#include "providers/runs/info.h"
+#include "providers/runs/start.h"
 #include "providers/sandbox/lifecycle.h"
 #include "providers/sandbox/options.h"
 #include "providers/sandbox/trash.h"
@@ -49,7 +51,7 @@ static int run_script(struct sandbox *sandbox, const char *id, const char *scrip
     if (!run || draft_write(run, DRAFT_CMD, 0, span_of(script), err) < 0)
         return -1;
     run_start(run, expect());
-    for (await(); run->phase != RUN_ENDED; await())
+    for (await(); !run_has_ended(run); await())
         op_wait(&run->watchers, expect());
     cleanup_buf struct buf status = { 0 };
     run_render_exit(run, &status);

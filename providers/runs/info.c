@@ -1,0 +1,107 @@
+#include "providers/runs/info.h"
+
+#include "providers/link/link.h"
+#include "providers/runs/kill.h"
+
+const char *const outcome_names[OUTCOME_LOST + 1] = {
+    [0] = "",
+    [OUTCOME_EXITED] = "exited",
+    [OUTCOME_KILLED] = "killed",
+    [OUTCOME_TIMED_OUT] = "timed-out",
+    [OUTCOME_FAILED] = "failed",
+    [OUTCOME_LOST] = "lost",
+};
+
+json_t *end_exit_json(const struct run_end *end)
+{
+    return end->outcome >= OUTCOME_FAILED ? json_string(outcome_names[end->outcome])
+                                          : json_integer(end->exit);
+}
+
+void end_render_exit(const struct run_end *end, struct buf *out)
+{
+    if (end->outcome >= OUTCOME_FAILED)
+        buf_puts(out, outcome_names[end->outcome]);
+    else
+        buf_printf(out, "%u", end->exit);
+}
+
+const char *run_status(const struct run *run)
+{
+    if (run_has_ended(run))
+        return outcome_names[run->end.outcome];
+    return run_has_started(run) ? "running" : "new";
+}
+
+void run_render_exit(const struct run *run, struct buf *out)
+{
+    if (run_has_ended(run))
+        end_render_exit(&run->end, out);
+}
+
+void run_describe(const struct run *run, struct buf *out)
+{
+    cleanup_buf struct buf list = { 0 };
+    buf_add_span(out, text_trim(buf_span(&run->draft[DRAFT_CMD])));
+    buf_add_span(&list, buf_span(&run->draft[DRAFT_ARGV]));
+    if (list.len && list.data[list.len - 1] != '\0')
+        buf_putc(&list, '\0');
+    struct span rest = buf_span(&list);
+    for (const char *word; (word = list_next(&rest));) {
+        buf_quote(out, word);
+        buf_puts(out, rest.len ? " " : "");
+    }
+}
+
+static void on_measured(void *context, const struct error *err, struct span result)
+{
+    struct run *run = context;
+    struct reader in = { .rest = result };
+    struct run_usage usage = { .measured_at = realtime_ns() };
+    usage.user_us = get_u64(&in);
+    usage.system_us = get_u64(&in);
+    usage.memory = get_u64(&in);
+    if (!err && !in.bad)
+        run->usage = usage;
+    run->usage.is_asked_for = false;
+    run_unref(run);
+}
+
+void run_measure(struct run *run)
+{
+    const int64_t second = 1000000000;
+    if (run->phase != RUN_RUNNING || run_is_main(run) || run->usage.is_asked_for ||
+        !link_is_up(run->sandbox->link) || realtime_ns() - run->usage.measured_at < second)
+        return;
+    run->usage.is_asked_for = true;
+    run_call(run, SERVICE_USAGE, NO_BYTES, op_then(on_measured, run_ref(run)));
+}
+
+static json_t *count_if(bool is_known, uint64_t count)
+{
+    return is_known ? json_integer((json_int_t)(count & INT64_MAX)) : json_null();
+}
+
+json_t *run_info(const struct run *run)
+{
+    const struct run_end *end = &run->end;
+    bool has_ended = run_has_ended(run);
+    bool is_measured =
+        has_ended ? end->outcome < OUTCOME_FAILED && !run_is_main(run) : run->usage.measured_at > 0;
+    uint64_t user_us = has_ended ? end->user_us : run->usage.user_us;
+    uint64_t system_us = has_ended ? end->system_us : run->usage.system_us;
+    cleanup_buf struct buf command = { 0 };
+    run_describe(run, &command);
+    return json_pack(
+        "{s:s, s:s, s:o, s:o, s:o, s:o, s:s?, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "id",
+        run->id, "status", run_status(run), "exit", has_ended ? end_exit_json(end) : json_null(),
+        "command", json_from_text(buf_span(&command)), "pid", count_if(run->pid, run->pid),
+        "signal", count_if(has_ended && end->signal, end->signal), "reason",
+        has_ended ? end->reason : NULL, "started_at", json_time(run->started_at), "ended_at",
+        json_time(has_ended ? end->time : 0), "cpu_user_ms", count_if(is_measured, user_us / 1000),
+        "cpu_system_ms", count_if(is_measured, system_us / 1000), "peak_memory",
+        count_if(has_ended && end->peak_bytes, end->peak_bytes), "memory",
+        count_if(!has_ended && is_measured, run->usage.memory), "measured_at",
+        json_time(has_ended ? 0 : run->usage.measured_at), "processes_left",
+        count_if(has_ended, end->processes_left));
+}
