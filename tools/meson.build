@@ -16,6 +16,7 @@ tool_sources = files(
   'sbxfs/scratch.c',
   'sbxfs/survey.c',
   'sbxfs/table.c',
+  'sbxfs/temporary_sandbox.c',
   'sbxfs/terminal.c',
   'sbxfs/top.c',
   'sbxfs/tree.c',

@@ -63,3 +63,19 @@ check_shell_keeps_its_state() {
     run 'cd /; export KEPT=yes' shell=lasting
     assert_eq "$(run 'echo "$PWD $KEPT"' shell=lasting)" '/ yes'
 }
+
+check_an_attended_run_displaces_no_job() {
+    ctl "$SB/ctl/run" 'exit 3'
+    sbxfs run "$SB" true
+    assert_file "$SB/wait" 3
+}
+
+check_stderr_can_join_stdout() {
+    assert_eq "$(run 'echo 1; echo 2 >&2; echo 3' stderr=stdout | xargs)" '1 2 3'
+}
+
+check_an_interpreter_line_is_honoured() {
+    assert_status 1 run '#!/bin/sh -e
+        false
+        exit 0'
+}

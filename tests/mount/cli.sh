@@ -1,4 +1,5 @@
 # The subcommands that use a mount.
+. "$SOURCE/tests/support/runs.sh"
 
 demo() {
     create local/demo
@@ -165,6 +166,40 @@ test_rm_destroys_only_what_it_made() {
     assert_file "$SB/status" running
 }
 
+test_rm_leaves_a_sandbox_that_another_command_uses() {
+    demo
+    spawn sbxfs run --rm local/shared sh -c 'echo up; until [ -e second ]; do sleep 0.02; done' >out 2>err
+    first=$!
+    wait_for out up
+    spawn sbxfs run --rm local/shared sh -c ': >second; until [ -e go ]; do sleep 0.02; done; exit 5'
+    assert_status 0 wait $first
+    assert_contains "$(cat err)" 'so --rm has left it'
+    : >"$MNT/local/shared/workspace/go"
+    assert_status 5 wait $!
+    ctl "$MNT/local/shared/ctl/destroy" if-unused
+
+    sbxfs run --rm local/brief sh -c 'sleep 600 &'
+    refute test -e "$MNT/local/brief"
+}
+
+test_rm_cleans_up_after_kill_9() {
+    demo
+    spawn setsid sbxfs run --rm local/brief sh -c 'echo up; sleep 600' >out
+    wait_for out up
+    env kill -9 -- "-$!"
+    wait_until not test -e "$MNT/local/brief"
+}
+
+test_a_look_does_not_displace_a_job() {
+    demo
+    ctl "$SB/ctl/run" 'exit 3'
+    sbxfs run local/demo true
+    echo true | sbxfs shell --record local/demo
+    assert_status 3 sbxfs wait local/demo
+    remount_sbxfs
+    assert_file "$SB/exit" 3
+}
+
 test_rm_cleans_up_an_interrupted_create() {
     mount_sbxfs
     spawn sbxfs run --rm -o "via=sh -c 'until [ -e $SCRATCH/go ]; do sleep 0.02; done; exec sh'" \
@@ -268,6 +303,123 @@ test_the_terminal_is_restored_when_the_daemon_dies() {
 test_shell_reads_a_pipe() {
     demo
     assert_eq "$(echo 'echo "$((6 * 7))"' | sbxfs shell local/demo)" 42
+}
+
+# The secret is typed in two halves, so that the whole of it is only ever output.
+type_secret() {
+    type_line 'echo hu"nt"er2'
+    wait_until screen_has '^hunter2'
+}
+
+# Files that are open but have no name count too.
+secret_is_stored() {
+    for holder in "$(daemon_pid)" "$SUPERVISOR"; do
+        find "/proc/$holder/fd" -lname "$SCRATCH/* (deleted)" -exec grep -l 'hunter2\|hu"nt' {} +
+    done 2>/dev/null | grep -q . || secret_has_a_name
+}
+
+secret_has_a_name() {
+    grep -rqs -D skip 'hunter2\|hu"nt' "$STATE" "$REMOTE.guest"
+}
+
+linked_demo() {
+    create_checked a env.HISTFILE=/dev/null
+    SUPERVISOR=$(supervisor_pid)
+}
+
+has_no_session() {
+    ! ls "$SB/runs" | grep -q '^run-'
+}
+
+assert_nothing_kept() {
+    wait_until has_no_session
+    wait_until not secret_is_stored
+}
+
+test_a_shell_keeps_nothing_and_spares_its_servers() {
+    linked_demo
+    open_terminal sbxfs shell "$SB"
+    type_secret
+    assert secret_is_stored
+    refute secret_has_a_name
+    type_line "($HOLD trap '' HUP; until [ -e go ]; do sleep 0.02; done; echo hunter2; : >said; sleep 600) &"
+    wait_until not is_gone
+    type_line 'exit 6'
+    wait_until screen_has 'restored 6'
+    wait_until not secret_is_stored
+    : >"$REMOTE/go"
+    wait_until test -e "$REMOTE/said"
+    remount_sbxfs
+    (run true)
+    refute is_gone
+    refute secret_is_stored
+    ctl "$SB/ctl/kill" kill
+    assert_nothing_kept
+}
+
+# usage: lose_session HOW...; a job is in the foreground, so a signal would not reach the shell
+lose_session() {
+    open_terminal sbxfs shell "$SB"
+    type_secret
+    type_line "sh -c '$HOLD exec sleep 600'"
+    wait_until not is_gone
+    "$@"
+    assert_nothing_kept
+    assert_gone
+}
+
+kill_client() {
+    kill -9 "$(cat client)"
+}
+
+crash_daemon() {
+    kill_daemon
+    refute secret_has_a_name
+    mount_sbxfs
+}
+
+test_a_shell_keeps_nothing_when_its_terminal_closes() {
+    linked_demo
+    lose_session in_tmux kill-session
+}
+
+test_a_shell_keeps_nothing_when_its_client_is_killed() {
+    linked_demo
+    lose_session kill_client
+}
+
+test_a_shell_keeps_nothing_when_the_daemon_dies() {
+    linked_demo
+    lose_session crash_daemon
+}
+
+test_a_shell_is_recorded_only_when_asked() {
+    linked_demo
+    assert_eq "$(echo 'echo hunter2' | sbxfs shell "$SB")" hunter2
+    assert_eq "$(echo 'hunter2' | sbxfs run -it "$SB" head -n 1 | tr -d '\r' | tail -n 1)" hunter2
+    assert_nothing_kept
+    echo 'echo hunter2' | sbxfs shell --record "$SB"
+    assert grep -q '| hunter2' "$SB/journal/output"
+    draft_run unread transient
+    echo true >"$RUN/cmd"
+    assert_errno EINVAL ctl "$RUN/ctl/start" start
+}
+
+test_another_mount_sees_no_shell_and_keeps_its_job() {
+    linked_demo
+    ctl "$SB/ctl/run" 'exit 3'
+    sbxfs run "$SB" true
+    open_terminal sbxfs shell "$SB"
+    type_secret
+    use_mount second
+    create_linked a
+    wait_until test -e "$SB/runs/1"
+    assert_file "$SB/wait" 3
+    (run true)
+    assert_eq "$(ls "$SB/runs" | grep -c '^run-')" 1
+    refute secret_has_a_name
+    type_line 'exit 6'
+    wait_until screen_has 'restored 6'
 }
 
 top_shows() {

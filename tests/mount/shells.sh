@@ -96,10 +96,38 @@ check_each_run_keeps_its_processes() {
     assert_file "$first/exit" 0
 }
 
+check_errexit() {
+    say 'set -e; kept=yes'
+    assert_status 1 say 'test -f absent && echo found'
+    assert_status 1 say '! true # a comment'
+    assert_status 1 say 'cat <<-"END" >/dev/null
+	text
+	END
+        false && true'
+    assert_status 1 say "#$(head -c 200000 /dev/zero | tr '\0' x)
+        false && true"
+    assert_eq "$(say 'true && echo "$kept"; set | grep _sbxfs_status= | grep -v grep || :')" yes
+    assert_status 1 say 'true && false; echo not reached'
+    assert_file "$RUN/journal/stdout" ''
+    assert_file "$SB/shells/$NAME/status" dead
+    assert_status 2 say 'echo unfinished &&' 2>/dev/null
+    assert_eq "$(say 'true && cat <<END
+open' 2>/dev/null)" open
+}
+
+check_interpreter_and_merging() {
+    say '#!/usr/bin/env sh
+        cd /usr'
+    assert_eq "$(say '#!/usr/bin/awk -f
+        BEGIN { print ENVIRON["PWD"] }')" /usr
+    assert_eq "$(say 'echo 1; echo 2 >&2; echo 3' stderr=stdout | xargs)" '1 2 3'
+}
+
 check_all() {
     create_checked a "env.SHELL=$1"
     for NAME in state_lasts awkward_commands an_end_cannot_be_forged \
-        input_and_env_are_the_runs_own inherit exit_fails_the_queue each_run_keeps_its_processes; do
+        input_and_env_are_the_runs_own inherit exit_fails_the_queue each_run_keeps_its_processes \
+        errexit interpreter_and_merging; do
         echo "checking $NAME"
         "check_$NAME"
     done

@@ -18,8 +18,8 @@ _sbxfs() {
         [unmount]='--force'
         [ls]='--json'
         [top]='-d --delay --once'
-        [run]='--rm -o --option -i --interactive -t --tty -e --env -w --cwd --timeout'
-        [shell]='--rm -o --option -e --env -w --cwd --timeout'
+        [run]='--rm -o --option -i --interactive -t --tty -e --env -w --cwd --timeout --record'
+        [shell]='--rm -o --option -e --env -w --cwd --timeout --record'
         [push]='--exclude --gitignore --delete -n --dry-run -f --force'
         [pull]='--exclude --gitignore --delete -n --dry-run -f --force'
     )

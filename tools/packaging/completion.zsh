@@ -25,6 +25,7 @@ local -a run_options=(
     '*'{-o,--option}'[an option of the new sandbox]:KEY=VALUE: '
     '*'{-e,--env}'[set or pass a variable]:variable:_parameters -g "*export*"'
     {-w,--cwd}'[start in this directory]:directory: '
+    '--record[keep the output of a terminal in the journals]'
     '--timeout[kill it after this long]:time: '
     '1:sandbox:_sbxfs_sandboxes'
 )

@@ -116,7 +116,11 @@ have one.
 
 *--rm*
 	Create the sandbox, and destroy it afterwards. One that exists already is
-	used and left.
+	used and left, and so is one in which someone else has a live run.
+
+*--record*
+	Keep the output of a shell, or of *-it*, in the journals. Without this none of
+	it is kept, and the run is hung up if the command is killed.
 
 *-o*, *--option* _KEY_=_VALUE_
 	An option for the sandbox that *--rm* creates.

@@ -70,7 +70,8 @@ _cmd_, _argv_
 
 _env_, _options_
 	KEY=VALUE lines. The options are *cwd*, *timeout*, *stdin=null|pipe*,
-	*tty=*_ROWS_x_COLS_, *login*, *output-limit*, *shell* and *inherit*.
+	*tty=*_ROWS_x_COLS_, *stderr=stdout*, *login*, *output-limit*, *attended*,
+	*transient*, *shell* and *inherit*.
 
 _status_
 	new, running, exited, killed, timed-out, failed or lost.

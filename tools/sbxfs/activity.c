@@ -42,32 +42,32 @@ static void add_usage(json_t *info, json_t *before, struct activity *activity)
     activity->cpu_percent = MAX(activity->cpu_percent, 0) + percent;
 }
 
-/* The memo has each live run's last info, and `true` for those that have ended. */
-static void add_run(const char *sandbox_dir, const char *id, json_t *memo,
+/* Whether there is such a run. The memo gets the info of one that is running. */
+static bool add_run(const char *sandbox_dir, const char *id, const json_t *last_memo, json_t *memo,
                     struct activity *activity)
 {
-    json_t *before = json_object_get(memo, id);
-    activity->runs++;
-    if (json_is_true(before) && !streq(id, "main")) /* that one starts again */
-        return;
     cleanup_free char *dir = xasprintf("%s/runs/%s", sandbox_dir, id);
     json_auto_t *info = read_json(dir, "info", &(struct error){ 0 });
     if (streq(dig_text(info, "status"), "running")) {
         activity->live_runs++;
-        add_usage(info, before, activity);
+        add_usage(info, json_object_get(last_memo, id), activity);
         json_object_set(memo, id, info);
-    } else if (info && !streq(dig_text(info, "status"), "new")) {
-        json_object_set_new(memo, id, json_true());
     }
+    return info;
 }
 
-void activity_measure(const char *sandbox_dir, json_t *memo, struct activity *activity)
+void activity_measure(const char *sandbox_dir, const json_t *info, json_t *memo,
+                      struct activity *activity)
 {
-    *activity = (struct activity){ .cpu_percent = -1, .memory = -1 };
+    const json_t *runs = json_object_get(info, "runs");
+    json_auto_t *last_memo = json_copy(memo);
+    json_object_clear(memo);
+    *activity = (struct activity){ (unsigned)dig_number(runs, "total", 0), .cpu_percent = -1,
+                                   .memory = -1 };
     read_last_line(sandbox_dir, activity);
-    cleanup_free char *path = xasprintf("%s/runs", sandbox_dir);
-    cleanup_dir DIR *runs = opendir(path);
-    for (struct dirent *entry; runs && (entry = next_entry(runs));)
-        if (entry->d_type == DT_DIR)
-            add_run(sandbox_dir, entry->d_name, memo, activity);
+    activity->runs += add_run(sandbox_dir, "main", last_memo, memo, activity);
+    size_t i;
+    json_t *id;
+    json_array_foreach (json_object_get(runs, "running"), i, id)
+        add_run(sandbox_dir, json_string_value(id) ?: "", last_memo, memo, activity);
 }

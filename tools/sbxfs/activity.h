@@ -11,4 +11,5 @@ struct activity {
 };
 
 /* `memo` is an object that starts empty, and is given again with the same sandbox. */
-void activity_measure(const char *sandbox_dir, json_t *memo, struct activity *activity);
+void activity_measure(const char *sandbox_dir, const json_t *info, json_t *memo,
+                      struct activity *activity);

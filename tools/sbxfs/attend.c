@@ -29,19 +29,19 @@ struct stream_copier {
     struct error failure;
 };
 
-/* Static, since a pump that waits for input outlives attend_run. */
-static struct stream_copier pumps[DIRECTIONS] = {
+/* Static, since a copier that waits for input outlives attend_run. */
+static struct stream_copier copiers[DIRECTIONS] = {
     { "stdin", "read standard input", INPUT },
     { "follow", "write standard output", OUTPUT },
     { "follow-stderr", "write standard error", ERRORS },
 };
 static char run_dir[PATH_MAX];
 
-/* A byte each: a signal's number, or PUMP_ENDED and a direction. */
+/* A byte each: a signal's number, or COPIER_ENDED and a direction. */
 static int news[2] = { -1, -1 };
 static volatile sig_atomic_t first_signal;
 enum {
-    PUMP_ENDED = 128
+    COPIER_ENDED = 128
 };
 
 static const int forwarded[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM };
@@ -97,22 +97,22 @@ static int copy(int from, int to)
     return -1;
 }
 
-static void *pump_main(void *context)
+static void *copier_main(void *context)
 {
-    struct stream_copier *pump = context;
-    int ours = (int)pump->ours;
-    int failed = ours == INPUT ? copy(ours, pump->theirs) : copy(pump->theirs, ours);
+    struct stream_copier *copier = context;
+    int ours = (int)copier->ours;
+    int failed = ours == INPUT ? copy(ours, copier->theirs) : copy(copier->theirs, ours);
     if (failed == ours)
-        error_format_errno(&pump->failure, "cannot %s", pump->job);
+        error_format_errno(&copier->failure, "cannot %s", copier->job);
     else if (failed >= 0)
-        explain_failure(run_dir, pump->file, &pump->failure);
+        explain_failure(run_dir, copier->file, &copier->failure);
     else if (ours == INPUT)
-        control(run_dir, "ctl/eof", "", NULL, &pump->failure);
-    tell(PUMP_ENDED + ours);
+        control(run_dir, "ctl/eof", "", NULL, &copier->failure);
+    tell(COPIER_ENDED + ours);
     return NULL;
 }
 
-static int start_pumps(enum direction first, struct error *err)
+static int start_copiers(enum direction first, struct error *err)
 {
     sigset_t all, before;
     sigfillset(&all);
@@ -120,9 +120,10 @@ static int start_pumps(enum direction first, struct error *err)
     sigdelset(&all, SIGTTOU);
     pthread_sigmask(SIG_SETMASK, &all, &before);
     int code = 0;
-    for (struct stream_copier *pump = &pumps[first]; pump < pumps + DIRECTIONS && !code; pump++) {
+    for (struct stream_copier *copier = &copiers[first]; copier < copiers + DIRECTIONS && !code;
+         copier++) {
         pthread_t thread;
-        if ((code = pthread_create(&thread, NULL, pump_main, pump)) == 0)
+        if ((code = pthread_create(&thread, NULL, copier_main, copier)) == 0)
             pthread_detach(thread);
     }
     pthread_sigmask(SIG_SETMASK, &before, NULL);
@@ -173,14 +174,14 @@ static int end_unread(int wait_fd, struct error *err)
     return has_ended() ? 0 : deliver("ctl/kill", "term", err);
 }
 
-static int pump_ended(const struct stream_copier *pump, int wait_fd, struct error *err)
+static int copier_ended(const struct stream_copier *copier, int wait_fd, struct error *err)
 {
-    int code = pump->failure.code;
-    if (code == 0 || (pump->ours == INPUT && (code == EPIPE || has_ended())))
+    int code = copier->failure.code;
+    if (code == 0 || (copier->ours == INPUT && (code == EPIPE || has_ended())))
         return 0;
     if (code == EPIPE)
         return end_unread(wait_fd, err);
-    *err = pump->failure;
+    *err = copier->failure;
     return -1;
 }
 
@@ -191,9 +192,13 @@ static int serve_until_end(const struct run_request *request, int wait_fd, struc
         poll(&(struct pollfd){ .fd = news[0], .events = POLLIN }, 1, -1);
         if (read(news[0], &what, 1) != 1)
             continue;
-        outputs -= what > PUMP_ENDED + INPUT;
-        if ((what < PUMP_ENDED ? forward_signal(what, request, err)
-                               : pump_ended(&pumps[what - PUMP_ENDED], wait_fd, err)) < 0)
+        /* Our terminal has closed. Leaving hangs up the run's, which a signal to one job would not.
+         */
+        if (what == SIGHUP && request->is_transient)
+            return error_set(err, EINTR, "hung up");
+        outputs -= what > COPIER_ENDED + INPUT;
+        if ((what < COPIER_ENDED ? forward_signal(what, request, err)
+                                 : copier_ended(&copiers[what - COPIER_ENDED], wait_fd, err)) < 0)
             return -1;
     }
     return 0;
@@ -202,9 +207,10 @@ static int serve_until_end(const struct run_request *request, int wait_fd, struc
 /* The files are opened first, so that they outlast a sandbox that someone destroys. */
 static int start(enum direction first, struct error *err)
 {
-    for (struct stream_copier *pump = &pumps[first]; pump < pumps + DIRECTIONS; pump++) {
-        pump->theirs = open_in(run_dir, pump->file, pump->ours == INPUT ? O_WRONLY : O_RDONLY, err);
-        if (pump->theirs < 0)
+    for (struct stream_copier *copier = &copiers[first]; copier < copiers + DIRECTIONS; copier++) {
+        copier->theirs =
+            open_in(run_dir, copier->file, copier->ours == INPUT ? O_WRONLY : O_RDONLY, err);
+        if (copier->theirs < 0)
             return -1;
     }
     if (control(run_dir, "ctl/start", "start", NULL, err) == 0)
@@ -219,8 +225,8 @@ int attend_run(const char *dir, const struct run_request *request)
     struct error err;
     snprintf(run_dir, sizeof run_dir, "%s", dir);
     enum direction first = request->is_interactive ? INPUT : OUTPUT;
-    cleanup_close int wait_fd = open_in(dir, "wait", O_RDONLY, &err);
-    if (wait_fd < 0 || start(first, &err) < 0)
+    cleanup_run_ending struct run_ending ending;
+    if (run_ending_open(&ending, dir, &err) < 0 || start(first, &err) < 0)
         return err.code == EINTR ? 128 + first_signal : fail(&err);
 
     if (request->has_terminal) {
@@ -230,12 +236,15 @@ int attend_run(const char *dir, const struct run_request *request)
         if (request->is_interactive)
             terminal_make_raw();
     }
-    bool saw_end = start_pumps(first, &err) == 0 && serve_until_end(request, wait_fd, &err) == 0;
+    bool saw_end =
+        start_copiers(first, &err) == 0 && serve_until_end(request, ending.wait, &err) == 0;
     terminal_restore();
     if (saw_end)
-        return await_status(dir, wait_fd);
+        return await_status(&ending);
+    if (request->is_transient && err.code == EINTR)
+        return 128 + SIGHUP;
     say("%s", err.text);
-    if (!has_ended())
+    if (!request->is_transient && !has_ended())
         say("the run goes on as %s", dir);
     return EXIT_NO_STATUS;
 }

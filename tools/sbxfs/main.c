@@ -12,7 +12,8 @@
     "  -o, --option KEY=VALUE  for the sandbox that --rm creates, such as image=debian:12\n"       \
     "  -e, --env NAME[=VALUE]  set a variable, or pass one of yours\n"                             \
     "  -w, --cwd DIR           start there, and not in the workspace\n"                            \
-    "      --timeout TIME      kill it after that long\n"
+    "      --timeout TIME      kill it after that long\n"                                          \
+    "      --record            keep the output of a shell, or of -it, in the journals\n"
 #define RUN_STATUSES                                                                               \
     "\nExits with 124 if it timed out, and 125 if it failed or was lost, or sbxfs failed.\n"
 

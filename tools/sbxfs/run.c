@@ -3,6 +3,7 @@
 
 #include "common/file.h"
 #include "tools/sbxfs/command.h"
+#include "tools/sbxfs/temporary_sandbox.h"
 #include "tools/sbxfs/terminal.h"
 #include "tools/sbxfs/tree.h"
 
@@ -10,7 +11,7 @@
 
 struct invocation {
     const char *sandbox;
-    bool removes;
+    bool removes, records;
     struct buf sandbox_options; /* quoted words, each after a space */
     struct run_request run;
 };
@@ -81,6 +82,7 @@ static void read_options(int argc, char **argv, struct invocation *call)
 {
     static const struct option names[] = {
         { "rm", no_argument, NULL, 'r' },
+        { "record", no_argument, NULL, 'R' },
         { "option", required_argument, NULL, 'o' },
         { "interactive", no_argument, NULL, 'i' },
         { "tty", no_argument, NULL, 't' },
@@ -91,6 +93,7 @@ static void read_options(int argc, char **argv, struct invocation *call)
     };
     for (int option; (option = next_option(argc, argv, "+:o:ite:w:", names)) != -1;) {
         call->removes |= option == 'r';
+        call->records |= option == 'R';
         call->run.is_interactive |= option == 'i';
         call->run.has_terminal |= option == 't';
         if (option == 'o')
@@ -132,6 +135,7 @@ static bool names_variable(const struct words *env, const char *prefix)
 
 static void add_streams(struct run_request *run)
 {
+    add_option(run, run->is_transient ? "transient" : "attended", "yes");
     if (run->is_interactive)
         add_option(run, "stdin", "pipe");
     if (!run->has_terminal)
@@ -172,13 +176,17 @@ static int fill_in(const char *dir, const struct run_request *run, struct error 
     return 0;
 }
 
-static int run_in(const char *sandbox, const struct run_request *run)
+/* `name` is the run's path below the sandbox. */
+static int run_in(const struct mount_place *sandbox, const char *name,
+                  const struct run_request *run, bool is_borrowed)
 {
     struct error err;
-    cleanup_free char *name = xasprintf("runs/run-%08x", (unsigned)random_id());
-    cleanup_free char *dir = xasprintf("%s/%s", sandbox, name);
-    if (mkdir(dir, 0777) < 0 && explain_failure(sandbox, name, &err) < 0)
+    cleanup_free char *dir = xasprintf("%s/%s", sandbox->path, name);
+    if (mkdir(dir, 0777) < 0 && explain_failure(sandbox->path, name, &err) < 0)
         return fail(&err);
+    /* Only now is this true, since the run keeps another command's --rm from destroying it. */
+    if (is_borrowed)
+        say("%s exists already, so --rm will leave it", sandbox->in_mount);
     int status = fill_in(dir, run, &err) < 0 ? fail(&err) : attend_run(dir, run);
 
     if (status >= EXIT_NO_STATUS) {
@@ -189,46 +197,27 @@ static int run_in(const char *sandbox, const struct run_request *run)
     return status;
 }
 
-/* Whether we may have made it, so that it is ours to destroy. `err` says if it cannot be used. */
-static bool create(const struct mount_place *sandbox, struct buf *options, struct error *err)
-{
-    *err = (struct error){ 0 };
-    if (access(sandbox->path, F_OK) < 0) {
-        cleanup_buf struct buf command = { 0 };
-        buf_quote(&command, sandbox->in_mount);
-        buf_add_span(&command, buf_span(options));
-        if (control(sandbox->mount.path, "ctl/create", buf_string(&command), NULL, err) == 0)
-            return true;
-        if (err->code != EEXIST)
-            return err->code != EINVAL && access(sandbox->path, F_OK) == 0;
-    }
-    if (options->len) {
-        error_format(err, EEXIST, "%s exists already, so -o cannot apply: choose another name",
-                     sandbox->in_mount);
-        return false;
-    }
-    *err = (struct error){ 0 };
-    say("%s exists already, so --rm will leave it", sandbox->in_mount);
-    return false;
-}
-
 static int carry_out(struct invocation *call)
 {
     struct error err = { 0 };
     struct mount_place sandbox;
     if ((call->removes ? find_sandbox_place : find_sandbox)(call->sandbox, &sandbox, &err) < 0)
         return fail(&err);
+    bool is_session = call->run.is_shell || (call->run.is_interactive && call->run.has_terminal);
+    call->run.is_transient = is_session && !call->records;
     add_streams(&call->run);
     signals_catch();
 
-    bool is_ours = call->removes && create(&sandbox, &call->sandbox_options, &err);
-    int status = signal_caught()             ? 128 + signal_caught()
-                 : call->removes && err.code ? fail(&err)
-                                             : run_in(sandbox.path, &call->run);
-    if (is_ours && control(sandbox.path, "ctl/destroy", "destroy", NULL, &err) < 0 &&
-        err.code != ENOENT && error_prefix(&err, "%s may still exist", sandbox.in_mount) < 0)
-        return fail(&err);
-    return status;
+    cleanup_free char *id = xasprintf("run-%08x", (unsigned)random_id());
+    cleanup_free char *name = xasprintf("runs/%s", id);
+    struct temporary_sandbox temporary = { &sandbox, id };
+    bool is_ready = !call->removes || temporary_sandbox_begin(
+                                          &temporary, buf_span(&call->sandbox_options), &err) == 0;
+    int status = signal_caught() ? 128 + signal_caught()
+                 : is_ready
+                     ? run_in(&sandbox, name, &call->run, call->removes && !temporary.is_ours)
+                     : fail(&err);
+    return temporary_sandbox_end(&temporary, &err) < 0 ? fail(&err) : status;
 }
 
 int run_command(int argc, char **argv)

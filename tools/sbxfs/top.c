@@ -52,7 +52,7 @@ static struct row *measure_all(struct top_view *view, const json_t *sandboxes)
             xasprintf("%s %s", dig_text(info, "sandbox"), dig_text(info, "created_at"));
         json_t *memo = json_incref(json_object_get(old_memos, key)) ?: json_object();
         rows[i].info = info;
-        activity_measure(dir, memo, &rows[i].activity);
+        activity_measure(dir, info, memo, &rows[i].activity);
         json_object_set_new(view->memos, key, memo);
     }
     qsort(rows, json_array_size(sandboxes), sizeof *rows, busiest_first);

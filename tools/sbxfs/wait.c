@@ -6,28 +6,51 @@
 
 #include <fnmatch.h>
 
-static int report_failure(const char *dir, const char *end)
+int run_ending_open(struct run_ending *ending, const char *dir, struct error *err)
 {
-    json_auto_t *info = read_json(dir, "info", &(struct error){ 0 });
-    const char *reason = dig_text(info, "reason");
-    say("the run %s%s%s", streq(end, "lost") ? "was lost" : "failed", *reason ? ": " : "", reason);
-    return EXIT_NO_STATUS;
+    *ending = (struct run_ending){ dir, open_in(dir, "wait", O_RDONLY, err), -1 };
+    if (ending->wait < 0)
+        return -1;
+    ending->info = open_in(dir, "info", O_RDONLY, &(struct error){ 0 });
+    return 0;
 }
 
-int await_status(const char *dir, int wait_fd)
+void run_ending_close(struct run_ending *ending)
+{
+    close_at(&ending->wait);
+    close_at(&ending->info);
+}
+
+/* Another user of the mount may not read `info`, and gets only the status. */
+static json_t *read_info(const struct run_ending *ending)
+{
+    cleanup_buf struct buf text = { 0 };
+    if (ending->info >= 0 && read_all(ending->info, 16 * MIB, &text) == 0)
+        return json_loads(buf_string(&text), 0, NULL);
+    cleanup_free char *status = read_value(ending->dir, "status", &(struct error){ 0 });
+    return json_pack("{s:s*}", "status", status);
+}
+
+int await_status(const struct run_ending *ending)
 {
     struct error err;
     cleanup_buf struct buf text = { 0 };
-    if (read_all(wait_fd, KIB, &text) < 0 && explain_failure(dir, "wait", &err) < 0)
+    if (read_all(ending->wait, KIB, &text) < 0 && explain_failure(ending->dir, "wait", &err) < 0)
         return fail(&err);
     char *end = buf_string(&text);
     end[strcspn(end, "\n")] = '\0';
 
+    json_auto_t *info = read_info(ending);
+    const char *reason = dig_text(info, "reason");
     uint64_t exit;
-    if (parse_count(end, &exit, &err) < 0 || exit > 255)
-        return report_failure(dir, end);
-    cleanup_free char *status = read_value(dir, "status", &err);
-    return status && streq(status, "timed-out") ? EXIT_TIMED_OUT : (int)exit;
+    if (parse_count(end, &exit, &err) < 0 || exit > 255) {
+        say("the run %s%s%s", streq(end, "lost") ? "was lost" : "failed", *reason ? ": " : "",
+            reason);
+        return EXIT_NO_STATUS;
+    }
+    if (*reason)
+        say("the run ended with %s: %s", end, reason);
+    return streq(dig_text(info, "status"), "timed-out") ? EXIT_TIMED_OUT : (int)exit;
 }
 
 /* A sandbox stands for its last run; `last` is followed once, since it may move. */
@@ -60,6 +83,6 @@ int wait_command(int argc, char **argv)
     struct mount_place run;
     if (find_run(argv[optind], &run, &err) < 0)
         return fail(&err);
-    cleanup_close int fd = open_in(run.path, "wait", O_RDONLY, &err);
-    return fd < 0 ? fail(&err) : await_status(run.path, fd);
+    cleanup_run_ending struct run_ending ending;
+    return run_ending_open(&ending, run.path, &err) < 0 ? fail(&err) : await_status(&ending);
 }

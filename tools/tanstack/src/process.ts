@@ -118,7 +118,7 @@ export function createProcess(paths: Paths, env: Variables): SandboxProcess {
     const files = {
       cmd: `${command}\n`,
       env: formatEnv({ ...env, ...options.env }),
-      options: `stdin=${stdin}\ncwd=${quote(paths.inside(options.cwd ?? "."))}\n`,
+      options: `attended\nstdin=${stdin}\ncwd=${quote(paths.inside(options.cwd ?? "."))}\n`,
     };
     const dir = `${paths.dir}/runs/ts-${randomBytes(6).toString("hex")}`;
     await mkdir(dir);

@@ -37,6 +37,14 @@ test("exec keeps the streams apart, and a status is a result", async () => {
   assert.equal((await box.process.exec("kill -9 $$")).exitCode, 137);
 });
 
+test("exec does not displace a job that was started through the files", async () => {
+  const own = await provider.create({ id: "job" });
+  execFileSync("sbxfs", ["ctl", "local/job/ctl/run", "exit 3"]);
+  await output("true", own);
+  assert.equal(readFileSync(`${mount}/local/job/wait`, "utf8"), "3\n");
+  await own.destroy();
+});
+
 test("a character that arrives in two parts stays whole", async () => {
   const child = await box.process.spawn(
     "printf 'a\\342\\202'; read x; printf '\\254'",
