@@ -36,6 +36,7 @@ test_tools_delete_nothing_from_above() { # timeout: 120
         assert_harmless busybox find "$top" -depth -exec busybox rm -rf {} +
         assert_harmless rsync -r --delete nothing/ "$top/"
         assert_harmless python3 -c 'import shutil, sys; shutil.rmtree(sys.argv[1], True)' "$top"
+        [ "$top" != "$MNT" ] || continue # Node gives up at a mount point
         assert_harmless node -e 'fs.rm(process.argv[1], { recursive: true }, () => {})' "$top"
     done
 }
