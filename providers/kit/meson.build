@@ -1,4 +1,5 @@
 daemon_sources += files(
+  'form.c',
   'greeting.c',
   'guest_image.c',
   'tar.c',
@@ -7,5 +8,6 @@ daemon_sources += files(
   'yaml.c',
 )
 
+subdir('rest')
 subdir('shell')
 subdir('containers')

@@ -39,6 +39,7 @@ struct managed_task {
     /* What it waits for. A step that leaves it waiting for nothing is followed by the next. */
     struct soon go;
     struct timer pause;
+    step_fn *after_pause;
     struct http_call *call;
     void (*drop)(void *what);
     void *what;
@@ -356,21 +357,33 @@ void task_list(struct task *task, const struct http_request *request, const stru
     ask_for_page(runner, "");
 }
 
-static void on_repeat(struct timer *timer)
+static void on_pause_over(struct timer *timer)
 {
     struct managed_task *runner = container_of(timer, struct managed_task, pause);
-    CALL_BACK(runner, runner->step(&runner->task));
+    if (runner->after_pause)
+        CALL_BACK(runner, runner->after_pause(&runner->task));
     proceed(runner);
+}
+
+void task_after(struct task *task, uint64_t ms, step_fn *then)
+{
+    struct managed_task *runner = runner_of(task);
+    stop_waiting(runner);
+    runner->after_pause = then;
+    timer_start(&runner->pause, ms, on_pause_over);
+}
+
+void task_sleep(struct task *task, uint64_t ms)
+{
+    task_after(task, ms, NULL);
 }
 
 void task_repeat(struct task *task)
 {
-    struct managed_task *runner = runner_of(task);
-    stop_waiting(runner);
     /* A fraction of the time so far, so that whatever is awaited is seen without much delay. */
     uint64_t ms = MAX(task_step_ms(task) / 4, FIRST_PAUSE_MS);
-    runner->repeats++;
-    timer_start(&runner->pause, MIN(ms, LONGEST_PAUSE_MS), on_repeat);
+    runner_of(task)->repeats++;
+    task_after(task, MIN(ms, LONGEST_PAUSE_MS), runner_of(task)->step);
 }
 
 unsigned task_repeats(const struct task *task)
@@ -381,17 +394,6 @@ unsigned task_repeats(const struct task *task)
 uint64_t task_step_ms(const struct task *task)
 {
     return monotonic_ms() - runner_of(task)->step_began;
-}
-
-static void on_slept(struct timer *timer)
-{
-    proceed(container_of(timer, struct managed_task, pause));
-}
-
-void task_sleep(struct task *task, uint64_t ms)
-{
-    stop_waiting(runner_of(task));
-    timer_start(&runner_of(task)->pause, ms, on_slept);
 }
 
 void task_switch(struct task *task, step_fn *const *plan)

@@ -42,6 +42,7 @@ struct task {
 
 typedef void step_fn(struct task *task);
 typedef void reply_fn(struct task *task, struct http_reply *reply);
+typedef void item_fn(struct task *task, json_t *item);
 typedef void outcome_fn(struct task *task, const struct error *err);
 
 /* The first step comes later in this turn of the loop. Plans must be static. */
@@ -80,19 +81,19 @@ void task_cancel(struct task *task);
  * `static` and declare the function in a header.
  */
 #define TASK_VARIABLES(name, type, release)                                                        \
-    type *name(const struct task *task);                                                           \
+    __typeof__(type) *name(const struct task *task);                                               \
     static void name##_release(void *variables)                                                    \
     {                                                                                              \
-        void (*typed)(type *) = release;                                                           \
+        void (*typed)(__typeof__(type) *) = release;                                               \
         if (typed)                                                                                 \
             typed(variables);                                                                      \
     }                                                                                              \
-    type *name(const struct task *task)                                                            \
+    __typeof__(type) *name(const struct task *task)                                                \
     {                                                                                              \
         static const struct variables_type description = { sizeof(type), name##_release };         \
         return task_variables(task, &description);                                                 \
     }                                                                                              \
-    _Static_assert(sizeof(type) > 0, "the struct must be defined first")
+    _Static_assert(true, "a use of this macro ends in a semicolon")
 
 struct variables_type {
     size_t size;
@@ -116,11 +117,11 @@ void task_call(struct task *task, const struct http_request *request, reply_fn *
 
 /* Where a listing keeps things, as paths for dig(). A page may also be a bare array. */
 struct paging {
-    const char *items;     /* "data" */
-    const char *cursor;    /* "meta.nextCursor" */
-    const char *parameter; /* "cursor" */
-    const char *more;      /* "meta.hasMore", if the last page may have a cursor too */
-    void (*each)(struct task *task, json_t *item); /* it may only fail the task */
+    const char *items;      /* "data" */
+    const char *cursor;     /* "meta.nextCursor" */
+    const char *parameter;  /* "cursor" */
+    const char *more;       /* "meta.hasMore", if the last page may have a cursor too */
+    item_fn *each;          /* it may only fail the task */
     const char *header;     /* "x-next-token": it holds the cursor, in place of the body */
     bool omits_empty_items; /* an object with no `items` is an empty page, and not a failure */
 };
@@ -157,6 +158,8 @@ unsigned task_repeats(const struct task *task);
 uint64_t task_step_ms(const struct task *task);
 /* The next step, after a pause. */
 void task_sleep(struct task *task, uint64_t ms);
+/* `then` after a pause, as a part of this step. */
+void task_after(struct task *task, uint64_t ms, step_fn *then);
 /* All of `plan`, and then the next step. */
 void task_enter(struct task *task, step_fn *const *plan);
 /* `plan` in place of the rest of the plan that this step is in. */

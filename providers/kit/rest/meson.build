@@ -1,0 +1,10 @@
+daemon_sources += files(
+  'change.c',
+  'create.c',
+  'edits.c',
+  'look.c',
+  'record.c',
+  'route.c',
+  'server.c',
+  'subject.c',
+)
