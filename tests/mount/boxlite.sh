@@ -55,7 +55,7 @@ test_options_reach_the_box() {
     assert_eq "$(asked a '[.network[].mode]')" '["disabled","disabled"]'
     assert_lacks "$(asked a .)" hush-hush
     assert_eq "$(jq -c .limits "$SB/info")" \
-        '{"cpus":"2","memory":"1536M","disk":"3G","network":"none"}'
+        '{"cpus":2,"memory":1610612736,"disk":3221225472,"network":"none"}'
     assert_eq "$(run 'echo "$PWD $TOKEN"')" '/workspace hush-hush'
 
     habits old
@@ -104,6 +104,26 @@ test_the_maximum_profile() {
     assert_errno EOPNOTSUPP ctl "$MNT/ctl/create" box/b profile=maximum user=root
     assert_error "$MNT" 'profile=maximum for root'
     assert_eq "$(boxes)" a:running
+}
+
+test_an_old_server_is_refused_by_version() {
+    start_boxlite serve
+    habits 0.9
+    mount_sbxfs
+    assert_errno EOPNOTSUPP ctl "$MNT/ctl/create" box/a
+    assert_error "$MNT" '0.10 or later'
+}
+
+test_a_user_that_is_ignored_is_refused() {
+    start_boxlite hosted
+    habits ignores-user
+    mount_sbxfs
+    for user in 1000 nobody 0:7; do
+        assert_errno EOPNOTSUPP ctl "$MNT/ctl/create" box/a user=$user
+        assert_error "$MNT" "cannot enforce user=$user"
+    done
+    assert_eq "$(boxes)" ''
+    create box/a user=root:0
 }
 
 test_a_slow_boot_and_changes_that_overlap() {
@@ -157,14 +177,36 @@ test_a_stale_box_is_replaced() {
     create box/deleted
     api DELETE /boxes/deleted
     wait_until has_status deleted gone
-    for name in failed unknown deleted; do
-        ctl "$MNT/ctl/ensure" box/$name
-    done
+    ctl "$MNT/ctl/ensure" box/failed
+    ctl "$MNT/ctl/ensure" box/deleted
+    assert_errno EEXIST ctl "$MNT/ctl/ensure" box/unknown
+    ctl "$MNT/ctl/ensure" box/unknown replace
     assert_eq "$(boxes)" 'deleted:running failed:running unknown:running'
 
     assert_errno EREMOTEIO ctl "$MNT/ctl/create" box/a image=missing
     assert_error "$MNT" 'manifest unknown'
     assert_lacks "$(boxes)" a:
+}
+
+test_ensure_starts_a_failed_box_and_keeps_its_disk() {
+    start_boxlite serve
+    create box/a
+    run 'echo work >file'
+    unmount_sbxfs
+    api POST /boxes/a/stop >/dev/null
+    echo failed >"$STANDIN/$(id_of a).status"
+    mount_sbxfs
+    wait_until has_status a failed
+    ctl "$MNT/ctl/ensure" box/a
+    assert_eq "$(run 'cat file')" work
+}
+
+test_the_environments_key_goes_to_no_other_server() {
+    start_boxlite serve
+    export BOXLITE_API_KEY="$KEY"
+    configure '[keyless]' 'driver = boxlite' "url = $URL"
+    mount_sbxfs
+    wait_until grep -q '^keyless.*refused.*missing API key' "$MNT/providers"
 }
 
 test_a_stop_from_outside_is_not_undone() {
@@ -197,6 +239,7 @@ test_auto_remove() {
 
 test_clones_and_snapshots() {
     start_boxlite serve
+    habits copies-only-stopped
     create box/a env.TOKEN=hush-hush
     run 'echo first >file'
     ctl "$SB/ctl/disk-snapshot" d
@@ -205,8 +248,11 @@ test_clones_and_snapshots() {
     assert_errno EEXIST ctl "$SB/ctl/snapshot" s
     start_run 'echo second >file; echo ready; sleep 600'
     wait_for "$RUN/journal/stdout" ready
-    ctl "$SB/ctl/fork" b
+    assert_errno EBUSY ctl "$SB/ctl/fork" b
     assert_file "$RUN/status" running
+    ctl "$RUN/ctl/kill" kill
+    ctl "$SB/ctl/fork" b
+    assert_eq "$(boxes)" 'a:running b:running snapshot.s:stopped'
     assert_eq "$(sbxfs run "$MNT/box/b" -- sh -c 'echo $TOKEN $(cat file; ls -d /.sbxfs* | wc -l)')" \
         'hush-hush second 1'
     refute test -e "$MNT/box/b/runs/${RUN##*/}"

@@ -28,59 +28,69 @@ static const struct websocket_dialect dialect = {
     .is_farewell_text = true,
 };
 
-static void hand_over(struct task *task, const struct error *err)
+struct box_shell {
+    char *execution_id;
+    struct error refusal; /* of the attach */
+};
+
+static void release_shell(struct box_shell *shell)
 {
-    struct bootstrap *bootstrap = steal(&task->data);
-    if (!err) {
-        task_await_greeting(task, armor_stream(bootstrap_stream(bootstrap)), NULL);
-        return;
-    }
-    task_fail(task, err->code == EINVAL ? EOPNOTSUPP : err->code, "%s", err->text);
-    bootstrap_free(bootstrap);
+    free(shell->execution_id);
 }
 
-static void on_bootstrapped(void *context, const struct error *err)
+static TASK_VARIABLES(shell_of, struct box_shell, release_shell);
+
+static void on_shell_started(struct task *task, struct http_reply *reply)
 {
-    task_resume(context, hand_over, err);
+    shell_of(task)->execution_id = xstrdup(dig_text(reply->json, "execution_id"));
+    if (!*shell_of(task)->execution_id)
+        task_fail(task, EREMOTEIO, "BoxLite did not give the execution's id");
 }
 
-static void drop_bootstrap(void *what)
+static void start_shell(struct task *task)
 {
-    bootstrap_free(what);
+    struct http_request request = {
+        .json = json_pack("{s:s}", "command", "/bin/sh"),
+        .rules = { { 502, EHOSTUNREACH }, { 503, EHOSTUNREACH } },
+    };
+    rest_call(task, &request, on_shell_started, "POST /boxes/{id}/exec");
+}
+
+static void on_relaying(struct task *task, const struct error *err)
+{
+    if (err)
+        task_fail(task, err->code == EINVAL ? EOPNOTSUPP : err->code, "%s", err->text);
+    else
+        task_await_greeting(task, armor_stream(task_take_relay(task)), NULL);
 }
 
 static void report_refusal(struct task *task, struct http_reply *reply)
 {
-    task_fail(task, (int)dig_number(task->notes, "refusal_code", EREMOTEIO), "%s",
-              task_noted(task, "refusal"));
+    task_end(task, &shell_of(task)->refusal);
 }
 
 /* The server would keep a shell that nobody attaches to for five minutes, one for each try. */
 static void abandon_shell(struct task *task, const struct error *why)
 {
-    task_note(task, "refusal", why->text);
-    json_object_set_new(task->notes, "refusal_code", json_integer(why->code));
-    task_call(task, &(struct http_request){ .takes_failure = true }, report_refusal,
-              "DELETE /boxes/%s/executions/%s", task->sandbox->id, task_noted(task, "exec"));
+    shell_of(task)->refusal = *why;
+    rest_call(task, &(struct http_request){ .takes_failure = true }, report_refusal,
+              "DELETE /boxes/{id}/executions/%s", shell_of(task)->execution_id);
 }
 
 static void on_attached(struct task *task, struct http_reply *reply)
 {
-    const struct options *options = &task->sandbox->options;
+    const struct options *options = sandbox_options(task->sandbox);
     struct bootstrap_spec spec = {
         .script = SETTLE_SH,
-        .variables =
-            PAIRS("box", task->sandbox->id, "is_strict", boxlite_is_strict(options) ? "1" : "",
-                  "workspace", options_text(options, "workspace", "")),
+        .variables = PAIRS("box", sandbox_id(task->sandbox), "user", boxlite_user(options) ?: "",
+                           "is_strict", boxlite_is_strict(options) ? "1" : "", "workspace",
+                           options_text(options, "workspace", "")),
         .greeting = ARMOR_GREETING,
     };
-    if (reply->error.code) {
+    if (reply->error.code)
         abandon_shell(task, &reply->error);
-        return;
-    }
-    struct stream *shell = websocket_stream(steal(&reply->stream), &dialect);
-    task->data = bootstrap_start(shell, &spec, on_bootstrapped, task);
-    task_wait(task, drop_bootstrap, task->data);
+    else
+        task_bootstrap(task, websocket_stream(steal(&reply->stream), &dialect), &spec, on_relaying);
 }
 
 static void attach(struct task *task)
@@ -90,30 +100,8 @@ static void attach(struct task *task)
         .rules = { { 502, EHOSTUNREACH }, { 503, EHOSTUNREACH } },
         .upgrade = UPGRADE_WEBSOCKET,
     };
-    task_call(task, &request, on_attached, "GET /boxes/%s/executions/%s/attach", task->sandbox->id,
-              task_noted(task, "exec"));
+    rest_call(task, &request, on_attached, "GET /boxes/{id}/executions/%s/attach",
+              shell_of(task)->execution_id);
 }
 
-static void on_shell_started(struct task *task, struct http_reply *reply)
-{
-    task_note(task, "exec", dig_text(reply->json, "execution_id"));
-    if (!*task_noted(task, "exec"))
-        task_fail(task, EREMOTEIO, "BoxLite did not give the execution's id");
-}
-
-/* An exec may boot a box that is stopped, and so undo someone's stop. */
-static void start_shell(struct task *task)
-{
-    if (!boxlite_is(task, "running")) {
-        task_fail(task, boxlite_is(task, "paused") ? EHOSTUNREACH : EHOSTDOWN,
-                  "BoxLite calls the box '%.40s'", dig_text(boxlite_noted(task), "status"));
-        return;
-    }
-    struct http_request request = {
-        .json = json_pack("{s:s}", "command", "/bin/sh"),
-        .rules = { { 502, EHOSTUNREACH }, { 503, EHOSTUNREACH } },
-    };
-    task_call(task, &request, on_shell_started, "POST /boxes/%s/exec", task->sandbox->id);
-}
-
-JOB(boxlite_connect, boxlite_fetch, start_shell, attach)
+JOB(boxlite_connect, rest_fetch, rest_need_running, start_shell, attach)

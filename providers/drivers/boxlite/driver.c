@@ -1,34 +1,15 @@
-/* The driver's settings, and what its server offers. */
+/* The driver's tables, and what its server offers. */
 #include "providers/drivers/boxlite/boxlite.h"
 
 #include "providers/io/environment.h"
 
 #define URL_VARIABLE "BOXLITE_REST_URL"
+#define KEY_VARIABLE "BOXLITE_API_KEY"
 
-enum {
-    IDLE_LINK_MS = 300000,
-    CHANGE_MS = 300000,
-};
-
-static const struct option_def settings[] = {
-    { "url" },
-    { "api-key", OPTION_TEXT, OPTION_SECRET },
-    { "prefix" },
-    { "ca-file" },
-    { "call-timeout", OPTION_DURATION, OPTION_POSITIVE },
-    { "change-timeout", OPTION_DURATION, OPTION_POSITIVE },
-    { 0 },
-};
-
-static const struct option_def options[] = { { "user" }, { 0 } };
-
-static const struct driver_verb verbs[] = {
-    { "snapshot", SNAPSHOT_USAGE, true, boxlite_manage_snapshots },
-    { "disk-snapshot", "NAME: save the box's disk, for disk-restore", false,
-      boxlite_snapshot_disk },
-    { "disk-restore", "NAME: put a stopped box's disk back as it was", false,
-      boxlite_restore_disk },
-    { 0 },
+struct boxlite_server {
+    struct rest_server rest; /* its URL is the root, and the prefix */
+    char *root;              /* URL/v1 */
+    json_t *features;        /* from /v1/config; NULL until it has answered */
 };
 
 static const struct need {
@@ -43,39 +24,48 @@ static const struct need {
 
 static bool lacks(const struct provider *provider, const char *verb)
 {
-    const struct server *server = provider->data;
+    const struct boxlite_server *server = provider_data(provider);
     for_each_row (need, needs)
         if (streq(need->verb, verb))
             return server && server->features && !dig_flag(server->features, need->feature);
     return false;
 }
 
+static int check_offered(const struct provider *provider, const char *verb, struct error *err)
+{
+    if (!lacks(provider, verb))
+        return 0;
+    return error_set(err, EOPNOTSUPP, "%s lacks the capability '%s': its server does not offer it",
+                     provider_name(provider), verb);
+}
+
+static int check_verb(const struct sandbox *sandbox, const char *verb, struct error *err)
+{
+    return check_offered(sandbox_provider(sandbox), verb, err);
+}
+
 void boxlite_require(struct task *task, const char *verb)
 {
-    if (lacks(task->provider, verb))
-        task_fail(task, EOPNOTSUPP, "%s lacks the capability '%s': its server does not offer it",
-                  task->provider->name, verb);
+    struct error err;
+    if (check_offered(task->provider, verb, &err) < 0)
+        task_end(task, &err);
 }
 
 static void keep_features(struct task *task, struct http_reply *reply)
 {
+    struct boxlite_server *server = provider_data(task->provider);
     json_t *features = dig(reply->json, "capabilities");
     if (!json_is_object(features))
-        task_fail(task, EREMOTEIO, "what answers at %s is not BoxLite", server_of(task)->root);
-    else if (!server_of(task)->features)
-        server_of(task)->features = json_incref(features);
+        task_fail(task, EREMOTEIO, "what answers at %s is not BoxLite", server->root);
+    else if (!server->features)
+        server->features = json_incref(features);
 }
 
 void boxlite_learn_features(struct task *task)
 {
-    if (!server_of(task)->features)
-        task_call(task, &(struct http_request){ .base = server_of(task)->root }, keep_features,
-                  "GET /config");
-}
-
-static bool is_present(void)
-{
-    return *env_text(URL_VARIABLE, "");
+    const struct boxlite_server *server = provider_data(task->provider);
+    if (!server->features)
+        task_call(task, &(struct http_request){ server->root }, keep_features, "GET /config");
 }
 
 static char *without_slashes(const char *text)
@@ -96,70 +86,112 @@ static char *root_of(const char *url)
     return xasprintf("%s%s", base, last && streq(last, "/v1") ? "" : "/v1");
 }
 
-static int aim(struct server *server, const struct options *chosen, struct error *err)
+/* One host may have several servers, so the environment's key and prefix go by the path too. */
+static int add_version_and_prefix(struct provider *provider, struct error *err)
 {
-    const char *url = options_text(chosen, "url", env_text(URL_VARIABLE, ""));
-    if (!*url)
-        return error_set(err, EINVAL, "BoxLite's address is missing: set url, or " URL_VARIABLE);
-    server->root = root_of(url);
+    struct boxlite_server *server = provider_data(provider);
+    struct endpoint *endpoint = endpoint_of(provider);
+    const struct options *settings = provider_settings(provider);
+    server->root = root_of(endpoint->url);
+    cleanup_free char *usual_root = root_of(env_text(URL_VARIABLE, server->root));
+    bool is_usual = streq(usual_root, server->root);
+    if (!is_usual && !options_find(settings, "api-key"))
+        endpoint_set_header(endpoint, "Authorization", NULL, err);
 
-    /* The environment's key is for the environment's server, and goes to no other. */
-    cleanup_free char *usual = root_of(env_text(URL_VARIABLE, ""));
-    bool inherits = !is_present() || streq(usual, server->root);
-    const char *key =
-        options_text(chosen, "api-key", inherits ? env_text("BOXLITE_API_KEY", "") : "");
-    cleanup_free char *prefix = without_slashes(
-        options_text(chosen, "prefix", inherits ? env_text("BOXLITE_REST_PATH_PREFIX", "") : ""));
-    cleanup_free char *base = xasprintf("%s/%s", server->root, prefix);
-    cleanup_free char *authority = expand_home(options_text(chosen, "ca-file", ""));
-    if (endpoint_set_url(&server->endpoint, base, err) < 0 ||
-        (*authority && read_pem(authority, &server->endpoint.authority, err) < 0))
-        return -1;
-    return *key ? endpoint_set_credential(&server->endpoint, "Authorization", "Bearer", key, err)
-                : 0;
+    const char *usual_prefix = is_usual ? env_text("BOXLITE_REST_PATH_PREFIX", "") : "";
+    cleanup_free char *prefix = without_slashes(options_text(settings, "prefix", usual_prefix));
+    cleanup_free char *url = xasprintf("%s/%s", server->root, prefix);
+    return endpoint_set_url(endpoint, url, err);
 }
 
-static void close_server(struct provider *provider)
+static bool says_box_is_missing(const struct http_reply *reply)
 {
-    cleanup_free struct server *server = steal(&provider->data);
-    endpoint_free(&server->endpoint);
-    json_decref(server->features);
-    free(server->root);
+    return boxlite_says_missing(reply, "box");
+}
+
+static const struct rest_api api = {
+    .name = "BoxLite",
+    .server_size = sizeof(struct boxlite_server),
+    .call_ms = 30000,
+    .change_ms = 300000,
+    .url_variable = URL_VARIABLE,
+    .usual_url = "https://api.boxlite.ai/api",
+    .needs_url = true,
+    .key_variable = KEY_VARIABLE,
+    .key_header = "Authorization",
+    .key_scheme = "Bearer",
+    .log_in = add_version_and_prefix,
+    .list = "GET /boxes",
+    .paging = { "boxes", "next_page_token", "pageToken" },
+    .get = "GET /boxes/{id}",
+    .get_by_name = "GET /boxes/{name}",
+    .delete = "DELETE /boxes/{id}?force=true",
+    .start = { "start", "POST /boxes/{id}/start", "running", .answers_when_done = true },
+    .stop = { "stop", "POST /boxes/{id}/stop", "stopped", .under_way = "stopping" },
+    .statuses = boxlite_statuses,
+    .busy_words = "change in progress",
+    .says_missing = says_box_is_missing,
+    .read = boxlite_read,
+    .describe = boxlite_describe,
+};
+
+static bool is_present(void)
+{
+    return *env_text(URL_VARIABLE, "");
 }
 
 static int open_server(struct provider *provider, struct error *err)
 {
-    struct server *server = provider->data = NEW(struct server);
-    server->endpoint.name = "BoxLite";
-    server->endpoint.timeout_ms = options_number(&provider->settings, "call-timeout", 30000);
-    server->change_ms = options_number(&provider->settings, "change-timeout", CHANGE_MS);
-    if (aim(server, &provider->settings, err) == 0)
-        return 0;
-    close_server(provider);
-    return -1;
+    return rest_open(provider, &api, err);
 }
+
+static void close_server(struct provider *provider)
+{
+    struct boxlite_server *server = provider_data(provider);
+    json_decref(server->features);
+    free(server->root);
+    rest_close(provider);
+}
+
+static const struct option_def settings[] = { REST_SETTINGS, { "prefix" }, { 0 } };
+static const struct option_def options[] = { { "user" }, { 0 } };
+
+static const struct driver_verb verbs[] = {
+    { "snapshot", SNAPSHOT_USAGE, true, boxlite_snapshot_verb },
+    { "disk-snapshot", "NAME: save the box's disk, for disk-restore", false, boxlite_snapshot_disk,
+      .is_copy = true },
+    { "disk-restore", "NAME: put a stopped box's disk back as it was", false,
+      boxlite_restore_disk },
+    { 0 },
+};
 
 const struct driver boxlite_driver = {
     .name = "boxlite",
-    .idle_link_ms = IDLE_LINK_MS,
-    .credential_variables = (const char *const[]){ "BOXLITE_API_KEY", NULL },
+    .idle_link_ms = 300000,
+    .has_unique_ids = true,
+    .copying = COPY_NEEDS_IT_STOPPED,
     .enforces = TAKES_IMAGE | TAKES_FROM | TAKES_CPUS | TAKES_MEMORY | TAKES_DISK | TAKES_NETWORK |
                 TAKES_PROFILE,
     .options = options,
     .settings = settings,
     .verbs = verbs,
+    .credential_variables = (const char *const[]){ KEY_VARIABLE, NULL },
     .detect = is_present,
     .open = open_server,
     .close = close_server,
     .check = boxlite_check,
+    .check_verb = check_verb,
     .lacks = lacks,
+    .home = rest_home,
+    .home_advice = "set url and prefix back",
+    .home_memo_key = "home",
     .list = boxlite_list,
-    .inspect = boxlite_inspect,
+    .inspect = rest_inspect,
     .create = boxlite_create,
     .connect = boxlite_connect,
-    .destroy = boxlite_destroy,
+    .destroy = rest_destroy,
     .stop = boxlite_stop,
-    .start = boxlite_start,
+    .start = rest_start,
     .snapshot = boxlite_snapshot,
-    .fork = boxlite_create,
+    .fork = boxlite_fork,
 };

@@ -3,7 +3,6 @@ daemon_sources += files(
   'connect.c',
   'create.c',
   'driver.c',
-  'lifecycle.c',
   'snapshot.c',
   'spec.c',
 )

@@ -1,9 +1,20 @@
 # shellcheck shell=sh disable=SC2154
-# Settles the helper in a box, as a script for bootstrap.h. $box is the box's id, $is_strict is set
-# under profile=maximum, and $workspace is the one that was asked for, if any.
+# Settles the helper in a box, as a script for bootstrap.h. $box is the box's id, and $is_strict is
+# set under profile=maximum. $user and $workspace are those that were asked for, if any.
 
 if [ -n "$is_strict" ] && ! [ "$(id -u)" -gt 0 ]; then
     fail invalid "BoxLite cannot enforce profile=maximum for root, whom no limit on processes binds"
+fi
+
+# usage: has_id -u|-g NAME_OR_NUMBER
+has_id() {
+    [ -z "$2" ] || [ "$2" = "$(id "$1")" ] || [ "$2" = "$(id "$1" -n 2>/dev/null)" ]
+}
+
+# The hosted service may accept a user, and run commands as another.
+case $user in *:*) group=${user#*:} ;; *) group= ;; esac
+if ! has_id -u "${user%%:*}" || ! has_id -g "$group"; then
+    fail invalid "BoxLite cannot enforce user=$user: it runs commands as $(id -u):$(id -g)"
 fi
 
 # /tmp comes last, since a stop empties it.

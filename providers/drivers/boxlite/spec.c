@@ -1,5 +1,4 @@
-/* From options to a box. The hosted service drops what it does not know, so refusals are made here.
- */
+/* From options to a box. The hosted service ignores what it cannot do, so that is refused here. */
 #include "providers/drivers/boxlite/boxlite.h"
 
 /* Root is exempt from the limit on processes, and a box's cgroups are read-only. */
@@ -22,9 +21,14 @@ bool boxlite_is_strict(const struct options *options)
     return streq(options_text(options, "profile", ""), "maximum");
 }
 
-static bool is_offline(const struct options *options)
+bool boxlite_is_offline(const struct options *options)
 {
     return boxlite_is_strict(options) || streq(options_text(options, "network", ""), "none");
+}
+
+const char *boxlite_user(const struct options *options)
+{
+    return options_text(options, "user", boxlite_is_strict(options) ? STRICT_USER : NULL);
 }
 
 static int check_amounts(const struct options *options, struct error *err)
@@ -85,14 +89,13 @@ int boxlite_check(struct provider *provider, const char *name, const struct opti
  * again for any exec, and opens its ports to the public. */
 json_t *boxlite_spec(const struct sandbox *sandbox)
 {
-    const struct options *options = &sandbox->options;
-    json_t *spec =
-        json_pack("{s:s, s:s*, s:s*, s:[s, s, s], s:i, s:b, s:{s:{s:s}, s:{s:s}}}", "name",
-                  sandbox->native_name, "image", options_text(options, "image", NULL), "user",
-                  options_text(options, "user", boxlite_is_strict(options) ? STRICT_USER : NULL),
-                  "entrypoint", "/bin/sh", "-c", IDLE_SCRIPT, "auto_stop", 0, "auto_resume", false,
-                  "network", "outbound", "mode", is_offline(options) ? "disabled" : "enabled",
-                  "inbound", "mode", "disabled");
+    const struct options *options = sandbox_options(sandbox);
+    json_t *spec = json_pack(
+        "{s:s, s:s*, s:s*, s:[s, s, s], s:i, s:b, s:{s:{s:s}, s:{s:s}}}", "name",
+        sandbox_native_name(sandbox), "image", options_text(options, "image", NULL), "user",
+        boxlite_user(options), "entrypoint", "/bin/sh", "-c", IDLE_SCRIPT, "auto_stop", 0,
+        "auto_resume", false, "network", "outbound", "mode",
+        boxlite_is_offline(options) ? "disabled" : "enabled", "inbound", "mode", "disabled");
     for_each_row (row, amounts) {
         uint64_t count = options_number(options, row->key, 0) / row->unit;
         if (count)
@@ -101,29 +104,13 @@ json_t *boxlite_spec(const struct sandbox *sandbox)
     return spec;
 }
 
-int boxlite_check_granted(const struct options *options, const json_t *box, struct error *err)
+void boxlite_verify_limits(struct task *task)
 {
     for_each_row (row, amounts) {
-        const struct option_value *asked = options_find(options, row->key);
-        int64_t given = dig_number(box, row->field, 0);
+        const struct option_value *asked = options_find(sandbox_options(task->sandbox), row->key);
+        int64_t given = dig_number(rest_record(task)->json, row->field, 0);
         if (asked && row->is_reported && (uint64_t)given != asked->number / row->unit)
-            return error_set(err, EOPNOTSUPP, "BoxLite cannot enforce %s=%.40s: it gave %lld %s",
-                             row->key, asked->text, (long long)given, row->units);
+            task_fail(task, EOPNOTSUPP, "BoxLite cannot enforce %s=%.40s: it gave %lld %s",
+                      row->key, asked->text, (long long)given, row->units);
     }
-    return 0;
-}
-
-json_t *boxlite_limits(const struct sandbox *sandbox, const json_t *box)
-{
-    const struct options *options = &sandbox->options;
-    long long mib = dig_number(box, "memory_mib", 0);
-    json_t *limits = json_pack(
-        "{s:o, s:o, s:s*, s:s*, s:s*}", "cpus",
-        json_sprintf("%lld", (long long)dig_number(box, "cpus", 0)), "memory",
-        mib % 1024 ? json_sprintf("%lldM", mib) : json_sprintf("%lldG", mib / 1024), "disk",
-        options_text(options, "disk", NULL), "profile", options_text(options, "profile", NULL),
-        "network", is_offline(options) ? "none" : options_text(options, "network", NULL));
-    if (boxlite_is_strict(options))
-        json_object_set_new(limits, "pids", json_sprintf("%d", MAXIMUM_PROCESSES));
-    return limits;
 }

@@ -1,6 +1,6 @@
 // A box's life. serve answers when a change is over, and the hosted service when it has begun.
 import { randomBytes } from "node:crypto";
-import { existsSync, writeFileSync } from "node:fs";
+import { existsSync, rmSync, writeFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { Jail } from "../lib/jail.js";
 import { Refusal } from "../lib/server.js";
@@ -35,7 +35,8 @@ export class Box {
     this.name = wish.name ?? null;
     const memory = wish.memory_mib ?? 1024;
     this.memory = isHosted ? Math.ceil(memory / 1024) * 1024 : memory;
-    this.jail = new Jail(`${home}/${this.id}`, parseInt(wish.user) || 0);
+    const uid = hasHabit("ignores-user") ? 0 : parseInt(wish.user) || 0;
+    this.jail = new Jail(`${home}/${this.id}`, uid);
     writeFileSync(`${this.jail.root}.json`, JSON.stringify(wish));
     Box.all.add(this);
   }
@@ -93,7 +94,12 @@ export class Box {
     this.status = "stopped";
   }
 
+  /** serve boots a failed box again, but not one that it has lost track of. */
   async start() {
+    const told = setting(`${this.id}.status`);
+    if (told === "unknown")
+      throw new Refusal(409, "Cannot start box in unknown state");
+    if (told === "failed") rmSync(`${this.jail.root}.status`);
     if (this.wish.image === "missing") {
       this.status = "failed";
       throw new Refusal(
@@ -158,6 +164,8 @@ export class Box {
   async #copyDisk(target) {
     if (this.status === "configured")
       throw new Refusal(500, "Container disk not found");
+    if (this.status === "running" && hasHabit("copies-only-stopped"))
+      throw new Refusal(409, "the box must be stopped");
     await this.#change(async () => {
       const before = this.status;
       if (before === "running") this.status = "paused";

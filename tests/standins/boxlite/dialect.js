@@ -43,6 +43,8 @@ export function checkCreate(wish) {
       throw new Refusal(400, "memory_mib must not be less than 256");
     return;
   }
+  if (hasHabit("0.9") && "auto_stop" in wish)
+    throw new Refusal(422, "unknown field `auto_stop`", "framework");
   const unknown =
     hasHabit("old") && wish.network?.inbound
       ? "inbound"

@@ -1,6 +1,7 @@
 // A stand-in for BoxLite's two servers: `main.js serve` or `main.js hosted`. lib.sh starts it.
 // Each lane is an account. A test may write these in $STANDIN:
-//   habits    words: old (serve before `inbound`), paged, slow-boot, slow-reader
+//   habits    words: 0.9 (serve before `auto_stop`), old (serve before `inbound`), paged,
+//             slow-boot, slow-reader, ignores-user, copies-only-stopped (as the description says)
 //   mishaps   see execution.js
 import { Refusal, serve } from "../lib/server.js";
 import { Spec } from "../lib/spec.js";
