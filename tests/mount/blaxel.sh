@@ -72,7 +72,7 @@ test_credentials() {
     cp "$HOME/.blaxel/config.yaml" saved.yaml
     login_file keyed.yaml 'apiKey: wrong-key'
     login_file spelled.yaml "clientCredentials: $(printf client:right-secret | base64)"
-    add_login device
+    add_login device 'login-file = ~/.blaxel/config.yaml'
     add_login keyed "login-file = $SCRATCH/keyed.yaml"
     add_login spelled "login-file = $SCRATCH/spelled.yaml"
     add_login client 'client-credentials = client:right-secret' 'blaxel-workspace = acme'
@@ -136,6 +136,22 @@ test_the_sdks_variables() {
     assert_error "$SB" 'set blaxel-workspace back'
     BL_API_URL=$URL/v0
     remount_sbxfs
+}
+
+test_credentials_go_only_where_they_belong() {
+    start
+    mkdir "$HOME/.blaxel"
+    login_file "$HOME/.blaxel/config.yaml" 'apiKey: right-key'
+    add_login other 'blaxel-workspace = acme'
+    mount_sbxfs
+    assert_provider other 'not sent to this url'
+
+    # Nor does a section's key go to a URL that the environment has for another account.
+    export BL_API_KEY=right-key BL_SANDBOX_BOX_URL="$URL/~other/run/box"
+    remount_sbxfs
+    assert_provider other 'not sent to this url'
+    create bl/box
+    assert_eq "$(LANE=other calls)" 0
 }
 
 is_asleep() {
@@ -386,6 +402,60 @@ test_both_spellings_of_a_lifetime_are_changed() {
     assert_contains "$(json_field "$MNT/bl/theirs/info" expires_at)" 2098-01-01
     ctl "$MNT/bl/theirs/ctl/set" expires= ttl=0
     assert_eq "$(record theirs '.spec | .runtime.expires, .lifecycle.expirationPolicies' | xargs)" 'null []'
+}
+
+# usage: make_with_network NAME JSON
+make_with_network() {
+    api POST /v0/sandboxes --fail --output /dev/null --data '{"metadata": {"name": "'"$1"'"},
+        "spec": {"runtime": {"image": "other", "memory": 2048}, "network": '"$2"'}}'
+    wait_until grep -q DEPLOYED "$STANDIN/main/$1.json"
+}
+
+# usage: domains NAME LIST. Prints that list in both of its spellings.
+domains() {
+    record "$1" ".spec.network | (.$2 // []) + (.proxy.$2 // []) | join(\",\")"
+}
+
+test_both_spellings_of_a_list_of_domains_are_changed() {
+    start
+    make_with_network a '{"allowedDomains": ["old.example.org"], "proxy": {"routing": []}}'
+    make_with_network d '{"forbiddenDomains": ["*"], "proxy": {"routing": []}}'
+    make_with_network bare '{"forbiddenDomains": ["old.example.org"]}'
+    mount_sbxfs
+    ctl "$MNT/bl/a/ctl/set" allow-domains=new.example.org
+    assert_eq "$(domains a allowedDomains)" new.example.org
+    assert_errno EINVAL ctl "$MNT/bl/d/ctl/set" allow-domains=new.example.org
+    ctl "$MNT/bl/d/ctl/set" network=outbound
+    ctl "$MNT/bl/bare/ctl/set" deny-domains=
+    assert_eq "$(domains d forbiddenDomains)$(domains bare forbiddenDomains)" ''
+}
+
+test_a_change_never_drops_the_proxys_secrets() {
+    start
+    make_with_network theirs '{"proxy": {"routing": [{"destinations": ["example.org"],
+        "headers": {"Authorization": "Bearer {{SECRET:key}}"}, "secrets": {"key": "hush"}}]}}'
+    mount_sbxfs
+    assert_errno EOPNOTSUPP ctl "$MNT/bl/theirs/ctl/set" label.a=1
+    assert_error "$MNT/bl/theirs" secrets
+    assert_eq "$(record theirs '.spec.network.proxy.routing[0].secrets.key')" hush
+}
+
+test_what_is_accepted_is_checked_from_inside() {
+    start
+    mount_sbxfs
+    ctl "$MNT/ctl/bl.volume" create data size=10M
+    habits ignores-read-only
+    assert_refused EOPNOTSUPP '/my data is writable' box "'volume=data:/my data:ro'"
+    assert_eq "$(ls -A "$STANDIN/main/volumes.d/data")" ''
+    assert_refused EOPNOTSUPP 'no proxy' box network=none region=eu-fra-1
+}
+
+test_pages_that_leave_fields_out() {
+    start
+    for n in 1 2 3 4; do make_elsewhere box-$n; done
+    habits sparse-pages
+    mount_sbxfs
+    assert_eq "$(cd "$MNT/bl" && echo *)" 'box-1 box-2 box-3 box-4'
 }
 
 test_a_sections_defaults_do_not_bind_a_copy() {

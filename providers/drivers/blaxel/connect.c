@@ -4,6 +4,13 @@
 #include "common/protocol.h"
 #include "providers/net/websocket.h"
 
+/* An update passes through DEPLOYING, and a call inside starts nothing, so that is worth a try. */
+static void need_running_or_deploying(struct task *task)
+{
+    if (rest_record(task)->meaning.state != SB_CREATING)
+        rest_need_running(task);
+}
+
 static bool declares_port(const json_t *record)
 {
     json_t *port;
@@ -14,33 +21,30 @@ static bool declares_port(const json_t *record)
     return false;
 }
 
-/* Only a port that was declared at creation is served; a preview opens any. */
+/* Only a port that was declared at creation is served. A preview can open any. */
 static void expose_port(struct task *task)
 {
-    cleanup_free char *url = xasprintf("%s/port/%d", task_noted(task, "data_plane"), HELPER_PORT);
-    if (declares_port(blaxel_record(task)))
-        task_note(task, "url", url);
+    struct helper_route *route = blaxel_route(task->sandbox);
+    if (declares_port(rest_record(task)->json))
+        route->port_url = xasprintf("%s/port/%d", route->data_plane, HELPER_PORT);
     else
         blaxel_preview_helper(task);
 }
 
-static void keep_route(struct task *task)
+static void forget_port(struct sandbox *sandbox)
 {
-    struct route *route = blaxel_route(task->sandbox);
-    set_string(&route->data_plane, task_noted(task, "data_plane"));
-    set_string(&route->server_url, task_noted(task, "url"));
-    set_string(&route->key, task_noted(task, "key"));
-    set_string(&route->preview_token, json_string_value(dig(task->notes, "token")));
+    free(steal(&blaxel_route(sandbox)->port_url));
+    free(steal(&blaxel_route(sandbox)->preview_token));
 }
 
 static void ask_to_upgrade(struct task *task, reply_fn *then)
 {
-    const struct route *route = blaxel_route(task->sandbox);
+    const struct helper_route *route = blaxel_route(task->sandbox);
     struct http_request request = {
-        .base = route->server_url,
+        .base = route->port_url,
         .headers =
             PAIRS(GUEST_KEY_HEADER, route->key, "X-Blaxel-Preview-Token", route->preview_token),
-        .secrets = FIELDS(route->key, route->preview_token),
+        .secrets = (const char *const[]){ route->key, route->preview_token, NULL },
         .is_anonymous = route->preview_token != NULL,
         .takes_failure = true,
         .upgrade = UPGRADE_WEBSOCKET,
@@ -51,10 +55,10 @@ static void ask_to_upgrade(struct task *task, reply_fn *then)
 static void on_upgraded(struct task *task, struct http_reply *reply)
 {
     if (reply->error.code)
-        free(steal(&blaxel_route(task->sandbox)->server_url));
+        forget_port(task->sandbox);
     if (blaxel_is_unreached(task, reply))
         return;
-    blaxel_hold(task->sandbox);
+    blaxel_keep_awake(task->sandbox);
     task_await_greeting(task, websocket_stream(steal(&reply->stream), NULL), NULL);
 }
 
@@ -62,14 +66,14 @@ static void on_upgraded(struct task *task, struct http_reply *reply)
 static void on_tried(struct task *task, struct http_reply *reply)
 {
     if (reply->error.code)
-        free(steal(&blaxel_route(task->sandbox)->server_url));
+        forget_port(task->sandbox);
     else
         on_upgraded(task, reply);
 }
 
 static void try_known_route(struct task *task)
 {
-    if (blaxel_route(task->sandbox)->server_url)
+    if (blaxel_route(task->sandbox)->port_url)
         ask_to_upgrade(task, on_tried);
 }
 
@@ -78,5 +82,5 @@ static void upgrade(struct task *task)
     ask_to_upgrade(task, on_upgraded);
 }
 
-JOB(blaxel_connect, try_known_route, blaxel_fetch, blaxel_need_running, blaxel_locate,
-    blaxel_start_helper, expose_port, keep_route, upgrade)
+JOB(blaxel_connect, try_known_route, rest_fetch, need_running_or_deploying, blaxel_locate,
+    blaxel_start_helper, expose_port, upgrade)

@@ -1,17 +1,14 @@
-/* Who we are to Blaxel, from the section, the SDK's variables or `bl login`; and staying so. */
+/* Credentials from the section, the SDK's variables or `bl login`, and the tokens that they give.
+ */
 #include "providers/drivers/blaxel/blaxel.h"
 
-#include "common/base64.h"
 #include "providers/kit/yaml.h"
 
 #define API_VERSION "2026-04-28"
 #define LOGIN_FILE "~/.blaxel/config.yaml"
 
 enum {
-    RENEWAL_MS = 10000,
-    RETRY_MS = 10000,
-    NEARLY_OVER_SECONDS = 60,
-    LONGEST_SECONDS = 86400,
+    NEARLY_OVER_SECONDS = 60
 };
 
 /* In order of preference. The key is the one that a login file has. */
@@ -68,117 +65,38 @@ static void take_credentials(struct account *account, json_t *credentials)
     json_t *value;
     json_object_foreach (credentials, key, value)
         if (json_is_string(value) && !streq(key, "expires_in"))
-            endpoint_hide(&account->endpoint, json_string_value(value));
+            endpoint_hide(&account->rest.endpoint, json_string_value(value));
     if (json_equal(credentials, account->credentials))
         return;
     json_decref(account->credentials);
     account->credentials = json_incref(credentials);
     account->has_tried_saved_token = false;
-    free(steal(&account->refresh_token));
-}
-
-/* What a JSON Web Token says of itself; 0 for any other token. */
-static int64_t expiry_of(const char *token)
-{
-    const char *claims = strchr(token, '.');
-    cleanup_buf struct buf text = { 0 };
-    if (!claims || !base64_decode(&text, (struct span){ claims + 1, strcspn(claims + 1, ".") }))
-        return 0;
-    json_auto_t *json = json_loads(buf_string(&text), 0, NULL);
-    return MAX(dig_number(json, "exp", 0), 0);
-}
-
-/* It is renewed at half its life, or, if that is not known, at the first 401. */
-static void use_token(struct account *account, const char *token)
-{
-    struct endpoint *endpoint = &account->endpoint;
-    struct error err;
-    if (endpoint_set_credential(endpoint, "X-Blaxel-Authorization", "Bearer", token, &err) < 0) {
-        endpoint_renewed(endpoint, ERROR(EACCES, "%s", err.text));
-        return;
-    }
-    account->token_expiry = expiry_of(token);
-    int64_t left = MIN(account->token_expiry - unix_seconds(), LONGEST_SECONDS);
-    endpoint->renew_at = left > 0 ? monotonic_ms() + (uint64_t)left * 1000 / 2 : UINT64_MAX;
-    endpoint_renewed(endpoint, NULL);
-}
-
-static void on_token(void *owner, struct http_reply *reply)
-{
-    struct account *account = owner;
-    struct endpoint *endpoint = &account->endpoint;
-    const char *token = dig_text(reply->json, "access_token");
-    const char *refresh_token = dig_text(reply->json, "refresh_token");
-    bool was_refused = endpoint->renew_at == 0;
-    struct error err = reply->error;
-    account->renewal = NULL;
-    if (!err.code && !*token)
-        error_format(&err, EREMOTEIO, "Blaxel answered with no token");
-    if (!err.code && *refresh_token) {
-        set_string(&account->refresh_token, refresh_token);
-        endpoint_hide(endpoint, refresh_token);
-    }
-    if (!err.code) {
-        use_token(account, token);
-    } else if (!was_refused && account->token_expiry > unix_seconds()) { /* the old one serves */
-        endpoint->renew_at = monotonic_ms() + RETRY_MS;
-        endpoint_renewed(endpoint, NULL);
-    } else {
-        error_format_prefix(&err, "cannot get a token%s",
-                            err.code == EACCES && account->login_file ? " (run 'bl login')" : "");
-        endpoint_renewed(endpoint, &err);
-    }
-}
-
-static void ask_for_token(struct account *account, const char *authorization, json_t *grant)
-{
-    struct http_request request = {
-        .headers = PAIRS("Authorization", authorization),
-        .json = grant,
-        .timeout_ms = MIN(account->endpoint.timeout_ms, RENEWAL_MS),
-        .is_repeatable = authorization != NULL,
-        .is_anonymous = true,
-        .rules = { { 400, EACCES } },
-    };
-    account->renewal =
-        http_start(&account->endpoint, &request, on_token, account, "POST /oauth/token");
-}
-
-/* Blaxel hands them out in base64; ID:SECRET is taken too. */
-static void redeem_client_credentials(struct account *account, const char *given)
-{
-    cleanup_buf struct buf header = { 0 };
-    buf_puts(&header, "Basic ");
-    if (strchr(given, ':'))
-        base64_encode(&header, text_trim(span_of(given)));
-    else
-        buf_add_span(&header, text_trim(span_of(given)));
-    endpoint_hide(&account->endpoint, buf_string(&header) + strlen("Basic "));
-    ask_for_token(account, buf_string(&header),
-                  json_pack("{s:s}", "grant_type", "client_credentials"));
+    free(steal(&account->oauth.refresh_token));
 }
 
 static void continue_login(struct account *account)
 {
     const char *saved = credential(account, "access_token");
-    const char *refresh_token = account->refresh_token ?: credential(account, "refresh_token");
-    bool is_fresh =
-        !account->has_tried_saved_token && expiry_of(saved) > unix_seconds() + NEARLY_OVER_SECONDS;
+    const char *refresh_token =
+        account->oauth.refresh_token ?: credential(account, "refresh_token");
+    bool is_fresh = !account->has_tried_saved_token &&
+                    oauth_expiry(saved) > unix_seconds() + NEARLY_OVER_SECONDS;
     account->has_tried_saved_token = true;
     if (*saved && (is_fresh || !*refresh_token))
-        use_token(account, saved);
+        oauth_use(&account->oauth, saved);
     else if (*refresh_token)
-        ask_for_token(account, NULL,
-                      json_pack("{s:s, s:s, s:s}", "grant_type", "refresh_token", "refresh_token",
-                                refresh_token, "device_code", credential(account, "device_code")));
+        oauth_redeem_grant(&account->oauth,
+                           json_pack("{s:s, s:s, s:s}", "grant_type", "refresh_token",
+                                     "refresh_token", refresh_token, "device_code",
+                                     credential(account, "device_code")));
     else
-        endpoint_renewed(&account->endpoint,
+        endpoint_renewed(&account->rest.endpoint,
                          ERROR(EACCES, "the login to Blaxel is empty: run 'bl login'"));
 }
 
 static void renew(struct endpoint *endpoint)
 {
-    struct account *account = container_of(endpoint, struct account, endpoint);
+    struct account *account = container_of(endpoint, struct account, rest.endpoint);
     json_auto_t *login = account->login_file ? read_login(account, &(struct error){ 0 }) : NULL;
     if (login)
         take_credentials(account, dig(login, "credentials"));
@@ -186,9 +104,9 @@ static void renew(struct endpoint *endpoint)
     if (!*client) /* as the TypeScript SDK spells it */
         client = credential(account, "clientCredentials");
     if (*credential(account, "apiKey"))
-        use_token(account, credential(account, "apiKey"));
+        oauth_use(&account->oauth, credential(account, "apiKey"));
     else if (*client)
-        redeem_client_credentials(account, client);
+        oauth_redeem_client(&account->oauth, client);
     else
         continue_login(account);
 }
@@ -207,22 +125,42 @@ static json_t *find_given(const struct options *settings)
     return NULL;
 }
 
-static const char *choose_url(const struct options *settings, const json_t *login)
+/* The URL that the SDK would use, which is where credentials that it would find belong. */
+static const char *usual_url(const json_t *login)
 {
     const char *stage = env_text("BL_ENV", dig_text(login, "env"));
-    const char *usual =
-        !*stage || streq(stage, "prod") ? "https://api.blaxel.ai/v0" : "https://api.blaxel.dev/v0";
-    return options_text(settings, "url", env_text("BL_API_URL", usual));
+    bool is_production = !*stage || streq(stage, "prod");
+    return env_text("BL_API_URL",
+                    is_production ? "https://api.blaxel.ai/v0" : "https://api.blaxel.dev/v0");
 }
 
-int blaxel_log_in(struct account *account, const struct options *settings, struct error *err)
+static int choose_url(struct account *account, const struct options *settings, const json_t *login,
+                      struct error *err)
 {
-    struct endpoint *endpoint = &account->endpoint;
+    const char *url = options_text(settings, "url", usual_url(login));
+    bool section_has_credentials = options_find(settings, "login-file");
+    for_each_row (source, sources)
+        section_has_credentials |= *options_text(settings, source->setting, "") != '\0';
+    account->is_at_usual_url = key_may_go_to(url, usual_url(login));
+    if (!account->is_at_usual_url && !section_has_credentials)
+        return error_set(err, EACCES,
+                         "credentials from the environment or 'bl login' are not sent to this url: "
+                         "give the section an api-key, client-credentials or login-file");
+    return endpoint_set_url(&account->rest.endpoint, url, err);
+}
+
+int blaxel_log_in(struct provider *provider, struct error *err)
+{
+    const struct options *settings = provider_settings(provider);
+    struct account *account = provider_data(provider);
+    struct endpoint *endpoint = endpoint_of(provider);
+    account->oauth = (struct oauth){ endpoint, "X-Blaxel-Authorization", "/oauth/token" };
     set_string(&account->workspace,
                options_text(settings, "blaxel-workspace", env_text("BL_WORKSPACE", NULL)));
     json_auto_t *login = find_given(settings);
     if (!login) {
         account->login_file = expand_home(options_text(settings, "login-file", LOGIN_FILE));
+        account->oauth.advice = "run 'bl login'";
         login = read_login(account, err);
     }
     if (!login)
@@ -232,19 +170,19 @@ int blaxel_log_in(struct account *account, const struct options *settings, struc
                          "Blaxel needs a workspace's name: set blaxel-workspace or BL_WORKSPACE");
     take_credentials(account, dig(login, "credentials"));
     endpoint->renew = renew;
-    if (endpoint_set_url(endpoint, choose_url(settings, login), err) < 0 ||
+    if (choose_url(account, settings, login, err) < 0 ||
         endpoint_set_header(endpoint, "X-Blaxel-Workspace", account->workspace, err) < 0)
         return -1;
     return endpoint_set_header(endpoint, "Blaxel-Version", env_text("BL_API_VERSION", API_VERSION),
                                err);
 }
 
-void blaxel_log_out(struct account *account)
+void blaxel_log_out(struct provider *provider)
 {
-    if (account->renewal)
-        http_cancel(account->renewal);
+    struct account *account = provider_data(provider);
+    oauth_free(&account->oauth);
     json_decref(account->credentials);
-    free(account->refresh_token);
     free(account->login_file);
     free(account->workspace);
+    rest_close(provider);
 }

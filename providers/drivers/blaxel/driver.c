@@ -1,19 +1,31 @@
 #include "providers/drivers/blaxel/blaxel.h"
 
 enum {
-    IDLE_LINK_MS = 30000, /* a link is billed as running */
-    CALL_MS = 65000,      /* Blaxel's edge gives up at 60 s, and says so */
+    IDLE_LINK_MS = 30000 /* a link is billed as running */
+};
+
+static const struct rest_api api = {
+    .name = "Blaxel",
+    .server_size = sizeof(struct account),
+    /* Blaxel's edge gives up on a call at 60 s, and a create that it cuts off goes on for 300 s. */
+    .call_ms = 65000,
+    .create_doubt_in_calls = 5,
+    .log_in = blaxel_log_in,
+    .list = "GET /sandboxes?limit=200",
+    .paging = { "data", "meta.nextCursor", "cursor", "meta.hasMore", .omits_empty_items = true },
+    .get = "GET /sandboxes/{name}",
+    .search = "GET /sandboxes?limit=200&q={name}",
+    .delete = "DELETE /sandboxes/{name}",
+    .start = { "unarchive", "POST /sandboxes/{name}/unarchive", "DEPLOYED", "UNARCHIVING" },
+    .stop = { "archive", "POST /sandboxes/{name}/archive", "ARCHIVED", "ARCHIVING" },
+    .statuses = blaxel_statuses,
+    .read = blaxel_read,
+    .describe = blaxel_describe,
 };
 
 static const struct option_def settings[] = {
-    { "api-key", OPTION_TEXT, OPTION_SECRET },
-    { "client-credentials", OPTION_TEXT, OPTION_SECRET },
-    { "login-file" },
-    { "blaxel-workspace" },
-    { "url" },
-    { "idle-link", OPTION_DURATION, OPTION_POSITIVE },
-    { "call-timeout", OPTION_DURATION, OPTION_POSITIVE },
-    { 0 },
+    REST_SETTINGS,          { "client-credentials", OPTION_TEXT, OPTION_SECRET }, { "login-file" },
+    { "blaxel-workspace" }, { "idle-link", OPTION_DURATION, OPTION_POSITIVE },    { 0 },
 };
 
 static const struct option_def options[] = {
@@ -35,44 +47,42 @@ static const struct driver_verb verbs[] = {
     { 0 },
 };
 
-static void close_account(struct provider *provider)
-{
-    blaxel_log_out(account_of(provider));
-    endpoint_free(endpoint_of(provider));
-    free(steal(&provider->data));
-}
-
 static int open_account(struct provider *provider, struct error *err)
 {
-    struct account *account = provider->data = NEW(struct account);
-    account->endpoint.name = "Blaxel";
-    account->endpoint.timeout_ms = options_number(&provider->settings, "call-timeout", CALL_MS);
-    provider->idle_link_ms = options_number(&provider->settings, "idle-link", IDLE_LINK_MS);
-    if (blaxel_log_in(account, &provider->settings, err) == 0)
-        return 0;
-    close_account(provider);
-    return -1;
+    provider_set_idle_link_ms(
+        provider, options_number(provider_settings(provider), "idle-link", IDLE_LINK_MS));
+    return rest_open(provider, &api, err);
+}
+
+static char *home(const struct provider *provider, const struct sandbox *sandbox)
+{
+    const struct account *account = provider_data(provider);
+    return xasprintf("%s at %s", account->workspace, account->rest.endpoint.url);
 }
 
 const struct driver blaxel_driver = {
     .name = "blaxel",
-    .credential_variables = (const char *const[]){ "BL_API_KEY", "BL_CLIENT_CREDENTIALS", NULL },
+    .enforces_ttl = true,
     .enforces = TAKES_IMAGE | TAKES_FROM | TAKES_CPUS | TAKES_MEMORY | TAKES_NETWORK |
                 TAKES_PROFILE | TAKES_VOLUME,
     .changes = TAKES_NETWORK,
     .options = options,
     .settings = settings,
     .verbs = verbs,
+    .credential_variables = (const char *const[]){ "BL_API_KEY", "BL_CLIENT_CREDENTIALS", NULL },
     .detect = blaxel_is_present,
     .open = open_account,
-    .close = close_account,
+    .close = blaxel_log_out,
     .check = blaxel_check,
     .release = blaxel_release,
-    .list = blaxel_list,
-    .inspect = blaxel_inspect,
+    .home = home,
+    .home_advice = "set blaxel-workspace back, or url",
+    .home_memo_key = "home",
+    .list = rest_list,
+    .inspect = rest_inspect,
     .create = blaxel_create,
     .connect = blaxel_connect,
-    .destroy = blaxel_destroy,
+    .destroy = rest_destroy,
     .stop = blaxel_stop,
     .start = blaxel_start,
     .snapshot = blaxel_snapshot,

@@ -1,157 +1,173 @@
-/* Changing, archiving and deleting a sandbox. Each is confirmed by what Blaxel says afterwards. */
+/* Making, changing and archiving a sandbox. Each is confirmed by what Blaxel says afterwards. */
 #include "providers/drivers/blaxel/blaxel.h"
 
 static void on_updated(struct task *task, struct http_reply *reply)
 {
     struct error err;
-    if (blaxel_identify(task->sandbox, reply, &err) < 0)
+    if (rest_take_record(task, reply->json, &err) < 0)
         task_end(task, &err);
-    else
-        blaxel_learn(task, reply->json);
 }
 
-void blaxel_update(struct task *task, const struct options *options)
+/* Blaxel has no partial update, so the record goes back whole, with the options applied. */
+static void update(struct task *task, const struct options *options)
 {
     struct http_request request = { .is_repeatable = true, .rules = { { 400, EINVAL } } };
+    json_auto_t *record = json_deep_copy(rest_record(task)->json);
     struct error err;
-    if (blaxel_amend(blaxel_record(task), options, &err) < 0) {
+    if (blaxel_amend(record, options, &err) < 0) {
         task_end(task, &err);
         return;
     }
-    request.json = json_incref(blaxel_record(task));
-    task_call(task, &request, on_updated, "PUT /sandboxes/%s", task->sandbox->native_name);
+    request.json = json_incref(record);
+    rest_call(task, &request, on_updated, "PUT /sandboxes/{name}");
 }
 
-static void skip_if_ours_alone(struct task *task)
+static void verify(struct task *task, const struct options *options)
 {
-    if (!blaxel_cares_for(task->job->changes))
+    const struct option_value *unmet =
+        edits_find_unmet(blaxel_edits, rest_record(task)->json, options);
+    if (unmet)
+        task_fail(task, EOPNOTSUPP, "Blaxel did not put %s into force as it was asked", unmet->key);
+}
+
+static void skip_unless_blaxel_is_concerned(struct task *task)
+{
+    if (!edits_concern(blaxel_edits, task->job->changes))
         task_end(task, NULL);
 }
 
 static void send_changes(struct task *task)
 {
-    blaxel_update(task, task->job->changes);
+    update(task, task->job->changes);
 }
 
 static void verify_changes(struct task *task)
 {
-    blaxel_verify(task, task->job->changes);
+    verify(task, task->job->changes);
 }
 
-JOB(blaxel_set, skip_if_ours_alone, blaxel_fetch, send_changes, verify_changes)
+JOB(blaxel_set, skip_unless_blaxel_is_concerned, rest_fetch, send_changes, verify_changes)
 
-/* Stop and start. */
-
-static const struct state_change {
-    const char *verb, *from, *during, *to;
-} archiving = { "archive", "DEPLOYED", "ARCHIVING", "ARCHIVED" },
-  unarchiving = { "unarchive", "ARCHIVED", "UNARCHIVING", "DEPLOYED" };
-
-static void ask_to_pass(struct task *task)
+/* The helper does not live through an archive. */
+static void forget_route(struct task *task)
 {
-    const struct state_change *passage = task->data;
-    const json_t *record = blaxel_record(task);
-    if (!blaxel_status_is(record, passage->to) && !blaxel_status_is(record, passage->during))
-        task_call(task, NULL, on_updated, "POST /sandboxes/%s/%s", task->sandbox->native_name,
-                  passage->verb);
+    blaxel_release(task->sandbox);
 }
 
-/* The old status may linger at first. Once it has been left, its return means failure. */
-static void on_passage(struct task *task, struct http_reply *reply)
+JOB(blaxel_stop, forget_route, rest_fetch, rest_ask_to_stop, rest_await_change)
+JOB(blaxel_start, forget_route, rest_fetch, rest_ask_to_start, rest_await_change, blaxel_locate,
+    blaxel_await_boot)
+
+static void on_probed(struct task *task, struct http_reply *reply)
 {
-    const struct state_change *passage = task->data;
-    bool has_begun = !blaxel_status_is(blaxel_record(task), passage->from) ||
-                     task_step_ms(task) > task->endpoint->timeout_ms / 2;
-    struct error err;
-    if (blaxel_identify(task->sandbox, reply, &err) < 0) {
-        task_fail(task, err.code == ENODEV && !reply->error.code ? ENODEV : ETIMEDOUT,
-                  "the %s is not confirmed: %s", passage->verb, err.text);
-        return;
+    struct span finding = text_trim(span_of(dig_text(reply->json, "stdout")));
+    if (!blaxel_is_unreached(task, reply) && !blaxel_status_is(reply->json, "completed"))
+        task_fail(task, EOPNOTSUPP, "Blaxel does not enforce what it accepted: %.*s",
+                  (int)finding.len, finding.data);
+}
+
+/* Blaxel's record can show a proxy in a region that has none, and a writable volume as read-only.
+ */
+static void probe_inside(struct task *task)
+{
+    const json_t *record = rest_record(task)->json, *volume;
+    cleanup_buf struct buf script = { 0 };
+    size_t i;
+    if (blaxel_has_proxy(record))
+        buf_puts(&script, "[ \"$HTTPS_PROXY\" ] || { echo the sandbox has no proxy; exit 1; }; ");
+    json_array_foreach (dig(record, "spec.volumes"), i, volume) {
+        if (!dig_flag(volume, "readOnly"))
+            continue;
+        buf_puts(&script, "dir=");
+        buf_quote(&script, dig_text(volume, "mountPath"));
+        buf_puts(&script, "; if (: >\"$dir/.sbxfs-probe\"); then rm \"$dir/.sbxfs-probe\"; "
+                          "echo \"$dir is writable\"; exit 1; fi; ");
     }
-    blaxel_learn(task, reply->json);
-    if ((blaxel_status_is(reply->json, passage->from) && has_begun) ||
-        blaxel_status_is(reply->json, "FAILED") || blaxel_is_dying(reply->json))
-        task_fail(task, EREMOTEIO, "Blaxel did not %s it, and reports %s: %s", passage->verb,
-                  dig_text(reply->json, "status"), blaxel_last_event(reply->json));
-    else if (!blaxel_status_is(reply->json, passage->to))
-        task_repeat(task);
+    if (script.len)
+        blaxel_run(task, buf_string(&script), on_probed);
 }
 
-static void await_passage(struct task *task)
+static void ask_to_create(struct task *task)
 {
-    blaxel_ask(task, task->sandbox, on_passage);
+    struct http_request request = {
+        .json = blaxel_new_record(rest_subject_name(task), sandbox_options(task->sandbox)),
+        .rules = { { 400, EINVAL }, { 409, EEXIST } },
+    };
+    edit_put(request.json, "metadata", "labels", rest_labels(task));
+    blaxel_route(task->sandbox)->is_new = true;
+    rest_send_create(task, &request, rest_on_created, "POST /sandboxes");
 }
 
-static void pass(struct job *job, const struct state_change *passage, step_fn *const *plan)
+static void verify_options(struct task *task)
 {
-    blaxel_release(job->sandbox); /* the helper does not live through it */
-    task_start(job, endpoint_of(job->provider), plan)->data = (void *)passage;
+    verify(task, sandbox_options(task->sandbox));
 }
 
-void blaxel_stop(struct job *job)
+static void find_source(struct task *task)
 {
-    static step_fn *const plan[] = { blaxel_fetch, ask_to_pass, await_passage, NULL };
-    pass(job, &archiving, plan);
+    if (task->job->source) {
+        rest_turn_to(task, task->job->source);
+        rest_fetch(task);
+    } else {
+        blaxel_find_snapshot(task, options_text(sandbox_options(task->sandbox), "from", ""));
+    }
 }
 
-void blaxel_start(struct job *job)
+static void check_name_of_copy(struct task *task)
 {
-    static step_fn *const plan[] = { blaxel_fetch,  ask_to_pass,       await_passage,
-                                     blaxel_locate, blaxel_await_boot, NULL };
-    pass(job, &unarchiving, plan);
+    rest_turn_to(task, task->sandbox);
+    rest_check_name_is_free(task);
 }
 
-/* Destroy. */
-
-static void on_birth(struct task *task, struct http_reply *reply)
+static void on_forked(struct task *task, struct http_reply *reply)
 {
-    if (reply->error.code == ENODEV || blaxel_status_is(reply->json, "TERMINATED"))
-        task_repeat(task);
-    else if (reply->error.code)
-        task_end(task, &reply->error);
+    blaxel_explain_lack(&reply->error, "fork");
+    rest_on_created(task, reply);
 }
 
-/* "Not found" means nothing while a create that was cut short may still succeed. */
-static void await_birth(struct task *task)
+static void ask_to_fork(struct task *task)
 {
-    if (blaxel_may_appear(task->sandbox))
-        blaxel_ask(task, task->sandbox, on_birth);
+    const struct sandbox *source = task->job->source;
+    struct http_request request = {
+        .json =
+            json_pack("{s:s, s:s}", "targetType", "sandbox", "targetName", rest_subject_name(task)),
+        .rules = { { 400, EINVAL }, { 403, EOPNOTSUPP }, { 404, EOPNOTSUPP }, { 409, EEXIST } },
+    };
+    rest_send_create(task, &request, on_forked, "POST /%s/%s/fork",
+                     source ? "sandboxes" : "snapshots",
+                     source ? sandbox_native_name(source) : blaxel_snapshot_id(task));
 }
 
-static void insist(struct task *task)
+/* The request for a fork takes neither labels nor a ttl. */
+static void apply_options_to_copy(struct task *task)
 {
-    if (!blaxel_is_dying(blaxel_record(task)))
-        task_fail(task, EREMOTEIO, "Blaxel answered 404: %s, but it still has the sandbox",
-                  task_noted(task, "refusal"));
+    update(task, sandbox_options(task->sandbox));
 }
 
-static void on_deleted(struct task *task, struct http_reply *reply)
+/* A copy stays in its original's region. A section's default is for sandboxes that are made anew.
+ */
+static void verify_copy(struct task *task)
 {
-    static step_fn *const look_again[] = { blaxel_fetch, insist, NULL };
-    task_note(task, "refusal", reply->message.text);
-    if (reply->status == 404)
-        task_enter(task, look_again);
+    cleanup_options struct options asked = { 0 };
+    options_merge(&asked, sandbox_options(task->sandbox));
+    if (streq(options_text(&asked, "region", ""),
+              options_text(provider_defaults(task->provider), "region", "")))
+        options_remove(&asked, "region");
+    verify(task, &asked);
 }
 
-static void ask_to_delete(struct task *task)
+JOB(blaxel_fork, rest_begin_create, find_source, check_name_of_copy, ask_to_fork,
+    rest_await_creation, apply_options_to_copy, verify_copy, blaxel_locate, blaxel_await_boot,
+    probe_inside)
+
+void blaxel_create(struct job *job)
 {
-    struct http_request request = { .rules = { { 404 } } };
-    if (!blaxel_is_dying(blaxel_record(task)))
-        task_call(task, &request, on_deleted, "DELETE /sandboxes/%s", task->sandbox->native_name);
+    static step_fn *const anew[] = {
+        rest_begin_create, ask_to_create,     rest_await_creation, verify_options,
+        blaxel_locate,     blaxel_await_boot, probe_inside,        NULL,
+    };
+    if (options_find(sandbox_options(job->sandbox), "from"))
+        blaxel_fork(job);
+    else
+        task_start(job, endpoint_of(job->provider), anew);
 }
-
-static void check_gone(struct task *task, struct http_reply *reply)
-{
-    struct error err;
-    if (blaxel_identify(task->sandbox, reply, &err) == 0)
-        task_repeat(task);
-    else if (err.code != ENODEV)
-        task_fail(task, ETIMEDOUT, "the deletion is not confirmed: %s", err.text);
-}
-
-static void await_deletion(struct task *task)
-{
-    blaxel_ask(task, task->sandbox, check_gone);
-}
-
-JOB(blaxel_destroy, await_birth, blaxel_fetch, ask_to_delete, await_deletion)

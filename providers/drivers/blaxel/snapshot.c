@@ -1,71 +1,88 @@
-/* Snapshots. They belong to the workspace, outlive their sandbox, and not every account has them.
- */
+/* Snapshots belong to the workspace and outlive their sandbox. Not every account has them. */
 #include "providers/drivers/blaxel/blaxel.h"
 
-bool blaxel_lacks(struct task *task, const struct http_reply *reply, const char *capability)
+struct snapshot_search {
+    const char *name; /* the job's, or its sandbox's */
+    char *id;         /* NULL until it is found */
+};
+
+static void release_search(struct snapshot_search *search)
 {
-    if (reply->error.code == EOPNOTSUPP)
-        task_fail(task, EOPNOTSUPP, "this Blaxel account lacks the capability '%s': %s", capability,
-                  reply->error.text);
-    else if (reply->error.code)
+    free(search->id);
+}
+
+static TASK_VARIABLES(search_of, struct snapshot_search, release_search);
+
+const char *blaxel_snapshot_id(const struct task *task)
+{
+    return search_of(task)->id;
+}
+
+void blaxel_explain_lack(struct error *err, const char *capability)
+{
+    if (err->code == EOPNOTSUPP)
+        error_format_prefix(err, "this Blaxel account lacks the capability '%s'", capability);
+}
+
+/* Ends the job if the call has failed. */
+static bool has_failed(struct task *task, struct http_reply *reply)
+{
+    blaxel_explain_lack(&reply->error, "snapshot");
+    if (reply->error.code)
         task_end(task, &reply->error);
     return reply->error.code != 0;
 }
 
-static void list_snapshots(struct task *task, const struct paging *paging, reply_fn *then)
+static void list_snapshots(struct task *task, item_fn *each, reply_fn *then)
 {
     struct http_request request = { .takes_failure = true,
                                     .rules = { { 403, EOPNOTSUPP }, { 404, EOPNOTSUPP } } };
-    task_list(task, &request, paging, then, "GET /snapshots?limit=200");
+    rest_each(task, &request, each, then, "GET /snapshots?limit=200");
 }
 
 /* Blaxel's own routes take the id, since two sandboxes may each have a snapshot of one name. */
 static void match(struct task *task, json_t *snapshot)
 {
-    const char *wanted = task_noted(task, "wanted"), *id = dig_text(snapshot, "id");
-    if (!streq(dig_text(snapshot, "name"), wanted) && !streq(id, wanted))
+    struct snapshot_search *search = search_of(task);
+    const char *id = dig_text(snapshot, "id");
+    if (!*id || (!streq(dig_text(snapshot, "name"), search->name) && !streq(id, search->name)))
         return;
-    if (*task_noted(task, "snapshot"))
+    if (search->id)
         task_fail(task, EINVAL, "several snapshots are named %s: give an id from /ctl/%s.snapshot",
-                  wanted, task->provider->name);
-    task_note(task, "snapshot", id);
-}
-
-static void search(struct task *task, const char *name, reply_fn *then)
-{
-    static const struct paging paging = PAGES(match);
-    task_note(task, "wanted", name);
-    list_snapshots(task, &paging, then);
+                  search->name, provider_name(task->provider));
+    set_string(&search->id, id);
 }
 
 static void need_match(struct task *task, struct http_reply *reply)
 {
-    if (!blaxel_lacks(task, reply, "snapshot") && !*task_noted(task, "snapshot"))
-        task_fail(task, EINVAL, "Blaxel has no snapshot '%.80s'", task_noted(task, "wanted"));
+    if (!has_failed(task, reply) && !search_of(task)->id)
+        task_fail(task, EINVAL, "Blaxel has no snapshot '%.80s'", search_of(task)->name);
 }
 
 void blaxel_find_snapshot(struct task *task, const char *name)
 {
-    search(task, name, need_match);
+    search_of(task)->name = name;
+    list_snapshots(task, match, need_match);
 }
 
 static void need_no_match(struct task *task, struct http_reply *reply)
 {
-    if (!blaxel_lacks(task, reply, "snapshot") && *task_noted(task, "snapshot"))
+    if (!has_failed(task, reply) && search_of(task)->id)
         task_fail(task, EEXIST, "Blaxel has a snapshot %s already", task->job->name);
 }
 
 static void check_name_is_free(struct task *task)
 {
-    search(task, task->job->name, need_no_match);
+    search_of(task)->name = task->job->name;
+    list_snapshots(task, match, need_no_match);
 }
 
 static void on_taken(struct task *task, struct http_reply *reply)
 {
-    if (blaxel_lacks(task, reply, "snapshot"))
+    if (has_failed(task, reply))
         return;
-    task_note(task, "snapshot", dig_text(reply->json, "id"));
-    if (!*task_noted(task, "snapshot") || !streq(dig_text(reply->json, "name"), task->job->name))
+    set_string(&search_of(task)->id, dig_text(reply->json, "id"));
+    if (!*search_of(task)->id || !streq(dig_text(reply->json, "name"), task->job->name))
         task_fail(task, EREMOTEIO, "Blaxel answered with another snapshot, '%.80s'",
                   dig_text(reply->json, "name"));
 }
@@ -74,7 +91,7 @@ static void take(struct task *task)
 {
     struct http_request request = {
         .json = json_pack("{s:s, s:{s:s, s:s}}", "name", task->job->name, "source", "kind",
-                          "sandbox", "name", task->sandbox->native_name),
+                          "sandbox", "name", sandbox_native_name(task->sandbox)),
         .takes_failure = true,
         .rules = { { 400, EINVAL }, { 403, EOPNOTSUPP }, { 404, EOPNOTSUPP } },
     };
@@ -94,38 +111,37 @@ static void check_ready(struct task *task, struct http_reply *reply)
 static void await_ready(struct task *task)
 {
     task_call(task, &(struct http_request){ .takes_failure = true }, check_ready,
-              "GET /snapshots/%s", task_noted(task, "snapshot"));
+              "GET /snapshots/%s", search_of(task)->id);
 }
 
-JOB(blaxel_snapshot, blaxel_fetch, check_name_is_free, take, await_ready)
+JOB(blaxel_snapshot, rest_fetch, check_name_is_free, take, await_ready)
 
 /* /ctl/PROVIDER.snapshot */
 
 static void report(struct task *task, json_t *snapshot)
 {
-    blaxel_report(task, FIELDS(dig_text(snapshot, "name"), dig_text(snapshot, "id"),
-                               dig_text(snapshot, "source.name"), dig_text(snapshot, "status")));
+    form_answer(task, dig_text(snapshot, "name"), dig_text(snapshot, "id"),
+                dig_text(snapshot, "source.name"), dig_text(snapshot, "status"));
 }
 
 static void on_listed(struct task *task, struct http_reply *reply)
 {
-    blaxel_lacks(task, reply, "snapshot");
+    has_failed(task, reply);
 }
 
 static void report_all(struct task *task)
 {
-    static const struct paging paging = PAGES(report);
-    list_snapshots(task, &paging, on_listed);
+    list_snapshots(task, report, on_listed);
 }
 
 static void find_operand(struct task *task)
 {
-    blaxel_find_snapshot(task, blaxel_operand(task, 0));
+    blaxel_find_snapshot(task, form_operand(task, 0));
 }
 
 static void ask_to_delete(struct task *task)
 {
-    task_call(task, NULL, NULL, "DELETE /snapshots/%s", task_noted(task, "snapshot"));
+    task_call(task, NULL, NULL, "DELETE /snapshots/%s", search_of(task)->id);
 }
 
 static const struct form forms[] = {
@@ -134,7 +150,4 @@ static const struct form forms[] = {
     { 0 },
 };
 
-void blaxel_snapshot_verb(struct job *job)
-{
-    blaxel_obey(job, forms, SNAPSHOT_USAGE);
-}
+FORM_JOB(blaxel_snapshot_verb, forms, SNAPSHOT_USAGE)

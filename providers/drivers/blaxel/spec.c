@@ -1,8 +1,8 @@
-/* Which options Blaxel can be asked for, and whether it has put them into force. */
+/* Which options Blaxel can be asked for, at a create and afterwards. */
 #include "providers/drivers/blaxel/blaxel.h"
 
 enum {
-    NAME_MOST = 49,
+    NAME_LENGTH_MAX = 49,
     USUAL_MEGABYTES = 4096,
 };
 
@@ -11,33 +11,25 @@ const char *blaxel_region(const struct options *options)
     return options_text(options, "region", env_text("BL_REGION", NULL));
 }
 
-static json_t *new_record(const char *name, const struct options *options)
+json_t *blaxel_new_record(const char *name, const struct options *options)
 {
     json_t *record = json_pack("{s:{s:s}, s:{s:s*, s:{s:s, s:i, s:[{s:s, s:i, s:s}]}}}", "metadata",
                                "name", name, "spec", "region", blaxel_region(options), "runtime",
                                "image", options_text(options, "image", "blaxel/base-image:latest"),
                                "memory", USUAL_MEGABYTES, "ports", "name", "sbxfs", "target",
                                HELPER_PORT, "protocol", "HTTP");
-    for_each_option (option, options)
-        if (record && blaxel_edit_for(option))
-            blaxel_edit_for(option)(record, option);
-    return record;
-}
-
-json_t *blaxel_new_record(const struct sandbox *sandbox)
-{
-    json_t *record = new_record(sandbox->native_name, &sandbox->options);
-    json_object_set(dig(record, "metadata.labels"), ATTEMPT_LABEL, dig(sandbox->memo, "attempt"));
+    if (record)
+        edits_apply(blaxel_edits, record, options);
     return record;
 }
 
 int blaxel_check_name(const char *name, struct error *err)
 {
     size_t len = strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789-");
-    if (len && !name[len] && len <= NAME_MOST)
+    if (len && !name[len] && len <= NAME_LENGTH_MAX)
         return 0;
     return error_set(err, EINVAL, "'%.80s' is no name for Blaxel: use up to %d of a-z, 0-9 and '-'",
-                     name, NAME_MOST);
+                     name, NAME_LENGTH_MAX);
 }
 
 static int check_option(const struct option_value *option, struct error *err)
@@ -49,8 +41,8 @@ static int check_option(const struct option_value *option, struct error *err)
     json_auto_t *volume = blaxel_parse_volume(text);
     if (streq(key, "volume") && !volume)
         return error_set(err, EINVAL, "volume '%.200s' is not NAME:/PATH[:ro]", text);
-    json_auto_t *domains = blaxel_split_domains(text);
-    if (streq(key, "deny-domains") && blaxel_list_has(domains, EVERY_DOMAIN))
+    json_auto_t *domains = array_from_text(text);
+    if (streq(key, "deny-domains") && array_has(domains, EVERY_DOMAIN))
         return error_set(err, EINVAL, "to deny every domain, write network=none");
     if (streq(key, "expires") && *text && blaxel_parse_time(text) <= unix_seconds())
         return error_set(err, EINVAL, "expires must be a time to come, as 2099-01-31T18:00:00Z");
@@ -83,21 +75,34 @@ int blaxel_check(struct provider *provider, const char *name, const struct optio
         return error_set(err, EOPNOTSUPP,
                          "Blaxel cannot enforce those cpus: it gives a whole one for each 2G of "
                          "RAM, so name only one of the two");
-    json_auto_t *record = new_record(name, options);
+    json_auto_t *record = blaxel_new_record(name, options);
     return record ? blaxel_check_domains(record, err)
                   : error_set(err, EINVAL, "BL_REGION is not UTF-8");
+}
+
+/* A record shows where the proxy uses a secret, but not the secret, and an update replaces both. */
+static int check_proxy_has_no_secrets(const json_t *record, struct error *err)
+{
+    cleanup_free char *routes = json_dumps(dig(record, "spec.network.proxy.routing"), 0);
+    if (routes && strstr(routes, "{{SECRET:"))
+        return error_set(err, EOPNOTSUPP,
+                         "an update would erase the secrets of this sandbox's proxy, which Blaxel "
+                         "does not give back: make the change where those are known");
+    return 0;
 }
 
 int blaxel_amend(json_t *record, const struct options *options, struct error *err)
 {
     bool had_proxy = blaxel_has_proxy(record), touches_network = false;
-    if (check_options(options, err) < 0)
+    if (check_options(options, err) < 0 || check_proxy_has_no_secrets(record, err) < 0)
         return -1;
     for_each_option (option, options) {
-        if (!(option->def->traits & OPTION_SETTABLE) || !blaxel_edit_for(option))
+        edit_fn *edit = edit_for(blaxel_edits, option);
+        bool is_network = streq(option->key, "network") || strstr(option->def->key, "-domains");
+        if (!edit || !(is_network || option->def->traits & OPTION_SETTABLE))
             continue;
-        blaxel_edit_for(option)(record, option);
-        touches_network |= streq(option->key, "network") || strstr(option->def->key, "-domains");
+        edit(record, option);
+        touches_network |= is_network;
         if (blaxel_has_proxy(record) && !had_proxy)
             return error_set(err, EOPNOTSUPP,
                              "Blaxel can enforce %s only on a sandbox that was created with a "
@@ -105,20 +110,4 @@ int blaxel_amend(json_t *record, const struct options *options, struct error *er
                              option->key);
     }
     return touches_network ? blaxel_check_domains(record, err) : 0;
-}
-
-void blaxel_verify(struct task *task, const struct options *options)
-{
-    const json_t *record = blaxel_record(task);
-    for_each_option (option, options) {
-        if (!blaxel_edit_for(option))
-            continue;
-        json_auto_t *edited = json_deep_copy(record);
-        blaxel_edit_for(option)(edited, option);
-        if (!json_equal(edited, record)) {
-            task_fail(task, EOPNOTSUPP, "Blaxel did not put %s into force as it was asked",
-                      option->key);
-            return;
-        }
-    }
 }

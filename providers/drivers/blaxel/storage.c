@@ -3,50 +3,63 @@
 
 #include <inttypes.h>
 
-static const char *kind_of(const struct task *task)
+struct storage_kind {
+    const char *path;
+};
+
+static TASK_VARIABLES(kind_of, struct storage_kind, NULL);
+
+static void of_volumes(struct task *task)
 {
-    return task_noted(task, "kind");
+    kind_of(task)->path = "volumes";
+}
+
+static void of_drives(struct task *task)
+{
+    kind_of(task)->path = "drives";
 }
 
 static void check_operand(struct task *task)
 {
     struct error err;
-    if (blaxel_check_name(blaxel_operand(task, 0), &err) < 0)
+    if (blaxel_check_name(form_operand(task, 0), &err) < 0)
         task_end(task, &err);
 }
 
 static void need_size(struct task *task)
 {
-    if (options_number(blaxel_given(task), "size", 0) < MIB)
+    if (options_number(form_options(task), "size", 0) < MIB)
         task_fail(task, EINVAL, "a volume needs a size, such as size=1G");
 }
 
 static void on_created(struct task *task, struct http_reply *reply)
 {
-    if (!streq(dig_text(reply->json, "metadata.name"), blaxel_operand(task, 0)))
+    if (!streq(dig_text(reply->json, "metadata.name"), form_operand(task, 0)))
         task_fail(task, EREMOTEIO, "Blaxel answered %d, but did not describe it", reply->status);
     else if (blaxel_status_is(reply->json, "FAILED"))
-        task_fail(task, EREMOTEIO, "Blaxel reports FAILED: %s", blaxel_last_event(reply->json));
+        task_fail(task, EREMOTEIO, "Blaxel reports FAILED: %s",
+                  blaxel_last_event(reply->json) ?: "no reason was given");
 }
 
 static void ask_to_create(struct task *task)
 {
-    const struct options *given = blaxel_given(task);
+    const struct options *given = form_options(task);
     uint64_t megabytes = options_number(given, "size", 0) / MIB;
     struct http_request request = {
-        .json = json_pack("{s:{s:s}, s:{s:s*, s:o*}}", "metadata", "name", blaxel_operand(task, 0),
-                          "spec", "region",
-                          options_text(given, "region", blaxel_region(&task->provider->defaults)),
-                          "size", megabytes ? json_integer((json_int_t)megabytes) : NULL),
+        .json = json_pack(
+            "{s:{s:s}, s:{s:s*, s:o*}}", "metadata", "name", form_operand(task, 0), "spec",
+            "region",
+            options_text(given, "region", blaxel_region(provider_defaults(task->provider))), "size",
+            megabytes ? json_integer((json_int_t)megabytes) : NULL),
         .rules = { { 400, EINVAL }, { 409, EEXIST } },
     };
-    task_call(task, &request, on_created, "POST /%s", kind_of(task));
+    task_call(task, &request, on_created, "POST /%s", kind_of(task)->path);
 }
 
 static void ask_to_delete(struct task *task)
 {
     struct http_request request = { .rules = { { 404, ENOENT }, { 409, EBUSY } } };
-    task_call(task, &request, NULL, "DELETE /%s/%s", kind_of(task), blaxel_operand(task, 0));
+    task_call(task, &request, NULL, "DELETE /%s/%s", kind_of(task)->path, form_operand(task, 0));
 }
 
 static void check_gone(struct task *task, struct http_reply *reply)
@@ -60,54 +73,41 @@ static void check_gone(struct task *task, struct http_reply *reply)
 static void await_deletion(struct task *task)
 {
     struct http_request request = { .takes_failure = true, .rules = { { 404 } } };
-    task_call(task, &request, check_gone, "GET /%s/%s", kind_of(task), blaxel_operand(task, 0));
+    task_call(task, &request, check_gone, "GET /%s/%s", kind_of(task)->path, form_operand(task, 0));
 }
 
 static void report(struct task *task, json_t *item)
 {
     int64_t megabytes = dig_number(item, "spec.size", 0);
     cleanup_free char *size = megabytes ? xasprintf("%" PRId64 "M", megabytes) : xstrdup("");
-    blaxel_report(task, FIELDS(dig_text(item, "metadata.name"), dig_text(item, "spec.region"),
-                               dig_text(item, "status"), size, dig_text(item, "state.attachedTo")));
+    form_answer(task, dig_text(item, "metadata.name"), dig_text(item, "spec.region"),
+                dig_text(item, "status"), size, dig_text(item, "state.attachedTo"));
 }
 
 static void report_all(struct task *task)
 {
-    static const struct paging paging = PAGES(report);
-    task_list(task, NULL, &paging, NULL, "GET /%s?limit=200", kind_of(task));
+    rest_each(task, NULL, report, NULL, "GET /%s?limit=200", kind_of(task)->path);
 }
 
 static const struct option_def volume_options[] = { { "size", OPTION_SIZE }, { "region" }, { 0 } };
 static const struct option_def drive_options[] = { { "region" }, { 0 } };
-static step_fn *const deletion[] = { check_operand, ask_to_delete, await_deletion, NULL };
 
 static const struct form volume_forms[] = {
-    { "create", 1, PLAN(check_operand, need_size, ask_to_create), volume_options },
-    { "delete", 1, deletion },
-    { "list", 0, PLAN(report_all) },
+    { "create", 1, PLAN(of_volumes, check_operand, need_size, ask_to_create), volume_options },
+    { "delete", 1, PLAN(of_volumes, check_operand, ask_to_delete, await_deletion) },
+    { "list", 0, PLAN(of_volumes, report_all) },
     { 0 },
 };
 
 static const struct form drive_forms[] = {
-    { "create", 1, PLAN(check_operand, ask_to_create), drive_options },
-    { "delete", 1, deletion },
-    { "list", 0, PLAN(report_all) },
+    { "create", 1, PLAN(of_drives, check_operand, ask_to_create), drive_options },
+    { "delete", 1, PLAN(of_drives, check_operand, ask_to_delete, await_deletion) },
+    { "list", 0, PLAN(of_drives, report_all) },
     { 0 },
 };
 
-void blaxel_volume_verb(struct job *job)
-{
-    struct task *task = blaxel_obey(job, volume_forms, VOLUME_USAGE);
-    if (task)
-        task_note(task, "kind", "volumes");
-}
-
-void blaxel_drive_verb(struct job *job)
-{
-    struct task *task = blaxel_obey(job, drive_forms, DRIVE_USAGE);
-    if (task)
-        task_note(task, "kind", "drives");
-}
+FORM_JOB(blaxel_volume_verb, volume_forms, VOLUME_USAGE)
+FORM_JOB(blaxel_drive_verb, drive_forms, DRIVE_USAGE)
 
 /* NAME/ctl/drive */
 
@@ -116,7 +116,7 @@ static void check_success(struct task *task, struct http_reply *reply)
     if (!dig_flag(reply->json, "success"))
         task_fail(task, EREMOTEIO, "Blaxel answered %d, but not with success: %s", reply->status,
                   dig_text(reply->json, "message"));
-    else if (options_number(blaxel_given(task), "ro", false) && !dig_flag(reply->json, "readOnly"))
+    else if (options_number(form_options(task), "ro", false) && !dig_flag(reply->json, "readOnly"))
         task_fail(task, EOPNOTSUPP, "this sandbox cannot enforce ro, and has mounted it writable");
 }
 
@@ -129,37 +129,38 @@ static bool is_absolute(struct task *task, const char *path)
 
 static void ask_to_mount(struct task *task)
 {
-    struct http_request request = { task_noted(task, "data_plane"), .rules = { { 400, EINVAL } } };
-    if (!is_absolute(task, blaxel_operand(task, 1)))
+    struct http_request request = { blaxel_route(task->sandbox)->data_plane,
+                                    .rules = { { 400, EINVAL } } };
+    if (!is_absolute(task, form_operand(task, 1)))
         return;
-    request.json = json_pack("{s:s, s:s, s:b}", "driveName", blaxel_operand(task, 0), "mountPath",
-                             blaxel_operand(task, 1), "readOnly",
-                             (int)options_number(blaxel_given(task), "ro", false));
+    request.json = json_pack("{s:s, s:s, s:b}", "driveName", form_operand(task, 0), "mountPath",
+                             form_operand(task, 1), "readOnly",
+                             (int)options_number(form_options(task), "ro", false));
     task_call(task, &request, check_success, "POST /drives/mount");
 }
 
 static void ask_to_unmount(struct task *task)
 {
-    struct http_request request = { task_noted(task, "data_plane") };
-    if (is_absolute(task, blaxel_operand(task, 0)))
+    struct http_request request = { blaxel_route(task->sandbox)->data_plane };
+    if (is_absolute(task, form_operand(task, 0)))
         task_call(task, &request, check_success, "DELETE /drives/mount/%s",
-                  blaxel_operand(task, 0) + 1);
+                  form_operand(task, 0) + 1);
 }
 
 static void report_mount(struct task *task, json_t *mount)
 {
-    blaxel_report(task, FIELDS(dig_text(mount, "driveName"), dig_text(mount, "mountPath"),
-                               dig_flag(mount, "readOnly") ? "ro" : "rw"));
+    form_answer(task, dig_text(mount, "driveName"), dig_text(mount, "mountPath"),
+                dig_flag(mount, "readOnly") ? "ro" : "rw");
 }
 
 static void report_mounts(struct task *task)
 {
     static const struct paging paging = { "mounts", .each = report_mount };
-    task_list(task, &(struct http_request){ task_noted(task, "data_plane") }, &paging, NULL,
-              "GET /drives/mount");
+    task_list(task, &(struct http_request){ blaxel_route(task->sandbox)->data_plane }, &paging,
+              NULL, "GET /drives/mount");
 }
 
-#define INSIDE(step) PLAN(blaxel_fetch, blaxel_need_running, blaxel_locate, step)
+#define INSIDE(step) PLAN(rest_fetch, rest_need_running, blaxel_locate, step)
 
 static const struct option_def mount_options[] = { { "ro", OPTION_FLAG }, { 0 } };
 static const struct form mount_forms[] = {
@@ -169,7 +170,4 @@ static const struct form mount_forms[] = {
     { 0 },
 };
 
-void blaxel_mount_verb(struct job *job)
-{
-    blaxel_obey(job, mount_forms, MOUNT_USAGE);
-}
+FORM_JOB(blaxel_mount_verb, mount_forms, MOUNT_USAGE)

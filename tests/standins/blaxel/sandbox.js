@@ -13,6 +13,8 @@ import { Jail } from "../lib/jail.js";
 import { home, setting } from "../lib/util.js";
 import { has } from "./workspace.js";
 
+const REGION_WITH_NO_PROXY = "eu-fra-1";
+
 /** Blaxel cannot make two of one name within a second. @type {Map<string, number>} */
 const births = new Map();
 
@@ -74,13 +76,15 @@ export class Sandbox {
     const record = structuredClone(this.record);
     for (const variable of record.spec.runtime.envs ?? [])
       variable.value = "****";
+    for (const route of record.spec.network?.proxy?.routing ?? [])
+      delete route.secrets;
     return record;
   }
 
   async boot() {
     const volumes = (this.record.spec.volumes ?? []).flatMap(
       (/** @type {any} */ volume) => [
-        volume.readOnly ? "--ro-bind" : "--bind",
+        volume.readOnly && !has("ignores-read-only") ? "--ro-bind" : "--bind",
         join(this.jail.root, "../volumes.d", volume.name),
         volume.mountPath,
       ],
@@ -138,6 +142,9 @@ export class Sandbox {
   /** An address space stands for the machine's memory. @param {string} command @param {Record<string, string>} [env] */
   spawn(command, env) {
     const limit = `--as=${this.record.spec.runtime.memory * 2 ** 20}`;
+    const { network, region } = this.record.spec;
+    if (network?.proxy && region !== REGION_WITH_NO_PROXY)
+      env = { HTTPS_PROXY: "http://127.0.0.1:3128", ...env };
     return this.jail.spawn(["prlimit", limit, "sh", "-c", command], {
       cwd: "/blaxel",
       env: { HOME: "/blaxel", ...env },

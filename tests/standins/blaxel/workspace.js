@@ -54,6 +54,14 @@ export function page({ query, request }, items) {
     throw new Refusal(400, "the cursor is for another query");
   const end = start + Math.min(Number(query.get("limit") ?? 50), 3);
   const nextCursor = btoa(JSON.stringify([end, query.get("q")]));
+  // Every field of a page is optional. Here the first has no items, and none says if there is more.
+  if (has("sparse-pages")) {
+    const isFirst = !query.has("cursor");
+    const next = btoa(JSON.stringify([isFirst ? 0 : end, query.get("q")]));
+    const data = isFirst ? undefined : items.slice(start, end);
+    const isLast = !isFirst && end >= items.length;
+    return { json: { data, meta: isLast ? {} : { nextCursor: next } } };
+  }
   return {
     json: {
       data: items.slice(start, end),
