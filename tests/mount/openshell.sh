@@ -300,6 +300,95 @@ test_a_change_of_gateway_loses_nothing() {
     refute test -e "$BOXES/a"
 }
 
+# usage: select_for_the_system NAME URL
+select_for_the_system() {
+    mkdir -p "$OPENSHELL_SYSTEM_GATEWAY_DIR/gateways/$1"
+    echo "$1" >"$OPENSHELL_SYSTEM_GATEWAY_DIR/active_gateway"
+    echo "{\"gateway_endpoint\": \"$2\"}" >"$OPENSHELL_SYSTEM_GATEWAY_DIR/gateways/$1/metadata.json"
+}
+
+test_a_change_of_the_systems_gateway_loses_nothing() {
+    start_openshell 0.1
+    mkdir openshell/other
+    sed -i '/^gateway = /d' "$CONFIG"
+    select_for_the_system first https://gw
+    create os/a
+    select_for_the_system first https://other
+    assert_errno EHOSTUNREACH ctl "$SB/ctl/destroy" destroy
+    assert_error "$SB" https://gw
+
+    select_for_the_system first https://gw
+    select_for_the_system second https://other
+    remount_sbxfs
+    ctl "$SB/ctl/destroy" destroy
+    refute test -e "$BOXES/a"
+}
+
+test_an_endpoint_needs_no_name() {
+    start_openshell 0.1
+    sed -i '/^gateway = /d' "$CONFIG"
+    export OPENSHELL_GATEWAY_ENDPOINT=https://gw
+    create os/a
+    assert_eq "$(run 'echo linked')" linked
+}
+
+crash_with_work() {
+    start_openshell "$1"
+    create os/a
+    run 'echo work >file'
+    unmount_sbxfs
+    gateway sandbox crash a
+    mount_sbxfs
+    wait_for "$SB/status" failed
+}
+
+test_ensure_starts_a_sandbox_in_error() {
+    crash_with_work 0.1
+    ctl "$MNT/ctl/ensure" os/a
+    assert_eq "$(run 'cat file')" work
+}
+
+test_ensure_keeps_a_sandbox_in_error_that_cannot_start() {
+    crash_with_work 0.0
+    assert_fails 'must be Stopped to start' sbxfs ctl "$MNT/ctl/ensure" os/a
+    assert_file "$BOXES/a/sandbox/file" work
+}
+
+test_a_sandbox_with_an_invalid_policy_can_be_destroyed() {
+    start_openshell 0.0
+    create os/a
+    touch "$BOXES/a/bad-policy"
+    ctl "$SB/ctl/destroy" destroy
+    refute test -e "$BOXES/a"
+
+    # The listing that takes the place of `get` still tells a namesake apart.
+    create os/b
+    gateway wipe
+    make_elsewhere b
+    touch "$BOXES/b/bad-policy"
+    ctl "$SB/ctl/destroy" force
+    assert_file "$BOXES/b/phase" Ready
+}
+
+test_an_old_command_is_refused_by_version() {
+    start_openshell 0.0
+    touch openshell/no-detach
+    mount_sbxfs
+    assert_errno EOPNOTSUPP ctl "$MNT/ctl/create" os/a
+    assert_error "$MNT" '0.0.111 or later'
+}
+
+test_the_helpers_directory_is_not_listed_in_the_workspace() {
+    start_openshell 0.1
+    echo kubernetes >openshell/runtime
+    create os/a env.TOKEN=s3cret
+    run 'echo work >file; test -d .sbxfs'
+    cp -r "$SB/workspace" copy
+    assert_eq "$(ls -A copy)" file
+    find "$SB/workspace" -mindepth 1 -delete
+    assert_eq "$(run 'echo "$TOKEN"; ls')" s3cret
+}
+
 # usage: fails_as 'ERRNO...' COMMAND...
 fails_as() {
     expected=$1

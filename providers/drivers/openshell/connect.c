@@ -3,7 +3,7 @@
 
 #include "common/hash.h"
 #include "providers/drivers/openshell/place-sh.h"
-#include "providers/sandbox/sandbox.h"
+#include "providers/kit/shell/bootstrap.h"
 
 enum {
     SSH_FAILED = 255,
@@ -21,6 +21,26 @@ static void explain(const struct child_result *result, struct error *why)
         why->code = EHOSTUNREACH;
 }
 
+/* The proxy looks its gateway up by name, and does not read the variable that overrides that. */
+static void add_endpoint(struct buf *command)
+{
+    cleanup_buf struct buf word = { 0 };
+    buf_quote(&word, gateway_endpoint());
+    buf_puts(command, " --server ");
+    for (const char *at = buf_string(&word); *at; at++) /* ssh expands % */
+        buf_add(command, *at == '%' ? "%%" : at, *at == '%' ? 2 : 1);
+}
+
+static void add_setting(struct words *argv, const char *line)
+{
+    cleanup_buf struct buf setting = { 0 };
+    buf_puts(&setting, line);
+    if (after_prefix(line, "ProxyCommand ") && *gateway_endpoint())
+        add_endpoint(&setting);
+    words_add(argv, "-o");
+    words_add(argv, buf_string(&setting));
+}
+
 /* The block's lines become options, so there is no file to keep or to clear away. */
 static int read_host_block(struct span block, struct words *argv, struct error *err)
 {
@@ -28,12 +48,10 @@ static int read_host_block(struct span block, struct words *argv, struct error *
     for (struct span line; text_next_line(&block, &line);) {
         line = text_trim(line);
         cleanup_free char *text = xstrndup(line.data, line.len);
-        if (after_prefix(text, "Host ")) {
+        if (after_prefix(text, "Host "))
             set_string(&alias, after_prefix(text, "Host "));
-        } else if (alias && *text && *text != '#') {
-            words_add(argv, "-o");
-            words_add(argv, text);
-        }
+        else if (alias && *text && *text != '#')
+            add_setting(argv, text);
     }
     /* Without the proxy, ssh would take the alias for a host's name and go looking for it. */
     bool has_proxy = false;
@@ -47,15 +65,18 @@ static int read_host_block(struct span block, struct words *argv, struct error *
     return 0;
 }
 
-/* Runs must not go on without their variables as if nothing had happened. */
+/*
+ * The helper's directory holds a random word, `birth`. A new one means that the directory was
+ * emptied, and runs must not go on without their variables as if nothing had happened.
+ */
 static int check_birth(struct sandbox *sandbox, const char *birth, struct error *err)
 {
     if (!birth)
         return 0;
     json_auto_t *found = json_integer((json_int_t)(XXH3_64bits(birth, strlen(birth)) >> 1));
-    const json_t *known = json_object_get(sandbox->memo, "birth");
+    const json_t *known = json_object_get(sandbox_memo(sandbox), "birth");
     if (!known) {
-        json_object_set(sandbox->memo, "birth", found);
+        json_object_set(sandbox_memo(sandbox), "birth", found);
         return sandbox_save(sandbox, err);
     }
     if (json_equal(known, found))
@@ -69,25 +90,23 @@ static int check_birth(struct sandbox *sandbox, const char *birth, struct error 
 void openshell_renew(struct job *job)
 {
     struct error err;
-    json_object_del(job->sandbox->memo, "birth");
-    if (link_trouble(job->sandbox->link)) /* or the next call would get the old answer */
-        link_close(job->sandbox->link,
-                   ERROR(EHOSTUNREACH, "%s was being renewed", job->sandbox->path));
+    json_object_del(sandbox_memo(job->sandbox), "birth");
+    sandbox_retry_link(job->sandbox);
     job_done(job, sandbox_save(job->sandbox, &err) < 0 ? &err : NULL);
 }
 
-static void on_greeted(void *context, const struct error *err)
+static void on_greeted(struct task *task, const struct error *err)
 {
-    struct errand *errand = context;
+    const char *birth = bootstrap_fact(task_bootstrapped(task), "birth");
     struct error loss;
-    if (!err && check_birth(errand->sandbox, bootstrap_fact(errand->bootstrap, "birth"), &loss) < 0)
+    if (!err && check_birth(task->sandbox, birth, &loss) < 0)
         err = &loss;
     if (!err)
-        errand->job->stream = bootstrap_stream(steal(&errand->bootstrap));
-    errand_end(errand, err);
+        task->job->stream = task_take_relay(task);
+    task_end(task, err);
 }
 
-static void on_ssh_config(struct errand *errand, const struct error *err, struct span block)
+static void on_ssh_config(struct task *task, const struct error *err, struct span block)
 {
     static const char *const start[] = { "ssh", "-F", "/dev/null", "-T", "-oBatchMode=yes" };
     cleanup_words struct words argv = { 0 };
@@ -96,39 +115,45 @@ static void on_ssh_config(struct errand *errand, const struct error *err, struct
         words_add(&argv, *word);
     if (err || read_host_block(block, &argv, &failure) < 0) {
         failure.code = failure.code == ENODEV ? EREMOTEIO : failure.code; /* only get is believed */
-        errand_end(errand, &failure);
+        task_end(task, &failure);
         return;
     }
     struct stream *shell = child_stream(&(struct child_spec){
         .argv = argv.word,
         .env = (char *[]){ "RUST_LOG=off", "NO_COLOR=1", "SHELL=/bin/sh", NULL },
+        .credentials = openshell_credentials,
         .dir = "/",
         .explain = explain,
     });
     shell->flight_limit = FLIGHT_LIMIT;
-    const char *usual_dir = options_text(&errand->job->provider->defaults, "guest-dir", "");
+    const char *usual_dir = options_text(provider_defaults(task->provider), "guest-dir", "");
     const struct bootstrap_spec spec = {
-        .dir = options_text(&errand->sandbox->options, "guest-dir", usual_dir),
+        .dir = options_text(sandbox_options(task->sandbox), "guest-dir", usual_dir),
         .script = PLACE_SH,
     };
-    errand->bootstrap = bootstrap_start(shell, &spec, on_greeted, errand);
+    task_bootstrap(task, shell, &spec, on_greeted);
+}
+
+static void start_ssh(struct task *task)
+{
+    openshell_ask(task, ARGS("sandbox", "ssh-config", sandbox_native_name(task->sandbox)),
+                  on_ssh_config);
+}
+
+static void on_found(struct task *task, const struct error *err, json_t *record)
+{
+    const char *phase = dig_text(record, "phase");
+    if (err)
+        task_end(task, err);
+    else if (!streq(phase, "Ready"))
+        task_fail(task, streq(phase, "Stopped") ? EHOSTDOWN : EHOSTUNREACH, "its phase is %.40s",
+                  phase);
 }
 
 /* ssh goes by the name alone, and a namesake must not be given this sandbox's runs. */
-static void on_found(struct errand *errand, const struct error *err, json_t *report)
+static void need_ready(struct task *task)
 {
-    const char *phase = report_text(report, "phase");
-    if (err)
-        errand_end(errand, err);
-    else if (streq(phase, "Ready"))
-        errand_ask(errand, ARGS("sandbox", "ssh-config", errand->sandbox->native_name),
-                   on_ssh_config);
-    else
-        errand_end(errand, ERROR(streq(phase, "Stopped") ? EHOSTDOWN : EHOSTUNREACH,
-                                 "its phase is %.40s", phase));
+    openshell_get(task, on_found);
 }
 
-void openshell_connect(struct job *job)
-{
-    errand_get(errand_start(job), on_found);
-}
+JOB(openshell_connect, need_ready, start_ssh)

@@ -1,3 +1,4 @@
+/* Making a sandbox. */
 #include "providers/drivers/openshell/openshell.h"
 
 #include <inttypes.h>
@@ -28,43 +29,49 @@ int openshell_check(struct provider *provider, const char *name, const struct op
     return 0;
 }
 
-static void on_appeared(struct errand *errand, const struct error *err, json_t *report)
+static void on_appeared(struct task *task, const struct error *err, json_t *record)
 {
+    const char *phase = dig_text(record, "phase");
     struct error failure;
-    if (err && err->code == ENODEV && errand_asked_too_soon(errand)) {
-        errand_get_again(errand, on_appeared);
+    if (err && err->code == ENODEV && (!task_repeats(task) || task_step_ms(task) < APPEARANCE_MS)) {
+        task_repeat(task);
         return;
     }
     if (err) {
-        errand_end(errand, ERROR(err->code == ENODEV ? EREMOTEIO : err->code,
-                                 "it was created, but then: %s", err->text));
+        task_fail(task, err->code == ENODEV ? EREMOTEIO : err->code, "it was created, but then: %s",
+                  err->text);
         return;
     }
-    set_string(&errand->sandbox->id, report_text(report, "id"));
-    json_object_del(errand->sandbox->memo, "unseen");
-    report_keep_facts(errand->sandbox, report);
-    if (sandbox_save(errand->sandbox, &failure) < 0)
-        errand_end(errand, &failure);
-    else if (report_has_phase(report, "Ready"))
-        errand_end(errand, NULL);
-    else if (report_has_phase(report, "Provisioning") || report_has_phase(report, "Starting"))
-        errand_get_again(errand, on_appeared);
-    else
-        errand_end(errand, ERROR(EREMOTEIO, "it was created, but its phase is %.40s",
-                                 report_text(report, "phase")));
+    sandbox_set_id(task->sandbox, dig_text(record, "id"));
+    openshell_describe(task->sandbox, record);
+    if (sandbox_save(task->sandbox, &failure) < 0)
+        task_end(task, &failure);
+    else if (streq(phase, "Provisioning") || streq(phase, "Starting"))
+        task_repeat(task);
+    else if (!streq(phase, "Ready"))
+        task_fail(task, EREMOTEIO, "it was created, but its phase is %.40s", phase);
 }
 
-static void on_created(struct errand *errand, const struct error *err, struct span output)
+static void await_ready(struct task *task)
 {
-    errand->began = monotonic_ms();
+    openshell_get(task, on_appeared);
+}
+
+static void on_created(struct task *task, const struct error *err, struct span output)
+{
+    bool has_begun = !task->job->made_nothing;
+    if (!has_begun)
+        sandbox_create_is_answered(task->sandbox);
+    if (!err)
+        return;
     /* Once it has begun, what "already exists" is not its name, and there is something to delete.
      */
-    bool misleads =
-        err && (err->code == ENODEV || (err->code == EEXIST && !errand->job->made_nothing));
-    if (err)
-        errand_end(errand, ERROR(misleads ? EREMOTEIO : err->code, "%s", err->text));
+    if (err->code == ENODEV || (err->code == EEXIST && has_begun))
+        task_fail(task, EREMOTEIO, "%s", err->text);
+    else if (!has_begun && strstr(err->text, "unexpected argument '--detach'"))
+        task_fail(task, EOPNOTSUPP, "sbxfs needs OpenShell 0.0.111 or later: %s", err->text);
     else
-        errand_get(errand, on_appeared);
+        task_end(task, err);
 }
 
 /* In one word, so that no value can be taken for a flag. */
@@ -97,20 +104,24 @@ static void add_option(struct words *args, const struct option_value *option)
 }
 
 /* The main process only keeps the sandbox alive: when it ends, so does the sandbox. */
-static void order_creation(struct errand *errand)
+static void order_creation(struct task *task)
 {
     static const char *const ending[] = {
         "--no-auto-providers", "--no-tty", "--detach", "--", "sleep", "infinity",
     };
     cleanup_words struct words args = { 0 };
+    struct error err;
     words_add(&args, "sandbox");
     words_add(&args, "create");
-    add_flag(&args, "name", errand->sandbox->native_name);
-    for_each_option (option, &errand->sandbox->options)
+    add_flag(&args, "name", sandbox_native_name(task->sandbox));
+    for_each_option (option, sandbox_options(task->sandbox))
         add_option(&args, option);
     for_each_row (word, ending)
         words_add(&args, *word);
-    errand_order(errand, (const char *const *)args.word, 0, on_created);
+    if (sandbox_create_is_sent(task->sandbox, &err) < 0)
+        task_end(task, &err);
+    else
+        openshell_order(task, (const char *const *)args.word, 0, on_created);
 }
 
 /* A gateway that runs virtual machines accepts limits, and ignores them. */
@@ -122,54 +133,38 @@ static int check_runtimes(struct span output, struct error *err)
     if (json_array_size(runtimes) == 0)
         return error_set(err, EOPNOTSUPP, "it does not say what runs its sandboxes");
     json_array_foreach (runtimes, i, runtime)
-        if (parse_choice(report_text(runtime, "name"), "docker|podman|kubernetes", err) < 0)
+        if (parse_choice(dig_text(runtime, "name"), "docker|podman|kubernetes", err) < 0)
             return error_set(err, EOPNOTSUPP, "its compute driver is '%.40s'",
-                             report_text(runtime, "name"));
+                             dig_text(runtime, "name"));
     return 0;
 }
 
-static void on_gateway_info(struct errand *errand, const struct error *err, struct span output)
+static void on_gateway_info(struct task *task, const struct error *err, struct span output)
 {
     struct error doubt = err ? *err : (struct error){ 0 };
     if (!err && check_runtimes(output, &doubt) == 0)
-        order_creation(errand);
-    else if (doubt.code == EHOSTUNREACH)
-        errand_end(errand, &doubt);
+        return;
+    if (doubt.code == EHOSTUNREACH)
+        task_end(task, &doubt);
     else
-        errand_end(errand,
-                   ERROR(EOPNOTSUPP,
-                         "this gateway may not enforce cpus and memory (if it does, configure "
-                         "trust-limits = yes): %s",
-                         doubt.text));
+        task_fail(task, EOPNOTSUPP,
+                  "this gateway may not enforce cpus and memory (if it does, configure "
+                  "trust-limits = yes): %s",
+                  doubt.text);
 }
 
-static json_t *limits_asked(const struct options *options)
+static void check_limits_bind(struct task *task)
 {
-    json_t *limits = json_object();
-    uint64_t cpus = options_number(options, "cpus", 0);
-    uint64_t memory = options_number(options, "memory", 0);
-    if (cpus)
-        json_object_set_new(limits, "cpus", json_real((double)cpus / 1000));
-    if (memory)
-        json_object_set_new(limits, "memory", json_integer((json_int_t)memory));
-    return limits;
+    const struct options *options = sandbox_options(task->sandbox);
+    if ((options_number(options, "cpus", 0) || options_number(options, "memory", 0)) &&
+        !options_number(provider_settings(task->provider), "trust-limits", false))
+        openshell_ask(task, ARGS("gateway", "info", "-o", "json"), on_gateway_info);
 }
 
-void openshell_create(struct job *job)
+static void choose_gateway(struct task *task)
 {
-    struct errand *errand = errand_start(job);
-    struct sandbox *sandbox = job->sandbox;
-    json_t *limits = limits_asked(&sandbox->options);
-    struct error err;
-    json_object_set_new(sandbox->memo, "limits", limits);
-    json_object_set_new(sandbox->memo, "unseen", json_true());
-    gateway_pin(sandbox);
-    job->made_nothing = true;
-    if (sandbox_save(sandbox, &err) < 0)
-        errand_end(errand, &err);
-    else if (json_object_size(limits) &&
-             !options_number(&job->provider->settings, "trust-limits", 0))
-        errand_ask(errand, ARGS("gateway", "info", "-o", "json"), on_gateway_info);
-    else
-        order_creation(errand);
+    task->job->made_nothing = true;
+    gateway_pin(task->sandbox);
 }
+
+JOB(openshell_create, choose_gateway, check_limits_bind, order_creation, await_ready)

@@ -1,12 +1,13 @@
 drivers += 'openshell'
 daemon_sources += files(
+  'command.c',
   'connect.c',
   'create.c',
-  'errand.c',
+  'driver.c',
   'failure.c',
   'gateway.c',
-  'openshell.c',
-  'report.c',
+  'lifecycle.c',
+  'record.c',
 )
 
 configure_file(

@@ -6,6 +6,7 @@
 start_openshell() {
     need bwrap
     export OPENSHELL_STANDIN="$SCRATCH/openshell" PATH="$SOURCE/tests/standins/openshell:$PATH"
+    export OPENSHELL_SYSTEM_GATEWAY_DIR="$SCRATCH/etc-openshell"
     unset OPENSHELL_GATEWAY OPENSHELL_GATEWAY_ENDPOINT OPENSHELL_WORKSPACE
     prepare_sshd "$OPENSHELL_STANDIN"
     # shellcheck disable=SC2034
