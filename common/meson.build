@@ -9,10 +9,12 @@ common_sources += files(
   'hash.c',
   'helper_features.c',
   'interpreter_line.c',
+  'netlink.c',
   'options.c',
   'pack.c',
   'protocol.c',
   'sha1.c',
+  'socket_owner.c',
   'text.c',
   'utf8.c',
 )

@@ -1,7 +1,9 @@
 /* Ports on the host's loopback that lead to ports on a sandbox's. */
 #include "providers/ports/forward.h"
 #include "common/conduit.h"
-#include "providers/sandbox/part.h"
+#include "common/socket_owner.h"
+#include "providers/sandbox/journal.h"
+#include "providers/sandbox/records.h"
 
 #include <netinet/tcp.h>
 #include <utlist.h>
@@ -14,9 +16,9 @@ enum {
 struct forward {
     struct sandbox *sandbox;
     uint16_t local, port;
-    int listener; /* -1 if the port was taken at this mount; it stays on record */
+    int listener; /* -1 if the port was taken at this mount; the forward is about to be dropped */
     struct watch watch;
-    struct timer pause;
+    struct timer pause, drop;
     struct forwarded_connection *connections;
     size_t connection_count;
     struct forward *prev, *next;
@@ -31,14 +33,18 @@ struct forwarded_connection {
 };
 
 /* A failure must not look like an orderly end, so the client gets a reset. */
+static void reset_on_close(int fd)
+{
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 0 }, sizeof(struct linger));
+}
+
 static void hang_up(struct forwarded_connection *connection, const struct error *why)
 {
     struct forward *forward = connection->forward;
     if (connection->conduit.channel)
         channel_close(connection->conduit.channel, why, NO_BYTES);
     if (why)
-        setsockopt(connection->fd, SOL_SOCKET, SO_LINGER, &(struct linger){ 1, 0 },
-                   sizeof(struct linger));
+        reset_on_close(connection->fd);
     watch_stop(&connection->watch);
     close(connection->fd);
     buf_free(&connection->conduit.inbound);
@@ -125,6 +131,14 @@ static void on_client(struct watch *watch, int events)
         timer_start(&forward->pause, ACCEPT_PAUSE_MS, resume_accepting);
         return;
     }
+    struct error err;
+    if (check_client_is_ours(fd, &err) < 0) {
+        error_format_prefix(&err, "the forwarded port %u", forward->local);
+        sandbox_set_error(forward->sandbox, &err);
+        reset_on_close(fd);
+        close(fd);
+        return;
+    }
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
     struct forwarded_connection *connection = NEW(struct forwarded_connection);
     connection->forward = forward;
@@ -135,7 +149,6 @@ static void on_client(struct watch *watch, int events)
     watch_start(&connection->watch, fd, UV_READABLE, on_socket);
 
     cleanup_buf struct buf args = { 0 };
-    struct error err;
     put_u32(&args, forward->port);
     connection->conduit.channel =
         link_open(forward->sandbox->link, SERVICE_DIAL, buf_span(&args), &ops, connection, &err);
@@ -174,6 +187,7 @@ static void forward_free(struct forward *forward)
     DL_FOREACH_SAFE (forward->connections, connection, next)
         hang_up(connection, ERROR(ECONNABORTED, "the forward was closed"));
     timer_stop(&forward->pause);
+    timer_stop(&forward->drop);
     watch_stop(&forward->watch);
     close_at(&forward->listener);
     DL_DELETE(forward->sandbox->forwards, forward);
@@ -221,9 +235,19 @@ static void save(const struct sandbox *sandbox, json_t *record)
     json_t *list = json_array();
     struct forward *forward;
     DL_FOREACH (sandbox->forwards, forward)
-        json_array_append_new(
-            list, json_pack("{s:i, s:i}", "local", forward->local, "port", forward->port));
+        if (forward->listener >= 0)
+            json_array_append_new(
+                list, json_pack("{s:i, s:i}", "local", forward->local, "port", forward->port));
     json_object_set_new(record, "forwards", list);
+}
+
+/* Left on record, it would one day take the port back from whoever has it now. */
+static void drop_from_record(struct timer *timer)
+{
+    struct forward *forward = container_of(timer, struct forward, drop);
+    struct sandbox *sandbox = forward->sandbox;
+    forward_free(forward);
+    sandbox_keep(sandbox);
 }
 
 static void load(struct sandbox *sandbox, const json_t *record)
@@ -232,10 +256,17 @@ static void load(struct sandbox *sandbox, const json_t *record)
     json_t *each;
     json_array_foreach (dig(record, "forwards"), i, each) {
         struct error err;
-        if (listen_on(forward_new(sandbox, (uint16_t)dig_number(each, "local", 0),
-                                  (uint16_t)dig_number(each, "port", 0)),
-                      &err) < 0)
-            sandbox_set_error(sandbox, &err);
+        struct forward *forward = forward_new(sandbox, (uint16_t)dig_number(each, "local", 0),
+                                              (uint16_t)dig_number(each, "port", 0));
+        if (listen_on(forward, &err) == 0)
+            continue;
+        error_format_prefix(&err, "the forward to port %u is closed", forward->port);
+        sandbox_set_error(sandbox, &err);
+        sandbox_event(sandbox, "forward.closed",
+                      json_pack("{s:i, s:i, s:s}", "local", forward->local, "port", forward->port,
+                                "reason", err.text));
+        /* The record cannot be saved until the rest of it has been loaded. */
+        timer_start(&forward->drop, 0, drop_from_record);
     }
 }
 

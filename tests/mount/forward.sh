@@ -160,14 +160,48 @@ test_a_forward_outlasts_the_daemon() {
     assert_file "$SB/forwards" "$LOCAL $PORT"
 }
 
-test_a_port_taken_between_mounts_is_reported() {
+test_a_port_taken_between_mounts_is_reported_and_given_up() {
     create_linked box
     serve cat
     forward
     unmount_sbxfs
     spawn tcp serve "$LOCAL" true >taken
+    taker=$!
     wait_for taken "$LOCAL"
     mount_sbxfs
     assert_error "$SB" "$LOCAL"
     assert_file "$SB/forwards" ''
+    assert_eq "$(jq 'select(.type == "forward.closed").local' "$SB/journal/events")" "$LOCAL"
+    kill "$taker"
+    wait "$taker" || :
+
+    first=$SB
+    create_linked other
+    ctl "$SB/ctl/forward" "$LOCAL:$PORT"
+    remount_sbxfs
+    assert_file "$first/forwards" ''
+    assert_file "$SB/forwards" "$LOCAL $PORT"
+}
+
+as_nobody() {
+    setpriv --reuid 65534 --regid 65534 --clear-groups "$@"
+}
+
+test_another_user_is_not_admitted() {
+    need_root
+    need setpriv bash
+    create_linked box
+    serve tee -a heard
+    forward
+    cp "$(command -v tcp)" .
+    assert_fails reset as_nobody ./tcp call "$LOCAL"
+    assert_error "$SB" 'user 65534 may not connect'
+
+    # The kernel names root as the owner of a socket that has been closed.
+    kill -STOP "$(daemon_pid | tee pid)"
+    as_nobody bash -c "echo intruder >/dev/tcp/127.0.0.1/$LOCAL"
+    wait_until sh -c "ss -Htn state fin-wait-2 'dport = :$LOCAL' | grep -q ."
+    kill -CONT "$(cat pid)"
+    assert echoes "$LOCAL"
+    assert_file heard hello
 }
