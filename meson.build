@@ -49,13 +49,14 @@ subdir('journal')
 subdir('providers')
 subdir('fs')
 
+daemon_library = static_library(
+  'sbxfs',
+  common_sources + daemon_sources,
+  include_directories: root,
+  dependencies: daemon_deps,
+)
 daemon = declare_dependency(
-  link_with: static_library(
-    'sbxfs',
-    common_sources + daemon_sources,
-    include_directories: root,
-    dependencies: daemon_deps,
-  ),
+  link_with: daemon_library,
   include_directories: root,
   dependencies: daemon_deps,
 )

@@ -1,4 +1,5 @@
 common_sources += files(
+  'address.c',
   'armor.c',
   'base.c',
   'base64.c',

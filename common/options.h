@@ -22,6 +22,7 @@ enum option_trait {
     OPTION_MAY_BE_RELATIVE = 1 << 5, /* its number may follow a '+', which stays in its text */
     OPTION_OF_MAKING = 1 << 6, /* says how to make a sandbox, so ctl/ensure does not compare it */
     OPTION_EXCLUSIVE = 1 << 7, /* names something that two sandboxes may be unable to share */
+    OPTION_HELD = 1 << 8,      /* a secret that the daemon keeps in memory, and no provider gets */
 };
 
 /* A table of these ends with an empty row. */
@@ -38,6 +39,7 @@ struct option_value {
     char *key; /* fixed words are in lower case, here and in a choice's value */
     char *text;
     uint64_t number; /* bytes, milliseconds, thousandths, a choice's index, or 0 or 1 */
+    bool is_default; /* it comes from the configuration, and was not given for this sandbox */
 };
 
 struct options {

@@ -5,6 +5,7 @@
 #include "fs/tree.h"
 #include "fs/workspace/workspace.h"
 #include "journal/state.h"
+#include "providers/gateway/gateway.h"
 #include "providers/manage/config.h"
 #include "providers/manage/drivers.h"
 #include "providers/manage/parts.h"
@@ -74,6 +75,7 @@ static int read_options(const char *text, struct error *err)
 
 static int read_configuration(const struct daemon_args *args, struct error *err)
 {
+    gateway_find_secrets(args->config_file ?: args->default_config_file);
     if (args->config_file)
         return config_load(args->config_file, false, err);
     const char *usual = args->default_config_file;

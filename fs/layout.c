@@ -240,6 +240,7 @@ static const struct entry sandbox_files[] = {
     { "status", VALUE(render_status), .prepare = refresh_sandbox },
     { "info", PRIVATE_VALUE(render_info), .prepare = refresh_sandbox },
     { "forwards", VALUE(render_forwards) },
+    { "reaches", VALUE(render_reaches) },
     { "capabilities", VALUE(render_capabilities) },
     { ERROR_FILE },
     { "exit", LINK(to_last_exit) },

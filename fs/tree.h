@@ -190,8 +190,8 @@ extern const struct entry root_entry;
 /* values.c: the renderers of the rows. */
 typedef void render_fn(const struct place *place, struct buf *out);
 render_fn render_providers, render_stats, render_error, render_status, render_info, render_forwards,
-    render_run_status, render_run_exit, render_run_info, render_shell_cwd, render_shell_env,
-    render_shell_status;
+    render_reaches, render_run_status, render_run_exit, render_run_info, render_shell_cwd,
+    render_shell_env, render_shell_status;
 
 /* verbs/ */
 extern const struct entry root_verbs[], sandbox_verbs[], run_verbs[], shell_verbs[];

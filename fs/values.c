@@ -1,6 +1,7 @@
 /* What the small files say. */
 #include "fs/tree.h"
 #include "fs/workspace/workspace.h"
+#include "providers/gateway/gateway.h"
 #include "providers/ports/forward.h"
 #include "providers/runs/info.h"
 #include "providers/runs/roster.h"
@@ -66,6 +67,11 @@ void render_status(const struct place *place, struct buf *out)
 void render_info(const struct place *place, struct buf *out)
 {
     add_json(out, sandbox_info(place->sandbox));
+}
+
+void render_reaches(const struct place *place, struct buf *out)
+{
+    reaches_render(place->sandbox, out);
 }
 
 void render_forwards(const struct place *place, struct buf *out)

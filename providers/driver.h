@@ -112,6 +112,7 @@ struct driver {
     bool is_always_there;    /* mounted under its own name, whatever the configuration says */
     bool stays_linked;       /* a link costs nothing, so hold one to every running sandbox */
     bool is_on_this_host;    /* its stream cannot go silent, so an idle one needs no heartbeat */
+    bool shares_loopback;    /* its sandboxes have no network namespace, so other users are there */
     bool enforces_ttl;       /* the provider does, counting from the created_at that it reports */
     bool has_unique_ids;     /* so a server that has a sandbox's id is its home, at any address */
     bool starts_only_helper; /* as in a report, for all of its sandboxes */

@@ -34,4 +34,14 @@ sbxfs = executable(
   install: true,
 )
 
+# sbxfs looks for this program in its own directory.
+executable(
+  'sbxfs-gateway',
+  gateway_sources,
+  link_with: daemon_library,
+  include_directories: root,
+  dependencies: gateway_deps,
+  install: true,
+)
+
 subdir('packaging')

@@ -1,6 +1,7 @@
 /* A sandbox's verbs. */
 #include "fs/verbs/verbs.h"
 #include "providers/checkpoints/checkpoint.h"
+#include "providers/gateway/gateway.h"
 #include "providers/manage/prune.h"
 #include "providers/ports/forward.h"
 #include "providers/runs/roster.h"
@@ -108,6 +109,21 @@ static int forward(struct command *command, struct error *err)
     return 0;
 }
 
+/* It is an edit of the option `reach`, so it takes its turn with ctl/set. */
+static int reach(struct command *command, struct error *err)
+{
+    bool closes = says(command, 0, "close");
+    if (command->words.count != (closes ? 2 : 1) || !*command->words.word[0])
+        return misused(command, err);
+    cleanup_free char *edit =
+        xasprintf("reach%c=%s", closes ? '-' : '+', command->words.word[closes]);
+    if (sandbox_options_parse(command->place.provider, (char *[]){ edit, NULL }, &command->options,
+                              err) < 0 ||
+        sandbox_options_check_changes(command->place.sandbox, &command->options, err) < 0)
+        return -1;
+    return give_order(command, (struct order){ .changes = &command->options });
+}
+
 const struct entry sandbox_verbs[] = {
     { KILL_ROW },
     { "run", S_IFREG | 0600, .type = &script_file, .usage = "SCRIPT, for /bin/sh" },
@@ -121,6 +137,7 @@ const struct entry sandbox_verbs[] = {
     { "snapshot", ORDER(copy, "NAME", VERB_SNAPSHOT) },
     { "fork", ORDER(copy, "NAME", VERB_FORK) },
     { "forward", VERB(forward, "[LOCAL:]PORT | close LOCAL") },
+    { "reach", ORDER(reach, "[PORT:]HOST:PORT | PORT | close PORT", VERB_SET) },
     { "destroy", ORDER(destroy, "[destroy | force | if-unused]", VERB_DESTROY) },
     { "forget", VERB(forget, "[force]") },
     { 0 },

@@ -30,23 +30,34 @@ static void settle(struct bridge *bridge, int failure)
         bridge->ops->socket_ended(bridge, failure);
 }
 
-/* Bytes for a reader that has gone are dropped, as a socket drops them: the read tells why. */
+/*
+ * Bytes for a reader that has gone are dropped, as a socket drops them, and the next read tells
+ * why. When there is no next read, this gives the errno, or an endless download would never be
+ * stopped.
+ */
+static int deliver(struct bridge *bridge, struct span bytes)
+{
+    struct conduit *conduit = &bridge->conduit;
+    return conduit_deliver(conduit, bridge->socket.fd, bytes) < 0 && conduit->socket_ended ? errno
+                                                                                           : 0;
+}
+
 static void on_socket(struct guest_watch *watch, uint32_t events)
 {
     struct bridge *bridge = container_of(watch, struct bridge, socket);
-    conduit_deliver(&bridge->conduit, watch->fd, NO_BYTES);
+    int failure = deliver(bridge, NO_BYTES);
     bool is_readable = (events & ~EPOLLOUT) && (watch->events & EPOLLIN);
-    settle(bridge, is_readable && conduit_collect(&bridge->conduit, watch->fd) < 0 ? errno : 0);
+    settle(bridge,
+           is_readable && conduit_collect(&bridge->conduit, watch->fd) < 0 ? errno : failure);
 }
 
 void bridge_data(struct channel *channel, struct span bytes)
 {
     struct bridge *bridge = channel->owner;
     if (bridge->is_open)
-        conduit_deliver(&bridge->conduit, bridge->socket.fd, bytes);
+        settle(bridge, deliver(bridge, bytes));
     else
         buf_add_span(&bridge->conduit.inbound, bytes);
-    settle(bridge, 0);
 }
 
 void bridge_eof(struct channel *channel)
@@ -82,4 +93,11 @@ void bridge_open(struct bridge *bridge, int socket)
     bridge->socket.fd = socket;
     bridge->is_open = true;
     settle(bridge, 0);
+}
+
+void bridge_open_and_read(struct bridge *bridge, int socket)
+{
+    bridge->socket.fd = socket;
+    bridge->is_open = true;
+    settle(bridge, conduit_collect(&bridge->conduit, socket) < 0 ? errno : 0);
 }

@@ -32,5 +32,7 @@ void bridge_accept(struct bridge *bridge, const struct bridge_ops *ops, struct c
                    const struct channel_ops *channel_ops);
 /* Takes the socket, and lets bytes flow. May free the bridge. */
 void bridge_open(struct bridge *bridge, int socket);
+/* The same, for a socket that is likely to have bytes waiting. */
+void bridge_open_and_read(struct bridge *bridge, int socket);
 /* Closes the channel, and frees the bridge. */
 void bridge_finish(struct bridge *bridge, const struct error *err, struct span result);

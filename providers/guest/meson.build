@@ -15,6 +15,7 @@ subdir('runs')
 subdir('files')
 subdir('checkpoints')
 subdir('projects')
+subdir('gateway')
 subdir('transfer')
 subdir('websocket')
 

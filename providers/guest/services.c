@@ -1,6 +1,7 @@
 /* Everything that the daemon can ask of the helper; common/protocol.h says what each does. */
 #include "providers/guest/checkpoints/checkpoints.h"
 #include "providers/guest/files/files.h"
+#include "providers/guest/gateway/gateway.h"
 #include "providers/guest/guest.h"
 #include "providers/guest/projects/projects.h"
 #include "providers/guest/runs/runs.h"
@@ -15,6 +16,8 @@ static const struct service {
     { SERVICE_SETUP, .serve = setup_service },
     { SERVICE_VARIABLES, .serve = variables_service },
     { SERVICE_DIAL, .serve = dial_service },
+    { SERVICE_GATEWAY, .serve = gateway_service },
+    { SERVICE_ACCEPT, .serve = accept_service },
     { SERVICE_RESERVE, .serve = reserve_service },
     { SERVICE_START, .serve = start_service },
     { SERVICE_INDEX, .serve = index_service },

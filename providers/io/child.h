@@ -25,6 +25,7 @@ struct child_spec {
     char *const *argv; /* the first is looked for on PATH */
     char *const *env;  /* NAME=VALUE, added to the daemon's; ends in NULL, and may be NULL */
     const char *const *credentials; /* withheld variables that it gets; ends in NULL, or is NULL */
+    bool has_bare_environment;      /* it gets only `env` and `credentials` */
     const char *dir;                /* where it starts; NULL for the daemon's directory */
     struct span input;              /* the first bytes of its standard input */
 

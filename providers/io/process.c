@@ -94,9 +94,14 @@ static _Noreturn void become(const struct child_spec *spec, const int stdio[3], 
         dup2(stdio[fd], fd);
     close_others(&verdict, 1);
     reset_signals();
+    struct words kept = { 0 };
     for (const char *const *name = spec->credentials; name && *name; name++)
         if (env_text(*name, NULL))
-            setenv(*name, env_text(*name, ""), true);
+            words_add(&kept, xasprintf("%s=%s", *name, env_text(*name, "")));
+    if (spec->has_bare_environment)
+        clearenv();
+    for (size_t i = 0; i < kept.count; i++)
+        putenv(kept.word[i]);
     for (char *const *entry = spec->env; entry && *entry; entry++)
         putenv(*entry);
     if (!spec->dir || chdir(spec->dir) == 0)

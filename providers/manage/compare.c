@@ -67,7 +67,8 @@ int sandbox_compare(const struct sandbox *sandbox, const struct options *wanted,
         bool is_relative = (option->def->traits & OPTION_MAY_BE_RELATIVE) && option->text[0] == '+';
         bool has_no_more =
             count_key(&sandbox->options, option->key) <= count_key(wanted, option->key);
-        if ((option->def->traits & (OPTION_SECRET | OPTION_OF_MAKING)) ||
+        bool is_held = option->def->traits & OPTION_HELD;
+        if ((!is_held && (option->def->traits & (OPTION_SECRET | OPTION_OF_MAKING))) ||
             (!is_relative && has_no_more && sandbox_has_option(sandbox, option)))
             continue;
         if (sandbox_option_check_changeable(sandbox, option, err) < 0)

@@ -59,6 +59,7 @@ static int apply_entry(struct provider *provider, const struct config_line *entr
     if (earlier && !(earlier->def->traits & OPTION_REPEATS) &&
         !streq(earlier->text, one.value->text))
         return error_set(err, EINVAL, "%s is given twice, with different values", earlier->key);
+    one.value->is_default = true;
     options_put(into, one.value);
     return 0;
 }

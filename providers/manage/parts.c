@@ -2,6 +2,7 @@
 #include "providers/manage/parts.h"
 
 #include "providers/checkpoints/checkpoint.h"
+#include "providers/gateway/gateway.h"
 #include "providers/ports/forward.h"
 #include "providers/runs/part.h"
 #include "providers/sandbox/part.h"
@@ -9,6 +10,7 @@
 void parts_register(void)
 {
     part_register(&ports_part);
+    part_register(&gateway_part); /* before any part whose link_up may start a run */
     part_register(&runs_part);
     part_register(&checkpoints_part);
 }

@@ -191,7 +191,8 @@ void sandbox_forget_secrets(struct sandbox *sandbox)
 {
     struct options *options = &sandbox->options;
     for (size_t i = options->count; i-- > 0;) {
-        if (i < options->count && (options->value[i].def->traits & OPTION_SECRET)) {
+        if (i < options->count &&
+            (options->value[i].def->traits & (OPTION_SECRET | OPTION_HELD)) == OPTION_SECRET) {
             cleanup_free char *key = xstrdup(options->value[i].key);
             options_remove(options, key);
         }

@@ -45,6 +45,7 @@ struct sandbox {
     /* Each of these belongs to a part, and only that part looks inside it. */
     struct roster *roster;
     struct forward *forwards;
+    struct sandbox_gateway *gateway;
     struct words checkpoints;
     struct workspace *files;
 

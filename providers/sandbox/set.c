@@ -5,7 +5,17 @@
 #include "providers/sandbox/records.h"
 #include "providers/sandbox/transition.h"
 
-/* It comes first, so that a command which the helper cannot carry out changes nothing. */
+/* Other changes may have been made while these waited their turn. */
+static void check_again(struct transition *transition)
+{
+    cleanup_options struct options changes = { 0 };
+    struct error err;
+    options_merge(&changes, transition->order.changes);
+    bool is_sound = sandbox_options_check_changes(transition->sandbox, &changes, &err) == 0;
+    transition_next(transition, is_sound ? NULL : &err);
+}
+
+/* It comes early, so that a command which the helper cannot carry out changes nothing. */
 static void check_environment(struct transition *transition)
 {
     environment_check(transition->sandbox, transition->order.changes,
@@ -56,5 +66,5 @@ static void apply_changes(struct transition *transition)
     transition_ask_parts(transition, PART_HOOK(apply_changes), on_changes_applied);
 }
 
-move_fn *const set_plan[] = { check_environment, call_driver,        note_changes,
-                              apply_changes,     change_environment, NULL };
+move_fn *const set_plan[] = { check_again,   check_environment,  call_driver, note_changes,
+                              apply_changes, change_environment, NULL };

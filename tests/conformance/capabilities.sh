@@ -64,6 +64,12 @@ check_forward() {
     assert_file "$SB/forwards" "$here $port"
     wait_until fetch "$here"
     seq 100000 | assert cmp - fetched
+    back=$((port - 10000)) # leads out to the host, and from there in again
+    ctl "$SB/ctl/reach" "$back:127.0.0.1:$here"
+    assert_file "$SB/reaches" "$back 127.0.0.1:$here"
+    assert run "busybox wget -q -Y off -O - http://127.0.0.1:$back/page | cmp - page"
+    wait_for_text "$SB/journal/network" '"rule":"reach"'
+    ctl "$SB/ctl/reach" close "$back"
     ctl "$SB/ctl/forward" close "$here"
     refute fetch "$here"
 }

@@ -3,7 +3,7 @@
 check_listed_and_running() {
     assert is_listed main
     assert_file "$SB/status" running
-    for verb in run kill destroy set checkpoint restore forward; do
+    for verb in run kill destroy set checkpoint restore forward reach; do
         assert can $verb
     done
 }

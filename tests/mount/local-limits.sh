@@ -128,62 +128,6 @@ test_profiles() {
     assert_errno EINVAL ctl "$SB/ctl/set" network=outbound
 }
 
-# Gives the daemon a network of its own, with a server on port 8000 of its loopback and of $OUTSIDE.
-make_network() {
-    need_root
-    need slirp4netns ip nsenter
-    OUTSIDE=192.0.2.1
-    spawn unshare --net sh -c "ip link set lo up && ip address add $OUTSIDE dev lo &&
-        exec python3 -uc 'import socket
-server = socket.create_server((\"\", 8000))
-print(\"listening\")
-while True: server.accept()[0].sendall(b\"hello\\n\")'" >server
-    wait_for server listening
-    start_daemon_through nsenter "--net=/proc/$!/ns/net"
-}
-
-reaches() {
-    [ "$(run "timeout 10 bash -c 'head -n 1 </dev/tcp/$1/8000'" 2>/dev/null)" = hello ]
-}
-
-test_outbound() {
-    make_network
-    create local/a network=outbound
-    assert reaches $OUTSIDE
-    refute reaches 127.0.0.1
-    refute reaches 10.0.2.2
-    remount_sbxfs
-    ctl "$SB/ctl/stop" stop
-    ctl "$SB/ctl/start" start
-    assert reaches $OUTSIDE
-    slirp=$(sed -n '2s/ .*//p' "$(box)/slirp")
-    assert is_alive "$slirp"
-    ctl "$SB/ctl/destroy" destroy
-    refute is_alive "$slirp"
-}
-
-test_set_network() {
-    make_network
-    create local/a
-    refute reaches $OUTSIDE
-    ctl "$SB/ctl/set" network=outbound
-    assert reaches $OUTSIDE
-    assert_eq "$(jq -r .limits.network "$SB/info")" outbound
-    ctl "$SB/ctl/set" network=none
-    refute reaches $OUTSIDE
-
-    assert_errno EOPNOTSUPP ctl "$SB/ctl/set" network=host
-    assert_error "$SB" 'stop it first'
-    assert_eq "$(jq -r .limits.network "$SB/info")" none
-    ctl "$SB/ctl/stop" stop
-    ctl "$SB/ctl/set" network=host
-    ctl "$SB/ctl/start" start
-    assert reaches 127.0.0.1
-
-    refute ctl "$SB/ctl/set" memory=1G
-    assert_error "$SB" memory
-}
-
 test_missing_slirp() {
     need_root
     mkdir bin

@@ -39,8 +39,8 @@ _status_
 	creating, running, paused, stopped, standby, unreachable, destroying,
 	unconfirmed, gone or failed.
 
-_info_, _capabilities_, _forwards_
-	Its facts as JSON; the verbs that work here; its forwarded ports.
+_info_, _capabilities_, _forwards_, _reaches_
+	Its facts as JSON; the verbs that work here; the ports that lead in and out.
 
 _workspace/_, _rootfs/_
 	Its working directory, and its whole file system.
@@ -132,6 +132,9 @@ In a sandbox's:
 *forward* [_LOCAL_:]_PORT_ | close _LOCAL_
 	Reach its loopback port from 127.0.0.1.
 
+*reach* [_PORT_:]_HOST_:_PORT_ | _PORT_ | close _PORT_
+	Make a port on its loopback lead to that server.
+
 In a run's: *start*, *kill*, *signal* _NAME_, *eof*, *resize* _ROWS_ _COLS_.
 
 # SANDBOX OPTIONS
@@ -141,6 +144,11 @@ In a run's: *start*, *kill*, *signal* _NAME_, *eof*, *resize* _ROWS_ _COLS_.
 *workspace*, *volume*, *env.*_NAME_, *label.*_NAME_, *ttl*, *idle*, *auto-remove*,
 *journal-limit* and a driver's own. One that the provider cannot enforce is refused. Sizes are
 such as 512M or 2GiB, and times such as 90, 500ms, 1h30m or 7d.
+
+*allow=*_RULE_,... and *deny=*_RULE_,... let it reach those hosts and no others.
+*secret.*_NAME_=_HOST_,... gives runs a placeholder in $_NAME_, which becomes the
+file _secrets/NAME_ beside _config.ini_, or *secret-value.*_NAME_, in requests to
+those hosts. *reach* is as the verb. _journal/network_ has every connection.
 
 # CONFIGURATION
 

@@ -16,7 +16,8 @@
 #define SCREEN_LEAVE "\033[?7h\033[?25h\033[?1049l"
 
 enum {
-    MEASURE_WAIT_US = 300000
+    MEASURE_WAIT_US = 300000,
+    REFUSAL_NOTES = 5,
 };
 
 struct row {
@@ -75,6 +76,21 @@ static void add_row(struct table *table, const struct row *row)
     table_add(table, activity->last_line);
 }
 
+/* Says what to allow next, for the first few sandboxes that have been refused a connection. */
+static void note_refusals(struct table *notes, const struct row *rows, size_t count)
+{
+    for (size_t i = 0, noted = 0; i < count && noted < REFUSAL_NOTES; i++) {
+        const json_t *gateway = dig(rows[i].info, "gateway");
+        if (!dig(gateway, "refusals.0"))
+            continue;
+        cleanup_free char *note = xasprintf(
+            "%s: %jd refused; the last: %s", dig_text(rows[i].info, "sandbox"),
+            (intmax_t)dig_number(gateway, "refused", 0), dig_text(gateway, "refusals.0.reason"));
+        table_add(notes, note);
+        noted++;
+    }
+}
+
 static int render(struct top_view *view, size_t height, size_t width, struct buf *out,
                   struct error *err)
 {
@@ -98,6 +114,7 @@ static int render(struct top_view *view, size_t height, size_t width, struct buf
     json_array_foreach (survey.providers, i, provider)
         if (provider_trouble(provider, err))
             table_add(&notes, err->text);
+    note_refusals(&notes, rows, count);
     table_format(&notes, height, width, out);
     table_format(&table, height - MIN(height, notes.cells.count), width, out);
     return 0;

@@ -239,6 +239,7 @@ const struct driver command_driver = {
     .name = "command",
     .is_always_there = true,
     .stays_linked = true,
+    .shares_loopback = true,
     .enforces = TAKES_NETWORK | TAKES_PROFILE,
     .options = (const struct option_def[]){ { "via" },
                                             { "guest-dir", OPTION_TEXT, OPTION_EXCLUSIVE },

@@ -185,6 +185,18 @@ static void put_process(json_t *spec, const struct options *options, const char 
                                       ulimit_of("fsize", MAXIMUM_FILE_SIZE)));
 }
 
+/* With no network, the helper's gateway may serve DNS and ports 80 and 443 on the loopback. */
+static void put_gateway_needs(json_t *host, bool is_podman)
+{
+    if (!streq(dig_text(host, "NetworkMode"), "none"))
+        return;
+    if (is_podman) /* Docker does this unasked, and Podman takes no resolver with no network */
+        json_object_set_new(host, "Sysctls",
+                            json_pack("{s:s}", "net.ipv4.ip_unprivileged_port_start", "0"));
+    else
+        json_object_set_new(host, "Dns", json_pack("[s]", "127.0.0.1"));
+}
+
 json_t *container_spec(const struct task *task, const struct guest_image *helper)
 {
     const struct options *options = &task->sandbox->options;
@@ -205,6 +217,7 @@ json_t *container_spec(const struct task *task, const struct guest_image *helper
         json_object_set(dig(spec, "HostConfig"), "Runtime", dig(source, "HostConfig.Runtime"));
     put_limits(dig(spec, "HostConfig"), options);
     put_isolation(dig(spec, "HostConfig"), options);
+    put_gateway_needs(dig(spec, "HostConfig"), engine_of(task)->is_podman);
     /* Docker spends much of a start on setting up no network. All that it leaves is /etc/hosts. */
     if (streq(dig_text(spec, "HostConfig.NetworkMode"), "none") && !engine_of(task)->is_podman &&
         !dig_flag(spec, "HostConfig.ReadonlyRootfs"))

@@ -203,8 +203,7 @@ int box_launch(struct box *box, struct error *err)
     static const char *const stale[] = { BOX_SUPERVISOR, BOX_SOCKET, BOX_LOG };
     for_each_row (file, stale)
         unlinkat(box->dir, *file, 0);
-    if (start_supervisor(box, err) < 0 ||
-        (box_option_is(box, "network", "outbound") && network_up(box, err) < 0)) {
+    if (start_supervisor(box, err) < 0 || network_begin(box, err) < 0) {
         box_halt(box, 0, &(struct error){ 0 });
         return -1;
     }

@@ -89,6 +89,7 @@ int image_share(const struct box *from, const struct box *to, struct error *err)
 int images_sweep(const char *shelf, struct error *err);
 
 /* network.c */
+int network_begin(const struct box *box, struct error *err);
 int network_up(const struct box *box, struct error *err);
 int network_down(const struct box *box, struct error *err);
 void network_resolver(const struct box *box, struct buf *out);

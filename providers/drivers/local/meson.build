@@ -13,6 +13,7 @@ daemon_sources += files(
   'limits.c',
   'network.c',
   'process.c',
+  'public_only.c',
   'snapshot.c',
   'view.c',
   'volume.c',

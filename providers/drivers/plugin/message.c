@@ -82,14 +82,16 @@ static int add_option(json_t *object, const struct option_value *option)
     return json_array_append_new(json_object_get(object, option->key), option_json(option));
 }
 
-/* The environment goes straight to the helper, so no plug-in sees it. */
+/* The environment goes straight to the helper, and a secret to the gateway, so no plug-in sees
+ * them. */
 static int add_options(json_t *holder, const char *key, const struct options *options,
                        struct error *err)
 {
     json_t *object = json_object();
     json_object_set_new(holder, key, object);
     for_each_option (option, options)
-        if (!after_prefix(option->key, "env.") && add_option(object, option) < 0)
+        if (!after_prefix(option->key, "env.") && !(option->def->traits & OPTION_HELD) &&
+            add_option(object, option) < 0)
             return error_set(err, EINVAL, "%.80s must be UTF-8 to reach a plug-in", option->key);
     return 0;
 }

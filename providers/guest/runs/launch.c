@@ -2,6 +2,7 @@
 
 #include "common/file.h"
 #include "common/text.h"
+#include "providers/guest/gateway/gateway.h"
 #include "providers/guest/guest.h"
 #include "providers/guest/runs/limits.h"
 
@@ -114,6 +115,7 @@ static void take_environment(const struct launch *launch)
     if (launch->inherited.len)
         clearenv();
     put_variables(launch->inherited.len ? launch->inherited : buf_span(&guest.env));
+    put_variables(launch->inherited.len ? NO_BYTES : gateway_variables());
     unsetenv(CGROUP_VARIABLE);
     cleanup_free char *directory = getcwd(NULL, 0);
     setenv("PWD", directory ? directory : launch->directory, true);

@@ -248,6 +248,11 @@ int runs_init(struct error *err)
     return 0;
 }
 
+const char *runs_only_busy(void)
+{
+    return live_runs && !live_runs->next ? live_runs->entry->id : NULL;
+}
+
 const char *runs_first_busy(void)
 {
     return live_runs ? live_runs->entry->id : NULL;

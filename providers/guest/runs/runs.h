@@ -13,3 +13,5 @@ int runs_init(struct error *err);
 void runs_shut_down(void (*done)(void));
 /* The id of a run that still has processes, or NULL. */
 const char *runs_first_busy(void);
+/* The same, but NULL as well if there are several. */
+const char *runs_only_busy(void);
