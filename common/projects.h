@@ -11,8 +11,11 @@
 #define PROJECT_BASE "base"
 
 /*
- * The host sends PROJECT_NAMES and then a tree, as the sender of common/transfer/wire.h does. The
- * helper takes checkpoint PROJECT_BASE of it. If anything fails, it removes those names again.
+ * Fills the workspace, and takes checkpoint PROJECT_BASE. If anything fails, the helper removes
+ * what it has made. A directory may be sent again, to add to it.
+ *
+ *     host     NAMES tree... END
+ *     tree  =  ITEM(directory) tree... END | ITEM(regular) BYTES... END | ITEM(other)
  */
 #define SERVICE_PROJECT "project"
 
@@ -44,7 +47,9 @@ enum project_message {
      * directory. It asks for every regular file at or below those names. */
     PROJECT_READ,
     PROJECT_FILE, /* string path from that directory */
-    PROJECT_END,
+    PROJECT_END, /* after BYTES: u64 the size of the file, which may have shrunk or end in a hole */
+    PROJECT_ITEM,  /* as in common/transfer/item.h */
+    PROJECT_BYTES, /* u64 offset; the rest is data */
 };
 
 enum {

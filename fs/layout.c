@@ -4,6 +4,7 @@
 #include "fs/tree.h"
 #include "fs/workspace/workspace.h"
 #include "providers/checkpoints/checkpoint.h"
+#include "providers/projects/part.h"
 #include "providers/runs/follow.h"
 #include "providers/runs/info.h"
 #include "providers/runs/remove.h"
@@ -185,6 +186,11 @@ static void list_checkpoints(const struct place *place, struct listing *listing)
 
 static void remove_checkpoint(const struct place *child, struct op *op)
 {
+    struct error err;
+    if (project_check_drop(child->sandbox, child->name, &err) < 0) {
+        op_finish(op, &err);
+        return;
+    }
     workspace_drop_checkpoint(child->sandbox, child->name);
     checkpoint_drop(child->sandbox, child->name, op);
 }

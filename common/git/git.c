@@ -110,7 +110,9 @@ int git_run(const struct git_call *call, const char *const *args, struct error *
     cleanup_close int in = memory_file(call->input);
     cleanup_close int out = memory_file(NO_BYTES);
     cleanup_close int errors = memory_file(NO_BYTES);
-    pid_t pid = in < 0 || out < 0 || errors < 0 ? -1 : fork();
+    /* With fork, libuv would reopen a pipe of its own in the child, over descriptors that a worker
+     * of the daemon has since closed and used again. No caller has a second thread. */
+    pid_t pid = in < 0 || out < 0 || errors < 0 ? -1 : _Fork();
     if (pid == 0)
         become_git(call, args,
                    (int[]){ call->input_fd > 0 ? call->input_fd : in,

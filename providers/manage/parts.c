@@ -4,6 +4,7 @@
 #include "providers/checkpoints/checkpoint.h"
 #include "providers/gateway/gateway.h"
 #include "providers/ports/forward.h"
+#include "providers/projects/part.h"
 #include "providers/runs/part.h"
 #include "providers/sandbox/part.h"
 
@@ -13,4 +14,5 @@ void parts_register(void)
     part_register(&gateway_part); /* before any part whose link_up may start a run */
     part_register(&runs_part);
     part_register(&checkpoints_part);
+    part_register(&projects_part);
 }

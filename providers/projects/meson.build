@@ -1,1 +1,22 @@
-daemon_sources += files('changes.c', 'diff.c', 'ignore.c', 'manifest.c', 'patch.c', 'worker.c')
+daemon_sources += files(
+  'bundle.c',
+  'changes.c',
+  'checkout.c',
+  'commits.c',
+  'copy.c',
+  'diff.c',
+  'git_files.c',
+  'history.c',
+  'ignore.c',
+  'manifest.c',
+  'part.c',
+  'patch.c',
+  'refs.c',
+  'save.c',
+  'selection.c',
+  'send.c',
+  'settings.c',
+  'source.c',
+  'subdirectory.c',
+  'worker.c',
+)

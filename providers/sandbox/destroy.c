@@ -134,9 +134,29 @@ static void on_thawed(void *context, struct job *job, const struct error *err)
     transition_next(transition, NULL);
 }
 
+static bool has_work_to_preserve(const struct sandbox *sandbox)
+{
+    for_each_part (part, has_work_to_preserve)
+        if (part->has_work_to_preserve(sandbox))
+            return true;
+    return false;
+}
+
+/* Not one with a process of its own, which a start would run again. */
+void move_start_to_preserve(struct transition *transition)
+{
+    if (!transition->order.force && has_work_to_preserve(transition->sandbox) &&
+        !transition->sandbox->main_token && driver_of(transition)->start)
+        transition_call(transition, driver_of(transition)->start, "start",
+                        transition_long_deadline(transition), on_thawed);
+    else
+        transition_next(transition, NULL);
+}
+
 void move_thaw_to_drain(struct transition *transition)
 {
-    if (!transition->order.force && sandbox_is_busy(transition->sandbox) &&
+    if (!transition->order.force &&
+        (sandbox_is_busy(transition->sandbox) || has_work_to_preserve(transition->sandbox)) &&
         driver_of(transition)->resume)
         transition_call(transition, driver_of(transition)->resume, "resume", destroy_timeout_ms,
                         on_thawed);

@@ -8,13 +8,21 @@
 
 #define JOURNAL_LIMIT (32 * GIB)
 
+/* Whether an earlier sandbox of that name left something that a new one would overwrite. */
+static bool holds_work(const char *sandbox)
+{
+    cleanup_free char *dir = xasprintf("journal/%s", sandbox);
+    return journal_has_runs(sandbox) || journal_file_size(dir, "diff") ||
+           journal_file_size(dir, "commits");
+}
+
 struct journal *sandbox_journal(struct sandbox *sandbox, struct error *err)
 {
     if (!sandbox->journal && !sandbox->is_listed)
         error_format(err, ENODEV, "%s is gone", sandbox->path);
     else if (!sandbox->journal)
-        sandbox->journal = journal_open(
-            sandbox->path, !sandbox->is_recorded && journal_has_runs(sandbox->path), err);
+        sandbox->journal =
+            journal_open(sandbox->path, !sandbox->is_recorded && holds_work(sandbox->path), err);
     return sandbox->journal;
 }
 

@@ -38,6 +38,8 @@ struct sandbox_part {
     /* After the draining: saves what must outlive the sandbox. `force` does not skip it, but its
      * failure stops only a verb that has someone to report to and was not forced. */
     part_step_fn *preserve;
+    /* Whether a destroy should resume or start the sandbox, so that `preserve` can reach it. */
+    bool (*has_work_to_preserve)(const struct sandbox *sandbox);
 
     /* Channels can be opened, and may be needed again. It is called more than once a session. */
     void (*link_up)(struct sandbox *sandbox);

@@ -48,6 +48,7 @@ struct sandbox {
     struct sandbox_gateway *gateway;
     struct words checkpoints;
     struct workspace *files;
+    struct project *project;
 
     /* The rest is the core's. */
     unsigned references, users;

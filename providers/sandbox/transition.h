@@ -64,6 +64,6 @@ static inline const struct driver *driver_of(const struct transition *transition
 
 /* destroy.c */
 move_fn move_drain, move_preserve, move_intend_destroy, move_last_flush, move_thaw_to_drain,
-    move_delete, move_clear, move_delete_failed;
+    move_start_to_preserve, move_delete, move_clear, move_delete_failed;
 /* Keeps the record and the intent, and tries again later. */
 void leave_unconfirmed(struct sandbox *sandbox, const struct error *why);

@@ -1,0 +1,25 @@
+/*
+ * Builds the .git directories that a sandbox gets. Each is made afresh rather than copied, so it
+ * has only what branches, tags and the index lead to: no stash, reflog, hook or discarded object.
+ */
+#pragma once
+
+#include "providers/projects/selection.h"
+
+/*
+ * In the directory that keeps a project: a JSON array with an object for each repository.
+ *
+ *     place     where it is in the workspace, as in struct checkout
+ *     objects   the host's object directory; absent if the host does not have the same commits
+ *     sha256    its object format
+ *     pack      the hash in the name of the one pack that it started with
+ *     tips      the ids that its refs started with
+ */
+#define REPOSITORIES_FILE "repositories"
+
+/* Makes STAGE/PLACE/.git for each of the selection's checkouts, and KEPT/REPOSITORIES_FILE. */
+int stage_histories(const struct selection *selection, const char *stage, const char *kept,
+                    struct error *err);
+
+/* Makes the object directory `objects` read from `lender` too, which git then never writes to. */
+int borrow_objects(const char *objects, const char *lender, struct error *err);

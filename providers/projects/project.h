@@ -1,0 +1,19 @@
+/* What the daemon knows of a sandbox that was made with project=. */
+#pragma once
+
+#include "providers/sandbox/sandbox.h"
+
+struct project {
+    struct sandbox *sandbox;
+    json_t *about; /* from project_copy */
+
+    /* The rest is save.c's. */
+    int64_t saved_at;
+    struct error save_failure; /* of the last try */
+    bool is_at_rest;           /* it was saved as it stopped, and has not been reached since */
+    bool is_due;               /* a run has ended since the last save began */
+    bool is_saving;
+    uint64_t began_at, took_ms;
+    struct op *waiters, *next_waiters; /* for the save under way, and for the one after it */
+    struct timer delay;
+};
