@@ -158,6 +158,20 @@ static const char *choose_proxy(const struct endpoint *endpoint, const char *hos
     return getenv("HTTP_PROXY");
 }
 
+/* As in Go's clients, a SOCKS proxy resolves the name, and NO_PROXY is only about the
+ * environment's. */
+static void set_proxy(CURL *easy, const struct endpoint *endpoint, const char *host, bool is_secure)
+{
+    const char *proxy = choose_proxy(endpoint, host, is_secure);
+    if (!proxy && is_secure)
+        proxy = getenv("https_proxy") ?: getenv("HTTPS_PROXY");
+    const char *socks = proxy ? after_prefix(proxy, "socks5://") : NULL;
+    cleanup_free char *resolving = socks ? xasprintf("socks5h://%s", socks) : NULL;
+    curl.easy_setopt(easy, CURLOPT_PROXY, resolving ?: proxy);
+    if (endpoint->proxy)
+        curl.easy_setopt(easy, CURLOPT_NOPROXY, "");
+}
+
 static void add_lines(struct curl_slist **list, const struct words *lines)
 {
     for (size_t i = 0; i < lines->count; i++)
@@ -207,6 +221,6 @@ int aim_call(struct http_call *call, struct error *err)
     set_trust(call->easy, endpoint);
     curl.easy_setopt(call->easy, CURLOPT_CURLU, call->url);
     curl.easy_setopt(call->easy, CURLOPT_UNIX_SOCKET_PATH, endpoint->socket);
-    curl.easy_setopt(call->easy, CURLOPT_PROXY, choose_proxy(endpoint, host, is_secure));
+    set_proxy(call->easy, endpoint, host, is_secure);
     return 0;
 }

@@ -124,7 +124,9 @@ static void judge_refusal(struct http_call *call)
             reply->is_transient = meaning->is_transient;
         }
     }
+    cleanup_free char *retry_after = http_header(reply, "Retry-After");
     reply->is_transient |= dig_flag(reply->json, "error.retryable");
+    reply->is_transient |= reply->status == 500 && retry_after;
     reply->may_have_acted = reply->status / 100 != 4 || reply->status == 408;
     const struct http_rule *rule = find_rule(call);
     bool is_quota = reply->status / 100 == 4 && (strcasestr(buf_string(&words), "exceeded quota") ||

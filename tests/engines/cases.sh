@@ -137,6 +137,149 @@ case_copies() {
     assert_lacks "$(api GET /images/json)" sbxfs-fork
 }
 
+case_copies_are_true() {
+    start_engine
+    mount_sbxfs
+    mkdir given
+    echo hello >given/file
+    while read -r name words settings; do
+        start_elsewhere "$name" 'exec sleep 600' "$settings"
+        assert_errno EOPNOTSUPP ctl "$SB/ctl/fork" copy
+        assert_error "$SB" "$(echo "$words" | tr _ ' ')"
+    done <<END
+in-memory on_the_tmpfs_at_/w {"WorkingDir": "/w", "HostConfig": {"Tmpfs": {"/w": ""}}}
+database holds_the_volume_at_/data {"Volumes": {"/data": {}}}
+bound share_with_the_original {"WorkingDir": "/w", "HostConfig": {"Binds": ["$SCRATCH/given:/w/in"]}}
+END
+    assert_errno EOPNOTSUPP ctl "$BOX/in-memory/ctl/snapshot" empty
+    assert_lacks "$(api GET /images/json)" sbxfs-
+
+    start_elsewhere pinned 'exec sleep 600' '{"WorkingDir": "/tmp", "HostConfig": {"CpusetCpus": "0",
+        "CpuShares": 77, "ShmSize": 4194304, "Binds": ["'"$SCRATCH"'/given:/given:ro"]}}'
+    ctl "$SB/ctl/fork" copy
+    ctl "$BOX/copy/ctl/fork" copy-of-copy
+    SB=$BOX/copy-of-copy
+    assert_eq "$(run 'nproc; cat /given/file; ls /sys/class/net' | xargs)" '1 hello lo'
+    assert_eq "$(inspect copy-of-copy '.HostConfig | "\(.CpuShares) \(.ShmSize)"')" '77 4194304'
+}
+
+# usage: derive_image NAME CHANGES_AS_JSON SCRIPT
+derive_image() {
+    start_elsewhere builder "$3"
+    assert_file "$SB/runs/main/wait" 0
+    api POST "/commit?container=builder&repo=localhost/$1&tag=1$(
+        echo "$2" | jq -j '.[] | "&changes=" + @uri'
+    )" '{}' >/dev/null
+    ctl "$SB/ctl/destroy" destroy
+}
+
+case_workspace() {
+    start_engine
+    mount_sbxfs
+    derive_image app '["WORKDIR /app", "USER ada"]' 'mkdir /app /full; touch /full/file'
+    for options in image=localhost/app:1 'user=ada volume=fresh:/workspace' \
+        'user=99 workspace=/deep/er' 'user=ada workspace=/tmp'; do
+        create box/user network=none "$options"
+        assert_eq "$(run 'touch new && stat -c %u:%a /tmp')" 0:1777 "$options"
+        ctl "$SB/ctl/destroy" destroy
+    done
+    create box/filled network=none image=localhost/app:1 workspace=/full
+    assert_eq "$(run 'stat -c %u . file' | xargs)" '0 0'
+
+    create box/careless network=none memory=200M
+    assert_eq "$(run 'df -k /dev/shm' | awk 'END { print $2 }')" 102400
+    run 'rm -rf /workspace'
+    remount_sbxfs
+    assert_eq "$(run 'pwd; rm -rf /workspace')" /workspace
+    ctl "$SB/ctl/stop" stop
+    ctl "$SB/ctl/start" start
+    assert_eq "$(run pwd)" /workspace
+}
+
+case_set_and_ensure() {
+    start_engine
+    create box/sized network=none memory=64M env.KEPT=1 env.WORD=old
+    ctl "$SB/ctl/set" memory=200M cpus=0.5 pids=30 env.ADDED=2 "env.WORD='new \"\$one\" \\ here'"
+    limits='.limits | [.cpus, .memory, .pids] | join(" ")' allocate='dd if=/dev/zero of=/dev/null count=1 bs'
+    assert_eq "$(info "$limits")" '0.5 209715200 30'
+    assert run "$allocate=100M"
+    ctl "$SB/ctl/fork" copy
+    ctl "$SB/ctl/snapshot" saved
+    assert_eq "$(SB=$BOX/copy run 'printf %s "$KEPT $ADDED $WORD"')" '1 2 new "$one" \ here'
+    assert_eq "$(SB=$BOX/copy info "$limits")" '0.5 209715200 30'
+    assert_contains "$(api GET /images/localhost/sbxfs-snapshot:saved/json | jq -r .Config.Env[])" WORD=new
+
+    ctl "$SB/ctl/stop" stop
+    ctl "$SB/ctl/set" memory=32M
+    remount_sbxfs
+    ctl "$SB/ctl/start" start
+    assert_eq "$(info "$limits")" '0.5 33554432 30'
+    refute run "$allocate=50M"
+    assert_errno EOPNOTSUPP ctl "$SB/ctl/set" network=outbound
+
+    id=$(info .id)
+    ctl "$MNT/ctl/ensure" box/sized memory=32M pull=missing image-command=no init=no user=root \
+        runtime=runc profile=standard replace
+    assert_eq "$(info .id)" "$id"
+    start_elsewhere theirs 'exec sleep 600' '{"HostConfig": {"Memory": 67108864, "Binds": ["kept:/kept"]}}'
+    id=$(info .id)
+    ctl "$MNT/ctl/ensure" box/theirs memory=64M network=none volume=kept:/kept replace
+    assert_eq "$(info .id)" "$id"
+}
+
+case_own_process() {
+    start_engine
+    start_front
+    mount_sbxfs
+    derive_image first '["CMD [\"sh\", \"-c\", \"echo $$\"]"]' true
+    create box/bare image=localhost/first:1 image-command network=none shm=5M
+    assert_file "$SB/runs/main/follow" 1
+    assert_eq "$(inspect bare .HostConfig.ShmSize)" 5242880
+    create box/below image=localhost/first:1 image-command init network=none
+    assert test "$(cat "$SB/runs/main/follow")" -gt 1
+
+    BOX=$MNT/front start_elsewhere patient 'trap "exit 9" TERM; echo up; sleep 600 & wait' \
+        '{"StopTimeout": 300}'
+    SB=$MNT/front/patient
+    wait_for "$SB/runs/main/journal/stdout" up
+    ctl "$SB/ctl/stop" stop
+    assert_file "$SB/runs/main/wait" 9
+    assert grep -q '/stop $' requests
+}
+
+case_the_helper_leaves_nothing_behind() {
+    start_engine
+    mount_sbxfs
+    mkdir given
+    barred='"Tmpfs": {"/run": "noexec", "/tmp": "noexec", "/var/tmp": "noexec"}'
+    start_elsewhere theirs 'exec sleep 600' "{\"HostConfig\": {\"ReadonlyRootfs\": true, $barred,
+        \"Binds\": [\"$SCRATCH/given:/given\"]}}"
+    run 'echo mine >/given/file'
+    assert_contains "$(ls -A given)" .sbxfs-
+    ctl "$SB/ctl/destroy" destroy
+    assert_eq "$(find given -mindepth 1 -size +0)" given/file
+}
+
+case_settings_of_the_docker_command() {
+    start_engine
+    start_registry
+    start_front
+    log_in "$(jq -cn --arg private $PRIVATE --arg own "unix://$SCRATCH/engine/sock" '{
+        auths: {($private): {username: "ada", password: "open-sesame"},
+            "tokens.test": {registrytoken: "bearer-token"}},
+        proxies: {default: {httpProxy: "http://other.test"},
+            ($own): {httpsProxy: "http://proxy.test:3128", noProxy: "near.test"}}}')"
+    create box/proxied "image=$PRIVATE/private/app:1" env.no_proxy=mine.test
+    assert_eq "$(run 'env | grep -i _proxy | sort' | xargs)" \
+        'HTTPS_PROXY=http://proxy.test:3128 https_proxy=http://proxy.test:3128 no_proxy=mine.test'
+    create box/offline network=none
+    assert_lacks "$(run env)" proxy
+
+    echo '/images/create 500 {"message": "held back"}' >rules
+    assert_errno EREMOTEIO ctl "$MNT/ctl/create" front/no image=tokens.test/app
+    assert grep -q '"registrytoken":"bearer-token"' requests
+}
+
 case_command() {
     start_engine
     create box/brief network=none "command='pwd; echo oops >&2; exit 3'"

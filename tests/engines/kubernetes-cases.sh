@@ -95,6 +95,29 @@ case_options() {
     assert test -f "$SB/workspace/busybox"
 }
 
+# Ends every process of the sandbox at once, as the kubelet has the kernel do on cgroup v2.
+kill_container() {
+    id=$(pod "${SB##*/}" '.status.containerStatuses[0].containerID')
+    nsenter --target "$(cat "$CLUSTER/pid")" --mount \
+        ctr --namespace k8s.io tasks kill --all --signal KILL "${id#*//}"
+}
+
+case_the_workspace_outlives_its_container() {
+    use_cluster
+    for options in memory=100M 'workspace=/bin user=1234' "'workspace=/new dir'"; do
+        create pods/greedy "$options"
+        start_run 'echo kept >file; echo ready; sleep 600'
+        wait_for "$RUN/journal/stdout" ready
+        kill_container
+        assert_file "$RUN/wait" lost
+        wait_for_text "$SB/info" 'has been restarted'
+        wait_for "$SB/status" running
+        assert_eq "$(run 'cat file')" kept
+        [ "$options" != memory=100M ] || assert_contains "$(run 'df -k /dev/shm')" ' 51200 '
+        ctl "$SB/ctl/destroy" destroy
+    done
+}
+
 case_early_failures() {
     use_cluster
     mount_sbxfs
@@ -115,6 +138,8 @@ case_command() {
     assert_file "$SB/runs/main/wait" 7
     assert_file "$SB/runs/main/journal/stdout" '$(HOME) $$ /workspace'
     wait_for "$SB/status" stopped
+    assert_lacks "$(pod job .)" '$(HOME)'
+    assert_eq "$(admin get secrets --output json | jq -r '.items[].metadata.ownerReferences[].name')" job
     create pods/own image-command
     assert_file "$SB/runs/main/follow" 'from the image'
     create pods/long "command='echo up; exec sleep 600'"
@@ -123,6 +148,11 @@ case_command() {
     ctl "$SB/runs/main/ctl/kill" term
     assert_file "$SB/runs/main/exit" 143
     assert_eq "$(pod long .status.phase)" Failed
+    create pods/careless workspace=/app "command='pwd; exec sleep 600'"
+    wait_for "$SB/runs/main/journal/stdout" /app
+    run 'rm -rf /app'
+    remount_sbxfs
+    assert_eq "$(run pwd)" /app
 }
 
 case_made_elsewhere() {

@@ -15,6 +15,30 @@ test_copies() { # timeout: 120
     case_copies
 }
 
+test_copies_are_true() { # timeout: 120
+    case_copies_are_true
+}
+
+test_workspace() { # timeout: 120
+    case_workspace
+}
+
+test_set_and_ensure() { # timeout: 120
+    case_set_and_ensure
+}
+
+test_own_process() { # timeout: 120
+    case_own_process
+}
+
+test_the_helper_leaves_nothing_behind() { # timeout: 120
+    case_the_helper_leaves_nothing_behind
+}
+
+test_settings_of_the_docker_command() { # timeout: 120
+    case_settings_of_the_docker_command
+}
+
 test_command() { # timeout: 120
     case_command
 }
@@ -114,6 +138,30 @@ test_the_engine_that_was_meant() {
     assert grep -q '^damaged.*unusable.*which Docker context' providers
 }
 
+test_another_context_cannot_confirm_a_destroy() { # timeout: 120
+    start_engine
+    need python3
+    echo '/containers/json 200 []
+/containers/ 404 {"message": "no such container"}' >rules
+    spawn engine-front other.sock "$SCRATCH/engine/sock" rules >/dev/null 2>logs/other
+    wait_until test -S other.sock
+    unset DOCKER_HOST DOCKER_CONTEXT
+    add_context settings first "$SCRATCH/engine/sock"
+    : >"$CONFIG"
+    configure '[usual]' 'driver = docker' "config-dir = $SCRATCH/settings" "image = $IMAGE"
+    create usual/kept network=none
+
+    add_context settings other "$SCRATCH/other.sock"
+    remount_sbxfs
+    assert_errno EHOSTUNREACH ctl "$SB/ctl/destroy" destroy
+    assert_error "$SB" 'set its context or socket back'
+    assert_eq "$(inspect kept .State.Running)" true
+    add_context settings first "$SCRATCH/engine/sock"
+    remount_sbxfs
+    ctl "$SB/ctl/destroy" destroy
+    assert_nothing_left
+}
+
 test_crawlers_stay_outside() { # timeout: 120
     start_engine
     create box/ours network=none
@@ -200,6 +248,59 @@ test_a_fork_keeps_its_runtime() { # timeout: 120
     start_elsewhere theirs 'exec sleep 600' '{"HostConfig": {"Runtime": "io.containerd.runc.v2"}}'
     ctl "$SB/ctl/fork" copy
     assert_eq "$(inspect copy .HostConfig.Runtime)" io.containerd.runc.v2
+}
+
+test_an_overlay_never_takes_the_workspace() { # timeout: 120
+    start_engine
+    create box/ours runtime=overlaid network=none user=ada
+    run 'echo kept >file'
+    assert_contains "$(inspect ours '.Mounts[].Destination')" /workspace
+    for verb in fork snapshot; do
+        assert_errno EOPNOTSUPP ctl "$SB/ctl/$verb" copy
+        assert_error "$SB" --overlay2=none
+    done
+    ctl "$SB/ctl/stop" stop
+    ctl "$SB/ctl/destroy" destroy
+    assert_nothing_left
+
+    start_elsewhere theirs 'exec sleep 600' '{"HostConfig": {"Runtime": "overlaid"}}'
+    start_run 'sleep 600'
+    assert_errno EOPNOTSUPP ctl "$SB/ctl/stop" stop
+    assert_error "$SB" 'would drop the workspace'
+    assert_file "$SB/status" running
+
+    create box/direct runtime=direct network=none
+    run 'echo kept >file'
+    ctl "$SB/ctl/fork" copy
+    assert_file "$BOX/copy/workspace/file" kept
+}
+
+# Debian 12's gVisor is too old for the helper, and later ones are not.
+test_gvisor_works_or_names_the_cause() { # timeout: 120
+    need runsc
+    start_engine
+    mount_sbxfs
+    if ctl "$MNT/ctl/create" box/isolated runtime=runsc network=none; then
+        assert_contains "$(SB=$BOX/isolated run dmesg)" gVisor
+    else
+        assert_error "$MNT" 'lacks PR_SET_CHILD_SUBREAPER'
+        assert_nothing_left
+    fi
+}
+
+test_swap_is_checked() { # timeout: 120
+    start_engine
+    start_front
+    mount_sbxfs
+    api POST '/containers/create?name=model' "{\"Image\": \"$IMAGE\", \"Cmd\": [\"true\"]}" >rules
+    id=$(jq -r .Id rules)
+    printf '%s\n' "/containers/create 201 {\"Id\": \"$id\"}" "/$id/json 200 $(inspect model \
+        '.Name = "/swaps" | .HostConfig += {Memory: 67108864, MemorySwap: -1} | tojson')" >rules
+    spawn ctl "$MNT/ctl/create" front/swaps memory=64M
+    wait_until grep -q ^DELETE requests
+    : >rules
+    refute wait $!
+    assert_error "$MNT" 'cannot limit swap'
 }
 
 # The second reading, after its end, is of a log that has lost its start.

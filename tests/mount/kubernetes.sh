@@ -8,7 +8,7 @@ start_server() {
     mkdir -p api
     printf %s $TOKEN >api/token
     openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=api \
-        -addext subjectAltName=DNS:api.test -out api/server.pem -keyout api/server.key 2>/dev/null
+        -addext subjectAltName=DNS:api.test,IP:127.0.0.1 -out api/server.pem -keyout api/server.key 2>/dev/null
     spawn "$SOURCE/tests/standins/kubernetes/apiserver" api "$1" >port 2>logs/api
     wait_until test -s port
     CLUSTER="server: 'https://127.0.0.1:$(cat port)', tls-server-name: api.test"
@@ -209,6 +209,72 @@ test_runs_never_go_to_a_sidecar() {
     assert_eq "$(jq -r .provider.container "$SB/info" "$PODS/pod-0/info" | xargs)" 'sandbox app'
     assert grep -q 'exec.*container=sandbox' api/requests
     refute grep -q container=mesh api/requests
+}
+
+test_a_socks_proxy_resolves_the_name() {
+    start_server 1
+    spawn socks-proxy "$(cat port)" >asked 2>logs/socks
+    wait_until test -s asked
+    export NO_PROXY=api.test no_proxy=api.test
+    CLUSTER="server: 'https://api.test', proxy-url: 'socks5://127.0.0.1:$(head -n 1 asked)'"
+    add_provider pods "token: $TOKEN"
+    mount_sbxfs
+    assert_provider pods ready
+    assert grep -qx api.test asked
+}
+
+test_a_create_outlasts_passing_trouble() {
+    make_root
+    start_server 0
+    add_provider pods "token: $TOKEN"
+    printf '%s\n' 'ContainerCreating ' 'ErrImagePull pull QPS exceeded' \
+        'ImagePullBackOff Back-off pulling image "a"' \
+        'ImagePullBackOff Back-off pulling image "a": ErrImagePull: pull QPS exceeded' >api/waiting
+    echo 'POST 500 too late, try again' >api/fault
+    create pods/patient
+    assert_file api/waiting ''
+    assert_eq "$(grep -c ^POST api/requests)" 2
+    assert_eq "$(run 'echo ran')" ran
+
+    echo 'ImagePullBackOff Back-off pulling image "a"' >api/waiting
+    assert_errno EREMOTEIO ctl "$MNT/ctl/create" pods/hopeless
+    assert_error "$MNT" ImagePullBackOff
+}
+
+test_variables_stay_out_of_the_spec() {
+    start_server 0
+    add_provider pods "token: $TOKEN"
+    mount_sbxfs
+    echo 'POST.*secrets 403 secrets is forbidden' >api/fault
+    assert_errno EACCES ctl "$MNT/ctl/create" pods/job command=true env.KEY=hush-hush
+    assert_error "$MNT" 'needs a Secret'
+    create pods/job command=true env.KEY=hush-hush
+    curl --silent --insecure --noproxy '*' --header "Authorization: Bearer $TOKEN" \
+        "https://127.0.0.1:$(cat port)/api/v1/namespaces/pods/pods/job" >pod
+    assert_lacks "$(cat pod)" hush-hush
+    assert_eq "$(jq -c '[.stringData.KEY, .metadata.name, .metadata.ownerReferences[0].uid]' api/secrets)" \
+        "$(jq -c '["hush-hush", .spec.containers[0].envFrom[0].secretRef.name, .metadata.uid]' pod)"
+}
+
+test_the_account_of_a_pod_with_an_empty_kubeconfig() {
+    need_root
+    start_server 1
+    mkdir "$HOME/.kube" account
+    : >"$HOME/.kube/config"
+    cp api/token account/token
+    cp api/server.pem account/ca.crt
+    echo inside >account/namespace
+    configure '[pods]' 'driver = kubernetes'
+    unset KUBECONFIG
+    KUBERNETES_SERVICE_HOST=127.0.0.1 KUBERNETES_SERVICE_PORT=$(cat port) unshare --mount sh -ec '
+        mount -t tmpfs tmpfs /var/run
+        mkdir -p /var/run/secrets/kubernetes.io
+        cp -r account /var/run/secrets/kubernetes.io/serviceaccount
+        sbxfs mount --config "$0" --state state private
+        ls private/pods >listed
+        sbxfs unmount private' "$CONFIG"
+    assert_file listed pod-0
+    assert grep -q /namespaces/inside/ api/requests
 }
 
 test_exec_v4_and_another_context() {

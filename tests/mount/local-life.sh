@@ -78,6 +78,28 @@ test_fork_is_one_moment() {
     assert test -e "$ticks"
 }
 
+test_a_copy_of_the_state_leaves_the_original_alone() {
+    create local/new
+    start_run 'sleep 1000'
+    live=$RUN
+    create local/old
+    start_run 'sleep 1000'
+    sed -i 3d "$(box)/supervisor" # as release 0.1.0 wrote it
+    original=$STATE
+
+    use_mount copy
+    cp -a "$original" "$STATE"
+    mount_sbxfs
+    for name in new old; do
+        wait_for "$MNT/local/$name/status" stopped
+        ctl "$MNT/local/$name/ctl/destroy" destroy
+    done
+
+    use_mount first
+    assert_eq "$(cat "$live/status" "$RUN/status" | xargs)" 'running running'
+    assert_eq "$(run 'echo alive') $(SB=$MNT/local/new run 'echo alive')" 'alive alive'
+}
+
 test_fork_of_a_stopped_sandbox() {
     create local/a
     run 'echo kept >file'

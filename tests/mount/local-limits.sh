@@ -54,6 +54,32 @@ test_default_limits() {
     assert_eq "$(jq -c '.limits | [.memory, .pids, .cpus]' "$SB/info")" "[$memory,$pids,null]"
 }
 
+test_set_limits() {
+    need_cgroups
+    create local/a
+    start_run 'exec python3 -uc "import signal; held = b\"x\" * (40 << 20); print(1); signal.pause()"'
+    wait_for "$RUN/journal/stdout" 1
+    before=$(jq -c .limits "$SB/info")
+    assert_errno EINVAL ctl "$SB/ctl/set" cpus=1 memory=8M
+    assert_error "$SB" 'using more than that'
+    assert_eq "$(jq -c .limits "$SB/info") $(cat "$RUN/status")" "$before running"
+    assert_contains '-1 max 100000' "$(read_limit cpu.max cpu.cfs_quota_us)"
+
+    ctl "$SB/ctl/set" cpus=0.5 memory=100M pids=30
+    assert_eq "$(jq -c '.limits | [.cpus, .memory, .pids]' "$SB/info")" '[0.5,104857600,30]'
+    assert_contains "$(read_limit cpu.max cpu.cfs_quota_us) $(read_limit pids.max)" 50000
+    assert_eq "$(run 'grep -c "\(cpu[,:].*\|^0::.*\)/runs$" /proc/self/cgroup')" 1
+    ctl "$SB/ctl/kill" kill
+    assert_status 137 run 'exec python3 -c "b\"x\" * (120 << 20)"'
+    ctl "$SB/ctl/set" cpus=1.5 memory=200M
+    assert run 'python3 -c "b\"x\" * (120 << 20)"'
+
+    ctl "$SB/ctl/stop" stop
+    ctl "$SB/ctl/set" memory=64M
+    ctl "$SB/ctl/start" start
+    assert_eq "$(read_limit memory.max memory.limit_in_bytes) $(read_limit pids.max)" '67108864 30'
+}
+
 test_shared_memory() {
     create local/a shm=3M
     assert_eq "$(run 'df -k --output=size /dev/shm | tail -n 1' | xargs)" 3072

@@ -15,6 +15,30 @@ test_copies() { # timeout: 120
     case_copies
 }
 
+test_copies_are_true() { # timeout: 120
+    case_copies_are_true
+}
+
+test_workspace() { # timeout: 120
+    case_workspace
+}
+
+test_set_and_ensure() { # timeout: 120
+    case_set_and_ensure
+}
+
+test_own_process() { # timeout: 120
+    case_own_process
+}
+
+test_the_helper_leaves_nothing_behind() { # timeout: 120
+    case_the_helper_leaves_nothing_behind
+}
+
+test_settings_of_the_docker_command() { # timeout: 120
+    case_settings_of_the_docker_command
+}
+
 test_command() { # timeout: 120
     case_command
 }
@@ -63,4 +87,13 @@ test_a_login_stays_with_its_repository_and_registry() { # timeout: 120
     assert_errno EREMOTEIO ctl "$MNT/ctl/create" front/no image=short
     assert_eq "$(sed -n 's/.*fromImage=short[^ ]* //p' requests | jq -c 'map_values(.password)')" \
         '{"docker.io":"hub-secret"}'
+}
+
+test_a_runtime_that_is_ignored_is_refused() { # timeout: 120
+    start_engine
+    create box/plain runtime=runc network=none
+    assert_errno EOPNOTSUPP ctl "$MNT/ctl/create" box/isolated runtime=runsc network=none
+    assert_error "$MNT" "gives the runtime 'runc' in place of 'runsc'"
+    ctl "$SB/ctl/destroy" destroy
+    assert_nothing_left
 }

@@ -1,5 +1,6 @@
 /* How the Docker driver reads addresses and images' names. Nothing here connects. */
 #include "providers/drivers/docker/docker.h"
+#include "providers/sandbox/provider.h"
 
 #include <criterion/criterion.h>
 
@@ -17,6 +18,7 @@ static char *located(const char *key, const char *text)
     options_free(&provider.settings);
     endpoint_free(&engine.endpoint);
     free(engine.root);
+    free(engine.address);
     free(engine.config_dir);
     return found;
 }

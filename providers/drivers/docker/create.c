@@ -11,6 +11,15 @@ enum {
     SLOW_MS = 300000
 };
 
+static void release_creation(struct container_creation *creation)
+{
+    json_decref(creation->original);
+    json_decref(creation->changed_env);
+    json_decref(creation->spec);
+}
+
+TASK_VARIABLES(creation_of, struct container_creation, release_creation);
+
 static void explain_refusal(struct task *task, const struct http_reply *reply)
 {
     static const struct {
@@ -40,13 +49,17 @@ static void on_created(struct task *task, struct http_reply *reply)
     json_t *warning;
     size_t i;
     struct error err;
+    /* A status above 501 is a proxy's, and says nothing of what the engine went on to do. */
+    if (reply->error.code &&
+        (!reply->may_have_acted || (reply->status >= 400 && reply->status <= 501)))
+        sandbox_create_is_answered(task->sandbox);
     if (reply->error.code) {
         explain_refusal(task, reply);
         return;
     }
     json_array_foreach (dig(reply->json, "Warnings"), i, warning)
         sandbox_say(task->sandbox, "%s warns: %s", task->endpoint->name, dig_text(warning, ""));
-    set_string(&task->sandbox->id, *id ? id : NULL);
+    sandbox_set_id(task->sandbox, *id ? id : NULL);
     if (!*id)
         task_fail(task, EREMOTEIO, "%s did not give the container's id", task->endpoint->name);
     else if (sandbox_save(task->sandbox, &err) < 0)
@@ -57,7 +70,7 @@ static void ask_to_create(struct task *task)
 {
     struct error err;
     const struct guest_image *helper = guest_image(engine_of(task)->machine, &err);
-    if (!helper) {
+    if (!helper || sandbox_create_is_sent(task->sandbox, &err) < 0) {
         task_end(task, &err);
         return;
     }
@@ -67,83 +80,64 @@ static void ask_to_create(struct task *task)
         .takes_failure = true,
         .rules = { { 400, EINVAL } },
     };
-    json_object_set(task->notes, "spec", request.json);
+    creation_of(task)->spec = json_incref(request.json);
     task->job->made_nothing = false;
     task_call(task, &request, on_created, "POST /containers/create?name=%s",
-              task->sandbox->native_name);
+              sandbox_native_name(task->sandbox));
 }
 
-/* A rootless engine with no cgroups takes limits, shows them, and drops them at the start. */
-static void check_cgroups(struct task *task, struct http_reply *reply)
+static void fetch_chosen_runtime(struct task *task)
 {
-    if (streq(dig_text(reply->json, "CgroupDriver"), "none"))
-        task_fail(task, EOPNOTSUPP, "the engine has no cgroups, so it cannot enforce %s",
-                  first_limit(dig(task->notes, "spec")));
+    if (dig(creation_of(task)->spec, "HostConfig.Runtime"))
+        fetch_runtime(task);
 }
 
-static void verify_limits(struct task *task)
+/* Before it starts, so that nothing runs with less isolation than was asked for. */
+static void verify_container(struct task *task)
 {
+    const json_t *wanted = dig(creation_of(task)->spec, "HostConfig");
+    const json_t *container = container_of_task(task);
     struct error err;
-    if (check_limits(dig(task->notes, "spec"), container_of_task(task), &err) < 0)
+    if (check_runtime(engine_of(task), dig_text(wanted, "Runtime"), container, &err) < 0 ||
+        check_limits(engine_of(task), wanted, container, &err) < 0)
         task_end(task, &err);
-    else if (first_limit(dig(task->notes, "spec")))
-        task_call(task, NULL, check_cgroups, "GET /info");
 }
 
 static void upload_helper(struct task *task)
 {
     const struct guest_image *helper = guest_image(engine_of(task)->machine, &(struct error){ 0 });
-    bool lacks_hosts = dig_flag(task->notes, "spec.NetworkDisabled") &&
+    bool lacks_hosts = dig_flag(creation_of(task)->spec, "NetworkDisabled") &&
                        !mount_holding(container_of_task(task), "/" HOSTS_FILE);
     cleanup_buf struct buf archive = { 0 };
-    pack_dir(&archive, task, lacks_hosts ? "." GUEST_VOLUME "/" GUEST_SUBDIR : GUEST_SUBDIR,
-             helper);
+    pack_helper(&archive, task, lacks_hosts ? "." GUEST_VOLUME "/" GUEST_SUBDIR : GUEST_SUBDIR,
+                helper);
     if (lacks_hosts)
         tar_add(&archive, &(struct tar_entry){ HOSTS_FILE, 0644, 0, 0, span_of(HOSTS) });
     upload(task, lacks_hosts ? "/" : GUEST_VOLUME, &archive, NULL);
 }
 
-static void make_missing_workspace(struct task *task, struct http_reply *reply)
-{
-    cleanup_buf struct buf archive = { 0 };
-    if (reply->status != 404)
-        return;
-    pack_dir(&archive, task, workspace_of(container_of_task(task)) + 1, NULL);
-    upload(task, "/", &archive, NULL);
-}
-
-static void provide_workspace(struct task *task)
-{
-    const char *workspace = workspace_of(container_of_task(task));
-    struct http_request request = { .query = PAIRS("path", workspace), .rules = { { 404 } } };
-    if (!dig(task->notes, "spec.WorkingDir") && !mount_holding(container_of_task(task), workspace))
-        task_call(task, &request, make_missing_workspace, "HEAD /containers/%s/archive",
-                  task->sandbox->id);
-}
-
 static void ask_to_start(struct task *task)
 {
     task_call(task, &(struct http_request){ .timeout_ms = SLOW_MS }, NULL,
-              "POST /containers/%s/start", task->sandbox->id);
+              "POST /containers/%s/start", sandbox_id(task->sandbox));
 }
 
 void make_container(struct task *task)
 {
     static step_fn *const plan[] = {
-        ask_to_create,     fetch_container, verify_limits,   find_user,        upload_helper,
-        provide_workspace, ask_to_start,    fetch_container, report_container, NULL,
+        fetch_engine_info, ask_to_create,   fetch_container,  fetch_chosen_runtime,
+        verify_container,  find_user,       upload_helper,    provide_workspace,
+        ask_to_start,      fetch_container, report_container, NULL,
     };
     task_enter(task, plan);
 }
 
 static void choose_image(struct task *task)
 {
-    const struct options *options = &task->sandbox->options;
+    const struct options *options = sandbox_options(task->sandbox);
     const char *snapshot = options_text(options, "from", NULL);
-    cleanup_free char *reference = snapshot
-                                       ? xasprintf(SNAPSHOT_REPOSITORY ":%s", snapshot)
-                                       : xstrdup(options_text(options, "image", DEFAULT_IMAGE));
-    task_note(task, "reference", reference);
+    image_of(task)->reference = snapshot ? xasprintf(SNAPSHOT_REPOSITORY ":%s", snapshot)
+                                         : xstrdup(options_text(options, "image", DEFAULT_IMAGE));
     task->job->made_nothing = true;
 }
 

@@ -6,6 +6,7 @@ enum {
     OLDEST_API = 40,
     PREFERRED_API = 44,
     GREETING_MS = 10000,
+    CREATE_DOUBT_MS = 30000, /* an engine goes on with a create whose caller has gone */
     RESUBSCRIBE_MS = 1000,
     SECOND_LOOK_MS = 200,
     LAST_LOOK_MS = 30000,
@@ -24,6 +25,7 @@ static int agree(struct engine *engine, const json_t *version, struct error *err
     int oldest = minor_version(dig_text(version, "MinAPIVersion"));
     engine->is_podman = strstr(dig_text(version, "Components.0.Name"), "Podman") != NULL;
     engine->endpoint.name = engine->is_podman ? "Podman" : "Docker";
+    engine->major_version = strtol(dig_text(version, "Version"), NULL, 10);
     if (newest < OLDEST_API)
         return error_set(err, EOPNOTSUPP, "%s speaks API '%.20s', and 1.%d or later is needed",
                          engine->endpoint.name, dig_text(version, "ApiVersion"), OLDEST_API);
@@ -45,7 +47,7 @@ static void on_version(void *owner, struct http_reply *reply)
     endpoint_renewed(&engine->endpoint, err.code ? &err : NULL);
 }
 
-/* Every call waits for this, as it would for a token. */
+/* This is the endpoint's renewal, so every other call waits until the version is agreed. */
 static void ask_version(struct endpoint *endpoint)
 {
     struct engine *engine = container_of(endpoint, struct engine, endpoint);
@@ -53,7 +55,7 @@ static void ask_version(struct endpoint *endpoint)
     engine->greeting = http_start(endpoint, &request, on_version, engine, "GET /version");
 }
 
-/* Events only say where to look. The engine keeps too few of them to make up for a gap. */
+/* An event only prompts a new listing, since the engine keeps too few of them to fill a gap. */
 static void on_event(void *owner, json_t *event)
 {
     static const char changes[] =
@@ -95,6 +97,7 @@ static void on_unsubscribed(void *owner, struct http_reply *reply)
     struct engine *engine = owner;
     engine->events = NULL;
     engine->endpoint.renew_at = 0; /* it may come back as another version */
+    json_decref(steal(&engine->info));
     timer_start(&engine->resubscribe, RESUBSCRIBE_MS, subscribe);
     if (reply->status / 100 == 2)
         on_subscribed(engine);
@@ -112,9 +115,19 @@ static void subscribe(struct timer *timer)
         http_start(&engine->endpoint, &request, on_unsubscribed, engine, "GET /events");
 }
 
+/* A socket's usual path is often a link, which tools point at one engine or another. While there is
+ * no socket, no call can reach the wrong one. */
+char *engine_home(const struct provider *provider, const struct sandbox *sandbox)
+{
+    const struct engine *engine = provider_data(provider);
+    return engine->endpoint.socket ? realpath(engine->endpoint.socket, NULL)
+                                   : xstrdup(engine->address);
+}
+
 void engine_close(struct provider *provider)
 {
-    struct engine *engine = steal(&provider->data);
+    struct engine *engine = provider_data(provider);
+    provider_set_data(provider, NULL);
     if (engine->events)
         http_cancel(engine->events);
     if (engine->greeting)
@@ -124,7 +137,9 @@ void engine_close(struct provider *provider)
     endpoint_free(&engine->endpoint);
     json_decref(engine->described);
     json_decref(engine->followed);
+    json_decref(engine->info);
     free(engine->root);
+    free(engine->address);
     free(engine->config_dir);
     free(engine->machine);
     free(engine);
@@ -132,9 +147,11 @@ void engine_close(struct provider *provider)
 
 int engine_open(struct provider *provider, struct error *err)
 {
-    struct engine *engine = provider->data = NEW(struct engine);
+    struct engine *engine = NEW(struct engine);
+    provider_set_data(provider, engine);
+    provider_set_create_doubt_ms(provider, CREATE_DOUBT_MS);
     engine->provider = provider;
-    engine->is_podman = streq(provider->driver->name, "podman");
+    engine->is_podman = streq(provider_driver(provider)->name, "podman");
     engine->endpoint.name = engine->is_podman ? "Podman" : "Docker";
     engine->endpoint.renew = ask_version;
     engine->described = json_object();

@@ -2,28 +2,37 @@
 #include "providers/drivers/docker/docker.h"
 
 enum {
-    STOP_GRACE_S = 10,
     SLOW_MS = 120000, /* the core's deadline comes first */
 };
 
-/* Engines refuse what is so already, each in its own way, so the state that follows decides. */
-static void note_refusal(struct task *task, struct http_reply *reply)
+struct container_change {
+    struct error refusal;
+};
+
+static TASK_VARIABLES(change_of, struct container_change, NULL);
+
+/* Each engine has its own way to refuse a verb whose result holds already. So a refusal is only
+ * kept, and the state that follows decides. */
+static void keep_refusal(struct task *task, struct http_reply *reply)
 {
     if (reply->status == 409 || reply->status == 500)
-        task_note(task, "refusal", reply->error.text);
+        change_of(task)->refusal = reply->error;
     else if (reply->error.code)
         task_end(task, &reply->error);
 }
 
+/* A stop takes up to the container's own stop timeout, so only the core's deadline bounds this. */
 static void ask(struct task *task, const char *verb)
 {
     struct http_request request = {
-        .timeout_ms = SLOW_MS,
+        .timeout_ms = HTTP_NO_DEADLINE,
         .takes_failure = true,
         .rules = { { 304 }, { 404, ENODEV } },
     };
-    task_call(task, &request, note_refusal, "POST /containers/%s/%s?t=%d", task->sandbox->id, verb,
-              STOP_GRACE_S);
+    task_call(task, &request, keep_refusal, "POST /containers/%s/%s",
+              sandbox_id(task->sandbox) ? sandbox_id(task->sandbox)
+                                        : dig_text(container_of_task(task), "Id"),
+              verb);
 }
 
 static bool status_is(const struct task *task, const char *choices)
@@ -34,7 +43,7 @@ static bool status_is(const struct task *task, const char *choices)
 
 static void conclude(struct task *task, bool has_happened)
 {
-    const char *refusal = task_noted(task, "refusal");
+    const char *refusal = change_of(task)->refusal.text;
     report_container(task);
     if (!has_happened && *refusal)
         task_fail(task, EREMOTEIO, "%s", refusal);
@@ -83,7 +92,7 @@ static void expect_running(struct task *task)
 /* Its command may have ended already. */
 static void expect_started(struct task *task)
 {
-    conclude(task, status_is(task, "running") || !*task_noted(task, "refusal"));
+    conclude(task, status_is(task, "running") || !change_of(task)->refusal.code);
 }
 
 static void expect_stopped(struct task *task)
@@ -91,10 +100,25 @@ static void expect_stopped(struct task *task)
     conclude(task, !status_is(task, "running|paused|stopping|restarting"));
 }
 
+/* Files that were worked on through the mount must outlast the stop. */
+static void check_stop(struct task *task)
+{
+    const char *workspace = sandbox_workspace(task->sandbox);
+    const json_t *container = container_of_task(task);
+    struct error err;
+    if (!workspace || !is_alive(container))
+        return;
+    if (check_runtime_for_stop(engine_of(task), container, workspace, &err) < 0)
+        task_end(task, &err);
+    else if (overlay_of(engine_of(task), dig_text(container, "HostConfig.Runtime")) != OVERLAY_NONE)
+        sandbox_say(task->sandbox, "gVisor keeps only the workspace and volumes through a stop");
+}
+
 JOB(docker_pause, ask_to_pause, fetch_container, expect_paused)
 JOB(docker_resume, ask_to_resume, fetch_container, expect_running)
-JOB(docker_start, ask_to_start, fetch_container, expect_started)
-JOB(docker_stop, fetch_container, thaw, ask_to_stop, fetch_container, expect_stopped)
+JOB(docker_start, ask_to_start, fetch_container, restore_limits, expect_started)
+JOB(docker_stop, fetch_engine_info, fetch_container, fetch_runtime, check_stop, thaw, ask_to_stop,
+    fetch_container, expect_stopped)
 
 /* Podman's removal would give the container its whole grace time. */
 static void kill_first(struct task *task)
@@ -153,5 +177,5 @@ static void remove_fork_image(struct task *task)
                   on_image_removed, "DELETE /images/%s", image);
 }
 
-JOB(docker_destroy, fetch_container, thaw, kill_first, remove_container, await_gone,
+JOB(docker_destroy, fetch_container, thaw, kill_first, erase_helper, remove_container, await_gone,
     remove_fork_image)

@@ -128,6 +128,7 @@ static int use_host(struct engine *engine, const char *typed, const char *certif
                          "ssh -L PATH:/run/docker.sock, and set socket=PATH");
     if (strcasecmp(scheme, "unix") == 0 && (*address == '/' || after_prefix(address, "~/"))) {
         endpoint->socket = expand_home(address);
+        engine->address = xasprintf("unix://%s", endpoint->socket);
         return use_url(engine, "http://localhost", err);
     }
     if (strcasecmp(scheme, "tcp") != 0)
@@ -137,6 +138,7 @@ static int use_host(struct engine *engine, const char *typed, const char *certif
     cleanup_free char *url = url_of(address, certificates || endpoint->skips_verification);
     if (use_url(engine, url, err) < 0)
         return -1;
+    engine->address = xasprintf("tcp%s", strstr(url, "://"));
     return certificates ? read_certificates(endpoint, certificates, err) : 0;
 }
 
@@ -192,7 +194,7 @@ static int use_environment(struct engine *engine, bool is_default_context, struc
 
 int locate_engine(struct engine *engine, struct error *err)
 {
-    const struct options *settings = &engine->provider->settings;
+    const struct options *settings = provider_settings(engine->provider);
     const char *socket = options_text(settings, "socket", NULL);
     const char *host = options_text(settings, "host", NULL);
     const char *context = options_text(settings, "context", NULL);

@@ -2,19 +2,30 @@
 #include "providers/drivers/docker/docker.h"
 
 #include "common/base64.h"
-#include "providers/io/child.h"
 #include "providers/io/environment.h"
 #include "providers/kit/yaml.h"
 
 /* The name under which Docker keeps the login for docker.io. */
 #define HUB_KEY "https://index.docker.io/v1/"
-#define LOGINS_VARIABLE "DOCKER_AUTH_CONFIG"
 
 enum {
     HELPER_MS = 60000 /* a keychain may ask its owner first */
 };
 
-/* Keys are a host, or a URL of it. */
+struct login_search {
+    char *repository, *registry;
+    const char *server; /* the registry as Docker's logins name it */
+};
+
+static void release_search(struct login_search *search)
+{
+    free(search->repository);
+    free(search->registry);
+}
+
+static TASK_VARIABLES(search_of, struct login_search, release_search);
+
+/* A key of the table is a host, or a URL of it. */
 static json_t *entry_for(json_t *table, const char *registry)
 {
     const char *key;
@@ -41,84 +52,94 @@ static json_t *login_for(json_t *table, const char *repository)
     return entry_for(table, scope);
 }
 
-static void note_login(struct task *task, const char *user, const char *secret)
+/* Takes `login`, which holds `secret`. */
+static void keep_login(struct task *task, json_t *login, const char *secret)
 {
-    const char *server = task_noted(task, "server");
-    json_auto_t *login =
-        streq(user, "<token>")
-            ? json_pack("{s:s, s:s}", "serveraddress", server, "identitytoken", secret)
-            : json_pack("{s:s, s:s, s:s}", "serveraddress", server, "username", user, "password",
-                        secret);
+    const struct login_search *search = search_of(task);
+    json_auto_t *sent = login;
+    json_object_set_new(login, "serveraddress", json_string(search->server));
     /* Podman may resolve a short name to any registry, and gives a bare login to whichever that
      * is. One that is keyed by its registry stays there, but cannot hold a token. */
-    const char *registry = task_noted(task, "registry");
-    if (engine_of(task)->is_podman && !streq(user, "<token>"))
-        login = json_pack("{s:o}", registry, login);
-    else if (engine_of(task)->is_podman && !after_prefix(task_noted(task, "reference"), registry))
+    if (engine_of(task)->is_podman && dig(login, "username"))
+        sent = json_pack("{s:o}", search->registry, login);
+    else if (engine_of(task)->is_podman &&
+             !after_prefix(image_of(task)->reference, search->registry))
         return;
-    cleanup_free char *text = json_dumps(login, JSON_COMPACT);
+    cleanup_free char *text = json_dumps(sent, JSON_COMPACT);
     cleanup_buf struct buf header = { 0 };
     base64url_encode(&header, span_of(text ? text : "{}"));
-    task_note(task, "login", buf_string(&header));
+    set_string(&image_of(task)->login, buf_string(&header));
     endpoint_hide(task->endpoint, secret);
     endpoint_hide(task->endpoint, buf_string(&header));
 }
 
-static void use_entry(struct task *task, const json_t *entry, const char *source)
+static void use_token(struct task *task, const char *kind, const char *token)
+{
+    keep_login(task, json_pack("{s:s}", kind, token), token);
+}
+
+static void use_password(struct task *task, const char *user, const char *password)
+{
+    keep_login(task, json_pack("{s:s, s:s}", "username", user, "password", password), password);
+}
+
+/* Whether the entry has a login. One that a credential helper's login leaves behind is empty. */
+static bool use_entry(struct task *task, const json_t *entry, const char *source)
 {
     cleanup_buf struct buf pair = { 0 };
     bool is_base64 = base64_decode(&pair, span_of(dig_text(entry, "auth")));
     char *colon = strchr(buf_string(&pair), ':');
-    if (*dig_text(entry, "identitytoken")) {
-        note_login(task, "<token>", dig_text(entry, "identitytoken"));
+    if (*dig_text(entry, "registrytoken")) {
+        use_token(task, "registrytoken", dig_text(entry, "registrytoken"));
+    } else if (*dig_text(entry, "identitytoken")) {
+        use_token(task, "identitytoken", dig_text(entry, "identitytoken"));
     } else if (is_base64 && colon) {
         *colon = '\0';
-        note_login(task, pair.data, colon + 1);
-    } else {
+        use_password(task, pair.data, colon + 1);
+    } else if (*dig_text(entry, "auth")) {
         task_fail(task, EACCES, "the login for %s in %s is damaged; log in again",
-                  task_noted(task, "server"), source);
+                  search_of(task)->server, source);
+    } else if (*dig_text(entry, "username")) {
+        use_password(task, dig_text(entry, "username"), dig_text(entry, "password"));
+    } else {
+        return false;
     }
+    return true;
 }
 
-/* A public image needs no login, so a helper that fails is only mentioned. */
-static void on_helper_done(void *context, const struct child_result *result)
+/* A public image needs no login, so a credential helper that fails is only mentioned. */
+static void on_helper_done(struct task *task, const struct child_result *result)
 {
-    struct task *task = context;
     json_auto_t *login = json_loadb(result->output.data, result->output.len, 0, NULL);
-    task_resume(task, NULL, NULL);
-    if (!result->error.code && *dig_text(login, "Secret"))
-        note_login(task, dig_text(login, "Username"), dig_text(login, "Secret"));
+    const char *user = dig_text(login, "Username"), *secret = dig_text(login, "Secret");
+    if (!result->error.code && *secret && streq(user, "<token>"))
+        use_token(task, "identitytoken", secret);
+    else if (!result->error.code && *secret)
+        use_password(task, user, secret);
     else if (!strstr(result->output.data, "credentials not found"))
         sandbox_say(task->sandbox, "going on with no login: %s",
                     result->error.code ? result->error.text : "the credential helper gave none");
-}
-
-static void drop_helper(void *child)
-{
-    child_cancel(child);
 }
 
 static void ask_helper(struct task *task, const char *name)
 {
     cleanup_free char *program = xasprintf("docker-credential-%s", name);
     char *argv[] = { program, "get", NULL };
-    struct child_spec spec = { argv, .input = span_of(task_noted(task, "server")),
+    struct child_spec spec = { argv, .input = span_of(search_of(task)->server),
                                .timeout_ms = HELPER_MS };
-    task_wait(task, drop_helper, child_run(&spec, on_helper_done, task));
+    task_run(task, &spec, on_helper_done);
 }
 
-/* Whether it settles the matter. An empty entry is what a helper's login leaves behind. */
+/* Whether this source has a login or names a credential helper, so that no other is consulted. */
 static bool consult(struct task *task, const json_t *config, const char *source)
 {
-    const json_t *entry = login_for(dig(config, "auths"), task_noted(task, "repository"));
-    const json_t *own_helper = entry_for(dig(config, "credHelpers"), task_noted(task, "registry"));
+    const struct login_search *search = search_of(task);
+    const json_t *own_helper = entry_for(dig(config, "credHelpers"), search->registry);
     const char *helper = own_helper ? dig_text(own_helper, "") : dig_text(config, "credsStore");
-    bool has_login = *dig_text(entry, "auth") || *dig_text(entry, "identitytoken");
-    if (*helper)
-        ask_helper(task, helper);
-    else if (has_login)
-        use_entry(task, entry, source);
-    return *helper || has_login;
+    if (!*helper)
+        return use_entry(task, login_for(dig(config, "auths"), search->repository), source);
+    ask_helper(task, helper);
+    return true;
 }
 
 static bool consult_file(struct task *task, const char *dir, const char *name)
@@ -154,12 +175,11 @@ static bool consult_podman(struct task *task)
 void find_login(struct task *task)
 {
     const struct engine *engine = engine_of(task);
-    cleanup_free char *repository = repository_of(task_noted(task, "reference"));
-    cleanup_free char *registry = xstrndup(repository, strcspn(repository, "/"));
-    task_note(task, "repository", repository);
-    task_note(task, "registry", registry);
-    task_note(task, "server", streq(registry, "docker.io") ? HUB_KEY : registry);
-    bool is_settled = !options_find(&task->provider->settings, "config-dir") &&
+    struct login_search *search = search_of(task);
+    search->repository = repository_of(image_of(task)->reference);
+    search->registry = xstrndup(search->repository, strcspn(search->repository, "/"));
+    search->server = streq(search->registry, "docker.io") ? HUB_KEY : search->registry;
+    bool is_settled = !options_find(provider_settings(task->provider), "config-dir") &&
                       (consult_variable(task) || (engine->is_podman && consult_podman(task)));
     if (!is_settled)
         consult_file(task, engine->config_dir, "/config.json");

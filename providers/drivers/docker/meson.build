@@ -1,4 +1,5 @@
 daemon_sources += files(
+  'archive.c',
   'connect.c',
   'container.c',
   'copy.c',
@@ -6,12 +7,20 @@ daemon_sources += files(
   'driver.c',
   'engine.c',
   'frames.c',
+  'helper_files.c',
   'image.c',
   'lifecycle.c',
+  'limits.c',
+  'listing.c',
   'locate.c',
   'login.c',
   'main_process.c',
+  'places.c',
+  'proxies.c',
+  'report.c',
+  'runtime.c',
   'spec.c',
   'upload.c',
+  'workspace.c',
 )
 drivers += ['docker', 'podman']

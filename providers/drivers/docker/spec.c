@@ -1,15 +1,11 @@
 /* From a sandbox's options to the engine's description of a container. */
 #include "providers/drivers/docker/docker.h"
 
-#include "journal/state.h"
 #include "providers/kit/guest_image.h"
 
-#include <ctype.h>
-
-static bool option_is(const struct options *options, const char *key, const char *value)
-{
-    return streq(options_text(options, key, ""), value);
-}
+enum {
+    STOP_GRACE_SECONDS = 10 /* Docker's default; some versions of Podman's API have none */
+};
 
 /* A mount, for SOURCE:PATH[:ro]; NULL if it is not that. */
 static json_t *parse_volume(const char *text)
@@ -45,37 +41,16 @@ static int check_option(const struct option_value *option, struct error *err)
 int docker_check(struct provider *provider, const char *name, const struct options *options,
                  struct error *err)
 {
-    const struct engine *engine = provider->data;
+    const struct engine *engine = provider_data(provider);
     if (strlen(name) < 2 && !engine->is_podman)
         return error_set(err, EINVAL, "Docker needs a name of at least two characters");
     return check_container_options(options, check_option, err);
-}
-
-static void put_number(json_t *object, const char *key, uint64_t number)
-{
-    if (number)
-        json_object_set_new(object, key, json_integer((json_int_t)number));
 }
 
 static void put_text(json_t *object, const char *key, const char *text)
 {
     if (text)
         json_object_set_new(object, key, json_string(text));
-}
-
-static void put_limits(json_t *host, const struct options *options)
-{
-    uint64_t pids = options_number(options, "pids", 0), disk = options_number(options, "disk", 0);
-    if (option_is(options, "profile", "maximum"))
-        pids = pids ? MIN(pids, MAXIMUM_PROCESSES) : MAXIMUM_PROCESSES;
-    put_number(host, "PidsLimit", pids);
-    put_number(host, "NanoCpus", MIN(options_number(options, "cpus", 0), INT32_MAX) * 1000000);
-    put_number(host, "Memory", options_number(options, "memory", 0));
-    put_number(host, "MemorySwap", options_number(options, "memory", 0)); /* with it: so none */
-    if (disk) {
-        cleanup_free char *size = xasprintf("%ju", (uintmax_t)disk);
-        json_object_set_new(host, "StorageOpt", json_pack("{s:s}", "size", size));
-    }
 }
 
 static void put_isolation(json_t *host, const struct options *options)
@@ -87,31 +62,10 @@ static void put_isolation(json_t *host, const struct options *options)
         put_text(host, "NetworkMode", "none");
     if (option_is(options, "profile", "development"))
         json_object_set_new(host, "SecurityOpt", json_pack("[s]", "seccomp=unconfined"));
-}
-
-/* A container made elsewhere has no options, and its copy must be no freer than it is. */
-static void inherit_isolation(json_t *host, const json_t *source)
-{
-    static const char *const keys[] = {
-        "NetworkMode", "Memory",    "MemorySwap", "NanoCpus",    "CpuQuota",       "CpuPeriod",
-        "Tmpfs",       "PidsLimit", "CapDrop",    "SecurityOpt", "ReadonlyRootfs", "Ulimits",
-    };
-    for_each_row (key, keys)
-        json_object_set(host, *key, json_object_get(dig(source, "HostConfig"), *key));
-    /* Podman describes limits in ways that it does not take back. */
-    if (dig_number(host, "NanoCpus", 0) > 0) {
-        json_object_del(host, "CpuQuota");
-        json_object_del(host, "CpuPeriod");
-    }
-    json_t *limit;
-    size_t i;
-    json_array_foreach (dig(host, "Ulimits"), i, limit) {
-        const char *bare = after_prefix(dig_text(limit, "Name"), "RLIMIT_");
-        cleanup_free char *name = xstrdup(bare ? bare : dig_text(limit, "Name"));
-        for (char *at = name; *at; at++)
-            *at = (char)tolower((unsigned char)*at);
-        put_text(limit, "Name", name);
-    }
+    else if (options_find(options, "profile") &&
+             streq(dig_text(host, "SecurityOpt.0"), "seccomp=unconfined"))
+        json_array_remove(dig(host, "SecurityOpt"),
+                          0); /* a fork's profile overrides its original's */
 }
 
 static void put_lists(json_t *spec, const struct options *options)
@@ -128,26 +82,28 @@ static void put_lists(json_t *spec, const struct options *options)
     }
 }
 
-/* A snapshot has its sandbox's labels, by which a destroy would find this one too. */
+/* A snapshot's image has its sandbox's labels. They are emptied, or a destroy by one of those
+ * labels would take this container too. */
 static json_t *first_labels(const struct task *task, const char *workspace)
 {
-    json_t *inherited = dig(task->notes, "image.Config.Labels"), *labels = json_object(), *value;
+    json_t *inherited = dig(image_of(task)->inspection, "Config.Labels"), *labels = json_object(),
+           *value;
     const char *key;
-    if (options_find(&task->sandbox->options, "from"))
+    if (options_find(sandbox_options(task->sandbox), "from"))
         json_object_foreach (inherited, key, value)
             put_text(labels, key, "");
-    put_text(labels, OWNER_LABEL, state_owner());
-    put_text(labels, NAME_LABEL, task->sandbox->native_name);
+    put_text(labels, OWNER_LABEL, mount_owner());
+    put_text(labels, NAME_LABEL, sandbox_native_name(task->sandbox));
     put_text(labels, WORKSPACE_LABEL, workspace);
     return labels;
 }
 
 static const char *choose_workspace(const struct task *task)
 {
-    const json_t *source = dig(task->notes, "source");
-    const char *usual = workspace_of(source ? source : dig(task->notes, "image"));
-    return options_text(&task->sandbox->options, "workspace",
-                        source || !streq(usual, "/") ? usual : DEFAULT_WORKSPACE);
+    const json_t *original = creation_of(task)->original;
+    const char *usual = workspace_of(original ? original : image_of(task)->inspection);
+    return options_text(sandbox_options(task->sandbox), "workspace",
+                        original || !streq(usual, "/") ? usual : DEFAULT_WORKSPACE);
 }
 
 static json_t *ulimit_of(const char *name, uint64_t limit)
@@ -176,84 +132,78 @@ static void put_process(json_t *spec, const struct options *options, const char 
         json_object_set_new(spec, "Entrypoint", json_pack("[s]", "/bin/sh"));
         json_object_set_new(spec, "Cmd", json_pack("[s, s]", "-c", buf_string(&script)));
     }
-    /* A first process would ignore SIGTERM, and reap no orphans. */
-    json_object_set_new(host, "Init", json_true());
-    /* The helper sets these for runs, and cannot for this process. */
+    json_object_set_new(host, "Init", json_boolean(wants_init(options)));
+    /* The helper sets these limits for runs, but it does not start this process. */
     if (option_is(options, "profile", "maximum"))
         json_object_set_new(host, "Ulimits",
                             json_pack("[o, o]", ulimit_of("nofile", MAXIMUM_OPEN_FILES),
                                       ulimit_of("fsize", MAXIMUM_FILE_SIZE)));
 }
 
+static bool has_volume_at(const json_t *spec, const char *path)
+{
+    json_t *mount;
+    size_t i;
+    json_array_foreach (dig(spec, "HostConfig.Mounts"), i, mount)
+        if (is_within(path, dig_text(mount, "Target")))
+            return true;
+    return false;
+}
+
+static void put_workspace(json_t *spec, const struct task *task, const char *workspace)
+{
+    if (!options_number(sandbox_options(task->sandbox), "image-command", 0))
+        put_text(spec, "WorkingDir", workspace);
+    /* Only a volume outlasts a stop under gVisor. The engine fills it from the image. */
+    if (overlay_of(engine_of(task), dig_text(spec, "HostConfig.Runtime")) == OVERLAY_ROOT &&
+        !streq(workspace, "/") && !has_volume_at(spec, workspace))
+        json_object_set_new(dig(spec, "Volumes"), workspace, json_object());
+}
+
 /* With no network, the helper's gateway may serve DNS and ports 80 and 443 on the loopback. */
 static void put_gateway_needs(json_t *host, bool is_podman)
 {
-    if (!streq(dig_text(host, "NetworkMode"), "none"))
+    /* Docker opens those ports unasked, and Podman takes no resolver with no network. */
+    json_auto_t *needs =
+        is_podman ? json_pack("{s:{s:s}}", "Sysctls", "net.ipv4.ip_unprivileged_port_start", "0")
+                  : json_pack("{s:[s]}", "Dns", "127.0.0.1");
+    json_object_update_recursive(host, needs);
+}
+
+static void put_network(json_t *spec, const struct task *task)
+{
+    struct engine *engine = engine_of(task);
+    json_t *host = dig(spec, "HostConfig");
+    if (!streq(dig_text(host, "NetworkMode"), "none")) {
+        if (!creation_of(task)->original) /* a fork has its original's through the image */
+            put_proxies(dig(spec, "Env"), sandbox_options(task->sandbox), engine);
         return;
-    if (is_podman) /* Docker does this unasked, and Podman takes no resolver with no network */
-        json_object_set_new(host, "Sysctls",
-                            json_pack("{s:s}", "net.ipv4.ip_unprivileged_port_start", "0"));
-    else
-        json_object_set_new(host, "Dns", json_pack("[s]", "127.0.0.1"));
+    }
+    put_gateway_needs(host, engine->is_podman);
+    /* Docker spends much of a start on setting up no network. All that it leaves is /etc/hosts. */
+    if (!engine->is_podman && !dig_flag(host, "ReadonlyRootfs"))
+        json_object_set_new(spec, "NetworkDisabled", json_true());
 }
 
 json_t *container_spec(const struct task *task, const struct guest_image *helper)
 {
-    const struct options *options = &task->sandbox->options;
-    const json_t *source = dig(task->notes, "source");
+    const struct options *options = sandbox_options(task->sandbox);
+    const struct image_search *image = image_of(task);
     const char *workspace = choose_workspace(task);
-    const char *user = options_text(options, "user", dig_text(task->notes, "image.Config.User"));
+    const char *user = options_text(options, "user", dig_text(image->inspection, "Config.User"));
     json_t *spec =
-        json_pack("{s:s, s:s, s:[], s:o, s:{s:{}}, s:{s:[]}}", "Image",
-                  task_noted(task, "reference"), "User", user, "Env", "Labels",
+        json_pack("{s:s, s:s, s:i, s:[], s:o, s:{s:{}}, s:{s:[]}}", "Image", image->reference,
+                  "User", user, "StopTimeout", STOP_GRACE_SECONDS, "Env", "Labels",
                   first_labels(task, workspace), "Volumes", GUEST_VOLUME, "HostConfig", "Mounts");
-    /* The engine makes a missing working directory, but for root. */
-    if ((!*user || streq(user, "root") || streq(user, "0")) &&
-        !options_number(options, "image-command", 0))
-        put_text(spec, "WorkingDir", workspace);
-    if (source && !is_made_by_sbxfs(source))
-        inherit_isolation(dig(spec, "HostConfig"), source);
-    if (source && !engine_of(task)->is_podman) /* which calls every runtime "oci" */
-        json_object_set(dig(spec, "HostConfig"), "Runtime", dig(source, "HostConfig.Runtime"));
-    put_limits(dig(spec, "HostConfig"), options);
-    put_isolation(dig(spec, "HostConfig"), options);
-    put_gateway_needs(dig(spec, "HostConfig"), engine_of(task)->is_podman);
-    /* Docker spends much of a start on setting up no network. All that it leaves is /etc/hosts. */
-    if (streq(dig_text(spec, "HostConfig.NetworkMode"), "none") && !engine_of(task)->is_podman &&
-        !dig_flag(spec, "HostConfig.ReadonlyRootfs"))
-        json_object_set_new(spec, "NetworkDisabled", json_true());
+    json_t *host = dig(spec, "HostConfig");
+    if (creation_of(task)->original)
+        inherit_confinement(task, host);
+    put_limits(host, options, engine_of(task));
+    put_isolation(host, options);
+    put_network(spec, task);
     put_lists(spec, options);
+    inherit_mounts(task, dig(host, "Mounts"));
+    put_workspace(spec, task, workspace);
     put_process(spec, options, workspace, helper);
     return spec;
-}
-
-static const struct {
-    const char *option, *path;
-} limits[] = {
-    { "memory", "HostConfig.Memory" },
-    { "cpus", "HostConfig.NanoCpus" },
-    { "pids", "HostConfig.PidsLimit" },
-};
-
-const char *first_limit(const json_t *spec)
-{
-    for_each_row (limit, limits)
-        if (dig_number(spec, limit->path, 0) > 0)
-            return limit->option;
-    return NULL;
-}
-
-int check_limits(const json_t *spec, const json_t *container, struct error *err)
-{
-    for_each_row (limit, limits)
-        if (dig_number(spec, limit->path, 0) > 0 && dig_number(container, limit->path, 0) <= 0)
-            return error_set(err, EOPNOTSUPP, "the engine cannot enforce %s on its machine",
-                             limit->option);
-    /* These refuse a size that they cannot enforce. containerd's snapshotters ignore it. */
-    bool has_quotas = parse_choice(dig_text(container, "Driver"),
-                                   "overlay|overlay2|btrfs|zfs|devicemapper", err) >= 0;
-    if (dig(spec, "HostConfig.StorageOpt") &&
-        !(has_quotas && dig(container, "HostConfig.StorageOpt.size")))
-        return error_set(err, EOPNOTSUPP, "the engine's storage cannot enforce disk");
-    return 0;
 }

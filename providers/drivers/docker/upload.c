@@ -4,10 +4,12 @@
 #include "providers/kit/guest_image.h"
 #include "providers/kit/tar.h"
 
-static void note_ids(struct task *task, const char *uid, const char *gid)
+TASK_VARIABLES(user_of, struct container_user, NULL);
+
+static void keep_ids(struct task *task, const char *uid, const char *gid)
 {
-    json_object_set_new(task->notes, "uid", json_integer((uint32_t)strtoul(uid, NULL, 10)));
-    json_object_set_new(task->notes, "gid", json_integer((uint32_t)strtoul(gid, NULL, 10)));
+    *user_of(task) = (struct container_user){ (unsigned)strtoul(uid, NULL, 10),
+                                              (unsigned)strtoul(gid, NULL, 10) };
 }
 
 /* The reply is a tar of one file, so a line begins after a newline or after a header's zeros. */
@@ -21,7 +23,7 @@ static void search_passwd(struct task *task, struct http_reply *reply)
             strncmp(text, user, len) == 0 && text[len] == ':' ? strchr(text + len + 1, ':') : NULL;
         const char *gid = uid ? strchr(uid + 1, ':') : NULL;
         if (gid) {
-            note_ids(task, uid + 1, gid + 1);
+            keep_ids(task, uid + 1, gid + 1);
             return;
         }
     }
@@ -38,21 +40,20 @@ void find_user(struct task *task)
         .rules = { { 404 } },
     };
     if (strchr(":", *after_number) || streq(user, "root"))
-        note_ids(task, user, after_number + (*after_number == ':'));
+        keep_ids(task, user, after_number + (*after_number == ':'));
     else
-        task_call(task, &request, search_passwd, "GET /containers/%s/archive", task->sandbox->id);
+        task_call(task, &request, search_passwd, "GET /containers/%s/archive",
+                  sandbox_id(task->sandbox));
 }
 
-void pack_dir(struct buf *archive, const struct task *task, const char *name,
-              const struct guest_image *helper)
+void pack_helper(struct buf *archive, const struct task *task, const char *name,
+                 const struct guest_image *helper)
 {
     cleanup_free char *dir = xasprintf("%s/", name);
-    cleanup_free char *file = xasprintf("%s%s", dir, helper ? helper->file_name : "");
-    unsigned uid = (unsigned)dig_number(task->notes, "uid", 0);
-    unsigned gid = (unsigned)dig_number(task->notes, "gid", 0);
-    tar_add(archive, &(struct tar_entry){ dir, helper ? 0700 : 0755, uid, gid, NO_BYTES });
-    if (helper)
-        tar_add(archive, &(struct tar_entry){ file, 0755, uid, gid, helper->bytes });
+    cleanup_free char *file = xasprintf("%s%s", dir, helper->file_name);
+    unsigned uid = user_of(task)->uid, gid = user_of(task)->gid;
+    tar_add(archive, &(struct tar_entry){ dir, 0700, uid, gid, NO_BYTES });
+    tar_add(archive, &(struct tar_entry){ file, 0755, uid, gid, helper->bytes });
 }
 
 void upload(struct task *task, const char *parent, struct buf *archive, reply_fn *then)
@@ -65,5 +66,5 @@ void upload(struct task *task, const char *parent, struct buf *archive, reply_fn
         .takes_any_body = true,
         .takes_failure = then != NULL,
     };
-    task_call(task, &request, then, "PUT /containers/%s/archive", task->sandbox->id);
+    task_call(task, &request, then, "PUT /containers/%s/archive", sandbox_id(task->sandbox));
 }

@@ -48,10 +48,10 @@ static void add_mounts(struct buf *places, const json_t *pod, bool wants_scratch
             buf_printf(places, "%s\n", dig_text(mount, "mountPath"));
 }
 
-/* What goes with the pod comes before what outlives it. */
+/* The places that go with the pod come before those that outlive it. */
 static void list_places(struct buf *places, const json_t *pod)
 {
-    if (*kube_annotation(pod, WORKSPACE_NOTE))
+    if (*kube_annotation(pod, WORKSPACE_ANNOTATION))
         buf_puts(places, GUEST_VOLUME "\n");
     buf_puts(places, "/\n/tmp\n");
     add_mounts(places, pod, true);
@@ -60,31 +60,18 @@ static void list_places(struct buf *places, const json_t *pod)
 
 static void await_greeting(struct task *task, const struct error *err)
 {
-    struct bootstrap *bootstrap = steal(&task->data);
-    if (!err) {
-        task_await_greeting(task, bootstrap_stream(bootstrap), NULL);
-        return;
-    }
-    task_fail(task, err->code == EINVAL ? EOPNOTSUPP : err->code, "%s", err->text);
-    bootstrap_free(bootstrap);
-}
-
-static void on_bootstrapped(void *context, const struct error *err)
-{
-    task_resume(context, await_greeting, err);
-}
-
-static void drop_bootstrap(void *what)
-{
-    bootstrap_free(what);
+    if (err)
+        task_fail(task, err->code == EINVAL ? EOPNOTSUPP : err->code, "%s", err->text);
+    else
+        task_await_greeting(task, task_take_relay(task), NULL);
 }
 
 static void on_upgraded(struct task *task, struct http_reply *reply)
 {
     cleanup_free char *chosen = http_header(reply, "Sec-WebSocket-Protocol");
-    cleanup_free char *name = xasprintf(".sbxfs-%.8s", task->sandbox->id);
+    cleanup_free char *name = xasprintf(".sbxfs-%.8s", sandbox_id(task->sandbox));
     cleanup_buf struct buf places = { 0 };
-    list_places(&places, kube_noted_pod(task));
+    list_places(&places, kube_pod_of(task));
     struct bootstrap_spec spec = {
         .script = PLACE_SH,
         .variables = PAIRS("name", name, "places", buf_string(&places), "newline", "\n"),
@@ -93,8 +80,7 @@ static void on_upgraded(struct task *task, struct http_reply *reply)
         if (!chosen || !streq(chosen, protocol->name))
             continue;
         struct stream *shell = websocket_stream(steal(&reply->stream), &protocol->dialect);
-        task->data = bootstrap_start(shell, &spec, on_bootstrapped, task);
-        task_wait(task, drop_bootstrap, task->data);
+        task_bootstrap(task, shell, &spec, await_greeting);
         return;
     }
     task_fail(task, EOPNOTSUPP, "Kubernetes speaks neither " V5 " nor " V4 " for an exec");
@@ -103,7 +89,7 @@ static void on_upgraded(struct task *task, struct http_reply *reply)
 /* Standard error is held open, since containerd ends the input when either output ends. */
 static void start_shell(struct task *task)
 {
-    const json_t *pod = kube_noted_pod(task);
+    const json_t *pod = kube_pod_of(task);
     struct http_request request = {
         .query = PAIRS("container", dig_text(kube_container(pod), "name"), "command", "/bin/sh",
                        "command", "-c", "command", "exec /bin/sh 9>&2"),
@@ -116,7 +102,7 @@ static void start_shell(struct task *task)
     else
         task_call(task, &request, on_upgraded,
                   "GET " PODS "/%s/exec?stdin=true&stdout=true&stderr=true",
-                  cluster_of(task)->namespace, task->sandbox->native_name);
+                  cluster_of(task)->namespace, sandbox_native_name(task->sandbox));
 }
 
 JOB(kube_connect, kube_fetch_pod, start_shell)

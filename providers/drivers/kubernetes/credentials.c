@@ -174,7 +174,7 @@ static void run_plugin(struct cluster *cluster, const json_t *exec)
 /* A new login takes effect with no remount, as long as it is for the same server. */
 static void reread_user(struct cluster *cluster)
 {
-    json_auto_t *login = kube_find_login(&cluster->provider->settings,
+    json_auto_t *login = kube_find_login(provider_settings(cluster->provider),
                                          dig_text(cluster->login, "context"), &(struct error){ 0 });
     if (json_equal(dig(login, "cluster.server"), dig(cluster->login, "cluster.server")))
         json_object_set(cluster->login, "user", dig(login, "user"));

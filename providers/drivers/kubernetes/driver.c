@@ -3,7 +3,8 @@
 #include "providers/io/child.h"
 
 enum {
-    IDLE_LINK_MS = 300000
+    IDLE_LINK_MS = 300000,
+    CREATE_DOUBT_MS = 60000, /* how long an API server works on a request, by default */
 };
 
 static const struct option_def settings[] = {
@@ -14,37 +15,48 @@ static const struct option_def options[] = {
     { "runtime-class" },
     { "user" },
     { "node.", OPTION_TEXT, OPTION_FAMILY },
-    { "pull", OPTION_CHOICE, .choices = "missing|always|never" },
-    { "pull-secret" },
+    { "pull", OPTION_CHOICE, OPTION_OF_MAKING, "missing|always|never" },
+    { "pull-secret", OPTION_TEXT, OPTION_OF_MAKING },
     { "image-command", OPTION_FLAG },
-    { "schedule-timeout", OPTION_DURATION },
+    { "init", OPTION_FLAG },
+    { "shm", OPTION_SIZE, OPTION_POSITIVE },
+    { "schedule-timeout", OPTION_DURATION, OPTION_OF_MAKING },
     { 0 },
 };
 
 static void close_cluster(struct provider *provider)
 {
-    struct cluster *cluster = provider->data;
+    struct cluster *cluster = provider_data(provider);
     kube_mirror_close(cluster);
     child_cancel(cluster->plugin);
     endpoint_free(&cluster->endpoint);
     json_decref(cluster->login);
     json_decref(cluster->followed);
-    free(steal(&provider->data));
+    free(cluster);
+    provider_set_data(provider, NULL);
 }
 
 static int open_cluster(struct provider *provider, struct error *err)
 {
-    struct cluster *cluster = provider->data = NEW(struct cluster);
+    struct cluster *cluster = NEW(struct cluster);
+    provider_set_data(provider, cluster);
+    provider_set_create_doubt_ms(provider, CREATE_DOUBT_MS);
     cluster->provider = provider;
     cluster->endpoint.name = "Kubernetes";
     cluster->followed = json_object();
-    cluster->login = kube_find_login(&provider->settings, NULL, err);
+    cluster->login = kube_find_login(provider_settings(provider), NULL, err);
     cluster->namespace = dig_text(cluster->login, "namespace");
-    cluster->selector = options_text(&provider->settings, "selector", NULL);
+    cluster->selector = options_text(provider_settings(provider), "selector", NULL);
     if (cluster->login && kube_log_in(cluster, err) == 0)
         return 0;
     close_cluster(provider);
     return -1;
+}
+
+static char *home_of(const struct provider *provider, const struct sandbox *sandbox)
+{
+    const struct cluster *cluster = provider_data(provider);
+    return xasprintf("%s at %s", cluster->namespace, cluster->endpoint.url);
 }
 
 const struct driver kubernetes_driver = {
@@ -58,7 +70,11 @@ const struct driver kubernetes_driver = {
     .open = open_cluster,
     .close = close_cluster,
     .check = kube_check,
+    .has_option = kube_has_option,
     .release = kube_release,
+    .home = home_of,
+    .home_advice = "set its context and namespace back",
+    .home_memo_key = "home",
     .list = kube_list,
     .inspect = kube_inspect,
     .create = kube_create,

@@ -1,58 +1,46 @@
 /* Asking after one pod, changing it and deleting it. */
 #include "providers/drivers/kubernetes/kubernetes.h"
 
-#include "journal/state.h"
-
 enum {
-    LAST_WORDS_MS = 5000,
+    EXIT_STATUS_MS = 5000,
     /* With 0 the API would forget the pod without waiting for its node. */
     GRACE_SECONDS = 1,
 };
 
-static char *home_of(const struct cluster *cluster)
+struct kept_pod {
+    json_t *pod;
+};
+
+static void release_pod(struct kept_pod *kept)
 {
-    return xasprintf("%s at %s", cluster->namespace, cluster->endpoint.url);
+    json_decref(kept->pod);
 }
 
-void kube_note_home(struct sandbox *sandbox)
+static TASK_VARIABLES(kept_pod_of, struct kept_pod, release_pod);
+
+void kube_keep_pod(struct task *task, json_t *pod)
 {
-    cleanup_free char *home = home_of(sandbox->provider->data);
-    json_object_set_new(sandbox->memo, "home", json_string(home));
+    json_incref(pod);
+    json_decref(kept_pod_of(task)->pod);
+    kept_pod_of(task)->pod = pod;
 }
 
-/* After `kubectl config use-context`, another cluster's "not found" would orphan the pod. */
-int kube_check_home(const struct sandbox *sandbox, struct error *err)
+json_t *kube_pod_of(const struct task *task)
 {
-    cleanup_free char *home = home_of(sandbox->provider->data);
-    const char *recorded = dig_text(sandbox->memo, "home");
-    if (!*recorded || streq(recorded, home))
-        return 0;
-    return error_set(err, EHOSTUNREACH,
-                     "its pod is in the namespace %.180s, but the provider is now %.180s: set its "
-                     "context and namespace back",
-                     recorded, home);
+    return kept_pod_of(task)->pod;
 }
 
 bool kube_is_ours(const json_t *pod)
 {
     return streq(dig_text(json_object_get(dig(pod, "metadata.labels"), OWNER_LABEL), ""),
-                 state_owner());
-}
-
-const json_t *kube_noted_pod(const struct task *task)
-{
-    return json_object_get(task->notes, "pod");
+                 mount_owner());
 }
 
 void kube_ask_for_pod(struct task *task, reply_fn *then)
 {
     struct http_request request = { .takes_failure = true, .rules = { { 404, ENODEV } } };
-    struct error err;
-    if (kube_check_home(task->sandbox, &err) < 0)
-        task_end(task, &err);
-    else
-        task_call(task, &request, then, "GET " PODS "/%s", cluster_of(task)->namespace,
-                  task->sandbox->native_name);
+    task_call(task, &request, then, "GET " PODS "/%s", cluster_of(task)->namespace,
+              sandbox_native_name(task->sandbox));
 }
 
 /* With no uid yet, the name may be someone else's. */
@@ -65,24 +53,24 @@ static int check_pod(const struct sandbox *sandbox, const struct http_reply *rep
         return -1;
     if (!*uid)
         return error_set(err, EREMOTEIO, "Kubernetes did not describe the pod");
-    if (sandbox->id ? !streq(uid, sandbox->id) : !kube_is_ours(reply->json))
+    if (sandbox_id(sandbox) ? !streq(uid, sandbox_id(sandbox)) : !kube_is_ours(reply->json))
         return error_set(err, ENODEV, "another pod has its name");
     return 0;
 }
 
-static void note_pod(struct task *task, struct http_reply *reply)
+static void on_pod(struct task *task, struct http_reply *reply)
 {
     struct sandbox *sandbox = task->sandbox;
     struct error err;
     if (check_pod(sandbox, reply, &err) == 0) {
-        json_object_set(task->notes, "pod", reply->json);
+        kube_keep_pod(task, reply->json);
         return;
     }
-    if (err.code == ENODEV && sandbox->id) {
-        kube_mirror_bury(cluster_of(task), sandbox->native_name, sandbox->id);
-        /* Once it is known to be gone, the exit status of runs/main would come too late. */
-        if (json_object_get(cluster_of(task)->followed, sandbox->id) &&
-            task_step_ms(task) < LAST_WORDS_MS) {
+    if (err.code == ENODEV && sandbox_id(sandbox)) {
+        kube_mirror_note_gone(cluster_of(task), sandbox_native_name(sandbox), sandbox_id(sandbox));
+        /* The core takes no exit status for runs/main once it knows the pod to be gone. */
+        if (json_object_get(cluster_of(task)->followed, sandbox_id(sandbox)) &&
+            task_step_ms(task) < EXIT_STATUS_MS) {
             task_repeat(task);
             return;
         }
@@ -92,31 +80,31 @@ static void note_pod(struct task *task, struct http_reply *reply)
 
 void kube_fetch_pod(struct task *task)
 {
-    kube_ask_for_pod(task, note_pod);
+    kube_ask_for_pod(task, on_pod);
 }
 
 void kube_report_pod(struct task *task)
 {
-    cleanup_summary struct summary summary;
-    kube_summarize(kube_noted_pod(task), &summary);
-    if (!task->sandbox->id)
-        task->sandbox->id = xstrdup(summary.uid);
-    kube_describe(task->sandbox, &summary);
+    cleanup_summary struct pod_summary summary;
+    kube_summarize(kube_pod_of(task), &summary);
+    if (!sandbox_id(task->sandbox))
+        sandbox_set_id(task->sandbox, summary.uid);
+    kube_report(task->sandbox, &summary);
 }
 
 JOB(kube_inspect, kube_fetch_pod, kube_report_pod)
 
-/* 409 is a uid that does not match. */
+/* The API answers 409 if the pod of that name has another uid. */
 void kube_delete_pod(struct task *task)
 {
     struct http_request request = {
         .json = json_pack("{s:i, s:{s:s}}", "gracePeriodSeconds", GRACE_SECONDS, "preconditions",
-                          "uid", dig_text(kube_noted_pod(task), "metadata.uid")),
+                          "uid", dig_text(kube_pod_of(task), "metadata.uid")),
         .is_repeatable = true,
         .rules = { { 404 }, { 409 } },
     };
     task_call(task, &request, NULL, "DELETE " PODS "/%s", cluster_of(task)->namespace,
-              task->sandbox->native_name);
+              sandbox_native_name(task->sandbox));
 }
 
 static void check_deleted(struct task *task, struct http_reply *reply)
@@ -126,8 +114,8 @@ static void check_deleted(struct task *task, struct http_reply *reply)
     else if (check_pod(task->sandbox, reply, &(struct error){ 0 }) == 0)
         task_repeat(task);
     else
-        kube_mirror_bury(cluster_of(task), task->sandbox->native_name,
-                         dig_text(kube_noted_pod(task), "metadata.uid"));
+        kube_mirror_note_gone(cluster_of(task), sandbox_native_name(task->sandbox),
+                              dig_text(kube_pod_of(task), "metadata.uid"));
 }
 
 static void await_deletion(struct task *task)
@@ -137,9 +125,9 @@ static void await_deletion(struct task *task)
 
 JOB(kube_destroy, kube_fetch_pod, kube_delete_pod, await_deletion)
 
-static void note_patched(struct task *task, struct http_reply *reply)
+static void on_patched(struct task *task, struct http_reply *reply)
 {
-    json_object_set(task->notes, "pod", reply->json);
+    kube_keep_pod(task, reply->json);
 }
 
 /* A uid cannot be changed, so naming it fails the patch on any other pod. */
@@ -147,7 +135,7 @@ void kube_patch_pod(struct task *task, json_t *patch)
 {
     json_auto_t *whole = patch;
     json_auto_t *identity =
-        json_pack("{s:{s:s}}", "metadata", "uid", dig_text(kube_noted_pod(task), "metadata.uid"));
+        json_pack("{s:{s:s}}", "metadata", "uid", dig_text(kube_pod_of(task), "metadata.uid"));
     json_object_update_recursive(whole, identity);
     cleanup_free char *body = json_dumps(whole, JSON_COMPACT);
     struct http_request request = {
@@ -156,17 +144,21 @@ void kube_patch_pod(struct task *task, json_t *patch)
         .is_repeatable = true,
         .rules = { { 404, ENODEV }, { 422, EINVAL } },
     };
-    task_call(task, &request, note_patched, "PATCH " PODS "/%s", cluster_of(task)->namespace,
-              task->sandbox->native_name);
+    task_call(task, &request, on_patched, "PATCH " PODS "/%s", cluster_of(task)->namespace,
+              sandbox_native_name(task->sandbox));
 }
 
-static void gather_labels(struct task *task)
+static json_t *changed_labels(const struct task *task)
 {
-    json_t *labels = json_object();
-    json_object_set_new(task->notes, "labels", labels);
+    return options_with_prefix(task->job->changes, "label.");
+}
+
+static void check_labels(struct task *task)
+{
+    json_auto_t *labels = changed_labels(task);
     for_each_option (option, task->job->changes) {
         const char *key = after_prefix(option->key, "label.");
-        if (key && json_object_set_new(labels, key, json_string(option->text)) < 0)
+        if (key && !json_object_get(labels, key))
             task_fail(task, EINVAL, "%.80s is not UTF-8", option->key);
     }
     if (json_object_size(labels) == 0)
@@ -175,7 +167,7 @@ static void gather_labels(struct task *task)
 
 static void patch_labels(struct task *task)
 {
-    kube_patch_pod(task, json_pack("{s:{s:O}}", "metadata", "labels", dig(task->notes, "labels")));
+    kube_patch_pod(task, json_pack("{s:{s:o}}", "metadata", "labels", changed_labels(task)));
 }
 
-JOB(kube_set, gather_labels, kube_fetch_pod, patch_labels, kube_report_pod)
+JOB(kube_set, check_labels, kube_fetch_pod, patch_labels, kube_report_pod)

@@ -14,32 +14,33 @@ enum {
     SHORT_GRACE_SECONDS = 10,
 };
 
-/* Why a container may have an exit code that no process gave. */
-static const char *const guesses[] = { "ContainerStatusUnknown", "Unknown", "StartError" };
+/* With one of these reasons, the exit code is the kubelet's invention and no process gave it. */
+static const char *const unobserved_ends[] = { "ContainerStatusUnknown", "Unknown", "StartError" };
 
 struct pod_log {
+    struct task *task;
     uint64_t token;
+    bool is_pod_deleted;
     struct log_cursor log;
     struct error log_error;
 };
 
-static void release(struct task *task)
+static void release_log(struct pod_log *self)
 {
-    json_object_del(cluster_of(task)->followed, task->sandbox->id);
-    free(task->data);
+    json_object_del(cluster_of(self->task)->followed, sandbox_id(self->task->sandbox));
 }
+
+static TASK_VARIABLES(log_of, struct pod_log, release_log);
 
 static void begin(struct task *task)
 {
-    struct pod_log *self = task->data = NEW(struct pod_log);
-    task->release = release;
-    self->token = task->sandbox->main_token;
-    json_object_set(cluster_of(task)->followed, task->sandbox->id, dig(task->notes, "pod"));
+    *log_of(task) = (struct pod_log){ task, sandbox_main_token(task->sandbox) };
+    json_object_set(cluster_of(task)->followed, sandbox_id(task->sandbox), kube_pod_of(task));
 }
 
 static bool is_followed(const struct task *task, const json_t *instance)
 {
-    const struct pod_log *self = task->data;
+    const struct pod_log *self = log_of(task);
     return main_token_from(dig_text(instance, "containerID")) == self->token;
 }
 
@@ -59,7 +60,7 @@ static const json_t *end_of(const struct task *task, const json_t *pod)
 static void on_log(void *owner, struct span bytes)
 {
     struct task *task = owner;
-    struct pod_log *self = task->data;
+    struct pod_log *self = log_of(task);
     self->log.is_astray |= !self->log.read && bytes.len > strlen(NO_LOG) &&
                            memcmp(bytes.data, NO_LOG, strlen(NO_LOG)) == 0;
     log_pass_on(&self->log, task->job, STDOUT, bytes);
@@ -67,7 +68,7 @@ static void on_log(void *owner, struct span bytes)
 
 static void on_log_end(struct task *task, struct http_reply *reply)
 {
-    struct pod_log *self = task->data;
+    struct pod_log *self = log_of(task);
     if (reply->error.code) /* 400 is a container that the kubelet no longer knows */
         error_format(&self->log_error, reply->status == 400 ? ENOENT : reply->error.code, "%s",
                      reply->error.text);
@@ -79,8 +80,8 @@ static void on_log_end(struct task *task, struct http_reply *reply)
 
 static void read_log(struct task *task, bool follows)
 {
-    struct pod_log *self = task->data;
-    const json_t *status = kube_container_status(kube_noted_pod(task));
+    struct pod_log *self = log_of(task);
+    const json_t *status = kube_container_status(kube_pod_of(task));
     struct http_request request = {
         .query = PAIRS("container", dig_text(status, "name"), "follow", follows ? "true" : NULL,
                        "previous", is_followed(task, status) ? NULL : "true"),
@@ -91,24 +92,25 @@ static void read_log(struct task *task, bool follows)
     };
     log_rewind(&self->log);
     task_call(task, &request, on_log_end, "GET " PODS "/%s/log", cluster_of(task)->namespace,
-              task->sandbox->native_name);
+              sandbox_native_name(task->sandbox));
 }
 
 static void follow_log(struct task *task)
 {
-    if (is_running(task, kube_noted_pod(task)))
+    if (is_running(task, kube_pod_of(task)))
         read_log(task, true);
 }
 
 /* The end of a pod that is deleted shows for a moment only, so the watch keeps it. */
 static void check_ended(struct task *task, struct http_reply *reply)
 {
-    const struct pod_log *self = task->data;
-    bool is_deleted = !streq(dig_text(reply->json, "metadata.uid"), task->sandbox->id);
-    json_t *pod =
-        is_deleted ? json_object_get(cluster_of(task)->followed, task->sandbox->id) : reply->json;
-    json_object_set(task->notes, "pod", pod);
-    json_object_set(task->notes, "is_deleted", json_boolean(is_deleted));
+    const struct pod_log *self = log_of(task);
+    bool is_deleted = !streq(dig_text(reply->json, "metadata.uid"), sandbox_id(task->sandbox));
+    json_t *pod = is_deleted
+                      ? json_object_get(cluster_of(task)->followed, sandbox_id(task->sandbox))
+                      : reply->json;
+    kube_keep_pod(task, pod);
+    log_of(task)->is_pod_deleted = is_deleted;
     if (reply->error.code && reply->error.code != ENODEV)
         task_end(task, &reply->error);
     else if (!is_running(task, pod))
@@ -128,21 +130,22 @@ static void await_end(struct task *task)
 /* Following may stop short of the last lines, so the log is read once more. */
 static void read_rest(struct task *task)
 {
-    if (end_of(task, kube_noted_pod(task)) && !dig_flag(task->notes, "is_deleted"))
+    if (end_of(task, kube_pod_of(task)) && !log_of(task)->is_pod_deleted)
         read_log(task, false);
 }
 
 static void conclude(struct task *task)
 {
-    const struct pod_log *self = task->data;
-    const json_t *end = end_of(task, kube_noted_pod(task));
+    const struct pod_log *self = log_of(task);
+    const json_t *end = end_of(task, kube_pod_of(task));
     const char *reason = dig_text(end, "reason");
     int64_t exit = dig_number(end, "exitCode", -1);
-    bool may_come = end && self->log_error.code != ENOENT && !dig_flag(task->notes, "is_deleted") &&
-                    !dig(kube_noted_pod(task), "metadata.deletionTimestamp");
+    bool may_come = end && self->log_error.code != ENOENT && !log_of(task)->is_pod_deleted &&
+                    !dig(kube_pod_of(task), "metadata.deletionTimestamp");
     if (self->log_error.code && may_come)
         task_end(task, &self->log_error);
-    else if (exit < 0 || exit > UINT8_MAX || word_index(reason, guesses, ARRAY_LEN(guesses)) >= 0)
+    else if (exit < 0 || exit > UINT8_MAX ||
+             word_index(reason, unobserved_ends, ARRAY_LEN(unobserved_ends)) >= 0)
         main_ended(task->job, -1,
                    ERROR(EIO, "Kubernetes did not see the process end%s%s %s", *reason ? ": " : "",
                          reason, dig_text(end, "message"))
@@ -164,9 +167,9 @@ JOB(kube_follow_main, kube_fetch_pod, begin, follow_log, await_end, read_rest, c
  */
 static void end_pod(struct task *task)
 {
-    int64_t grace = dig_number(kube_noted_pod(task), "spec.terminationGracePeriodSeconds", 0);
+    int64_t grace = dig_number(kube_pod_of(task), "spec.terminationGracePeriodSeconds", 0);
     struct error err;
-    if (!dig(kube_container_status(kube_noted_pod(task)), "state.running"))
+    if (!dig(kube_container_status(kube_pod_of(task)), "state.running"))
         return;
     if (task->job->signal == SIGTERM || grace <= SHORT_GRACE_SECONDS)
         kube_patch_pod(task, json_pack("{s:{s:i}}", "spec", "activeDeadlineSeconds", 1));

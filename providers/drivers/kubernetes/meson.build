@@ -9,6 +9,8 @@ daemon_sources += files(
   'mirror.c',
   'pod.c',
   'spec.c',
+  'startup.c',
+  'volumes.c',
 )
 drivers += 'kubernetes'
 

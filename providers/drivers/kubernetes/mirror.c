@@ -4,6 +4,8 @@
  */
 #include "providers/drivers/kubernetes/kubernetes.h"
 
+#include <uthash.h>
+
 #define PAGE_SIZE_TEXT "500" /* parsing a page holds up the loop, and takes ten times its size */
 #define WATCH_SECONDS "60"
 
@@ -12,27 +14,27 @@ enum {
     WATCH_LEAST_MS = 1000, /* from the start of one to the start of the next */
     RECOVERY_MS = 500,
     RELISTS_MAX = 3,
-    FIRST_RETELL_MS = 100,
-    LAST_RETELL_MS = 30000,
-    LAST_WORDS_MS = 5000,
+    FIRST_REPORT_AGAIN_MS = 100,
+    LAST_REPORT_AGAIN_MS = 30000,
+    EXIT_STATUS_MS = 5000,
 };
 
-struct mirrored {
+struct mirrored_pod {
     char *name;
-    struct summary summary;
+    struct pod_summary summary;
     uint64_t heard_at;
-    bool is_deleted, is_buried, is_untold;
+    bool is_deleted, is_known_gone, is_unreported;
     UT_hash_handle hh;
 };
 
-static struct mirrored *find(struct cluster *cluster, const char *name)
+static struct mirrored_pod *find(struct cluster *cluster, const char *name)
 {
-    struct mirrored *pod;
+    struct mirrored_pod *pod;
     HASH_FIND_STR(cluster->pods, name, pod);
     return pod;
 }
 
-static void drop(struct cluster *cluster, struct mirrored *pod)
+static void drop(struct cluster *cluster, struct mirrored_pod *pod)
 {
     HASH_DEL(cluster->pods, pod);
     kube_summary_free(&pod->summary);
@@ -42,28 +44,28 @@ static void drop(struct cluster *cluster, struct mirrored *pod)
 
 static void drop_all(struct cluster *cluster)
 {
-    struct mirrored *pod, *next;
+    struct mirrored_pod *pod, *next;
     HASH_ITER (hh, cluster->pods, pod, next)
         drop(cluster, pod);
 }
 
-void kube_mirror_bury(struct cluster *cluster, const char *name, const char *uid)
+void kube_mirror_note_gone(struct cluster *cluster, const char *name, const char *uid)
 {
-    struct mirrored *pod = find(cluster, name);
+    struct mirrored_pod *pod = find(cluster, name);
     if (pod && streq(pod->summary.uid, uid))
-        pod->is_buried = true;
+        pod->is_known_gone = true;
 }
 
-static struct mirrored *absorb(struct cluster *cluster, json_t *object)
+static struct mirrored_pod *update(struct cluster *cluster, json_t *object)
 {
     const char *name = dig_text(object, "metadata.name"), *uid = dig_text(object, "metadata.uid");
-    struct mirrored *pod = find(cluster, name);
+    struct mirrored_pod *pod = find(cluster, name);
     if (!pod) {
-        pod = NEW(struct mirrored);
+        pod = NEW(struct mirrored_pod);
         pod->name = xstrdup(name);
         HASH_ADD_KEYPTR(hh, cluster->pods, pod->name, strlen(name), pod);
     }
-    pod->is_buried = pod->is_buried && streq(pod->summary.uid, uid);
+    pod->is_known_gone = pod->is_known_gone && streq(pod->summary.uid, uid);
     pod->is_deleted = false;
     pod->heard_at = monotonic_ms();
     kube_summary_free(&pod->summary);
@@ -73,64 +75,75 @@ static struct mirrored *absorb(struct cluster *cluster, json_t *object)
     return pod;
 }
 
-/* One that is gone becomes no sandbox, and none takes the name of a newer or a distant one. */
-static bool is_ignored(const struct cluster *cluster, const struct mirrored *pod)
+/* A pod that is gone does not become a sandbox, and no pod takes the name of a newer one. */
+static bool is_ignored(const struct cluster *cluster, const struct mirrored_pod *pod)
 {
     const struct sandbox *holder = sandbox_find(cluster->provider, pod->name);
     if (!holder)
         return pod->summary.state == SB_GONE;
-    if (!holder->id || streq(holder->id, pod->summary.uid))
+    if (!sandbox_id(holder) || streq(sandbox_id(holder), pod->summary.uid))
         return false;
-    return pod->summary.state == SB_GONE || kube_version_told(holder) > pod->summary.version ||
-           kube_check_home(holder, &(struct error){ 0 }) < 0;
+    return pod->summary.state == SB_GONE || kube_version_reported(holder) > pod->summary.version;
 }
 
 /* False if it has to be tried again. */
-static bool try_to_tell(struct cluster *cluster, const struct mirrored *pod)
+static bool try_to_report(struct cluster *cluster, const struct mirrored_pod *pod)
 {
-    if (pod->is_buried || is_ignored(cluster, pod))
+    if (pod->is_known_gone || is_ignored(cluster, pod))
         return true;
-    /* Once it is known to be gone, the exit status of runs/main would come too late. */
+    /* The core takes no exit status for runs/main once it knows the pod to be gone. */
     bool must_wait = pod->summary.state == SB_GONE &&
                      json_object_get(cluster->followed, pod->summary.uid) &&
-                     monotonic_ms() - pod->heard_at < LAST_WORDS_MS;
+                     monotonic_ms() - pod->heard_at < EXIT_STATUS_MS;
     struct sandbox *sandbox = provider_saw(cluster->provider, pod->name, pod->summary.uid);
     if (!sandbox || must_wait)
         return false;
-    kube_describe(sandbox, &pod->summary);
+    kube_report(sandbox, &pod->summary);
     return true;
 }
 
-static void retell(struct timer *timer);
+static void report_again(struct timer *timer);
 
-static void tell(struct cluster *cluster, struct mirrored *pod)
+static void report(struct cluster *cluster, struct mirrored_pod *pod)
 {
-    pod->is_untold = !try_to_tell(cluster, pod);
-    if (!pod->is_untold && pod->is_deleted) {
+    pod->is_unreported = !try_to_report(cluster, pod);
+    if (!pod->is_unreported && pod->is_deleted) {
         drop(cluster, pod);
-    } else if (pod->is_untold && (!cluster->retell.handle || !cluster->retell_ms)) {
-        cluster->retell_ms = MIN(MAX(2 * cluster->retell_ms, FIRST_RETELL_MS), LAST_RETELL_MS);
-        timer_start(&cluster->retell, cluster->retell_ms, retell);
+    } else if (pod->is_unreported && (!cluster->report_again.handle || !cluster->report_again_ms)) {
+        cluster->report_again_ms =
+            MIN(MAX(2 * cluster->report_again_ms, FIRST_REPORT_AGAIN_MS), LAST_REPORT_AGAIN_MS);
+        timer_start(&cluster->report_again, cluster->report_again_ms, report_again);
     }
 }
 
-static void retell(struct timer *timer)
+static void report_again(struct timer *timer)
 {
-    struct cluster *cluster = container_of(timer, struct cluster, retell);
-    struct mirrored *pod, *next;
+    struct cluster *cluster = container_of(timer, struct cluster, report_again);
+    struct mirrored_pod *pod, *next;
     HASH_ITER (hh, cluster->pods, pod, next)
-        if (pod->is_untold)
-            tell(cluster, pod);
+        if (pod->is_unreported)
+            report(cluster, pod);
 }
 
-static void tell_all(struct cluster *cluster)
+static void report_all(struct cluster *cluster)
 {
-    struct mirrored *pod, *next;
+    struct mirrored_pod *pod, *next;
     HASH_ITER (hh, cluster->pods, pod, next)
-        tell(cluster, pod);
+        report(cluster, pod);
 }
 
-/* The watcher. It notes the "version" that the mirror has reached. */
+/* The watcher. */
+
+struct pod_watch {
+    char *version; /* that the mirror has reached */
+};
+
+static void release_watch(struct pod_watch *watch)
+{
+    free(watch->version);
+}
+
+static TASK_VARIABLES(watch_of, struct pod_watch, release_watch);
 
 static step_fn read_all_pods, watch_pods;
 static step_fn *const watcher_plan[] = { read_all_pods, watch_pods, NULL };
@@ -138,7 +151,7 @@ static step_fn *const watcher_plan[] = { read_all_pods, watch_pods, NULL };
 static void take_listed(struct task *task, json_t *item)
 {
     if (*dig_text(item, "metadata.name") && *dig_text(item, "metadata.uid"))
-        absorb(cluster_of(task), item);
+        update(cluster_of(task), item);
     else
         task_fail(task, EREMOTEIO, "Kubernetes listed a pod with no name or uid");
 }
@@ -152,7 +165,7 @@ static void on_all_read(struct task *task, struct http_reply *reply)
     } else if (reply->status == 410) {
         task_fail(task, EREMOTEIO, "Kubernetes answered 410: %s", reply->message.text);
     } else {
-        task_note(task, "version", dig_text(reply->json, "metadata.resourceVersion"));
+        set_string(&watch_of(task)->version, dig_text(reply->json, "metadata.resourceVersion"));
         cluster->is_current = true;
         op_finish_all(&cluster->awaiting_mirror, NULL);
     }
@@ -172,7 +185,7 @@ static void read_all_pods(struct task *task)
 }
 
 /* A pod that only leaves the selector is reported as deleted too: the core then asks after it. */
-static void take_deletion(struct cluster *cluster, struct mirrored *pod, const json_t *object)
+static void take_deletion(struct cluster *cluster, struct mirrored_pod *pod, const json_t *object)
 {
     if (cluster->selector && !dig(object, "metadata.deletionTimestamp")) {
         drop(cluster, pod);
@@ -183,7 +196,7 @@ static void take_deletion(struct cluster *cluster, struct mirrored *pod, const j
         set_string(&pod->summary.reason, "the pod was deleted");
     pod->summary.state = SB_GONE;
     pod->is_deleted = true;
-    tell(cluster, pod);
+    report(cluster, pod);
 }
 
 static void on_event(void *owner, json_t *event)
@@ -197,14 +210,14 @@ static void on_event(void *owner, json_t *event)
                   dig_text(object, "message"));
         return;
     }
-    task_note(task, "version", dig_text(object, "metadata.resourceVersion"));
+    set_string(&watch_of(task)->version, dig_text(object, "metadata.resourceVersion"));
     if (!*dig_text(object, "metadata.uid")) /* a bookmark */
         return;
-    cluster->retell_ms = 0;
+    cluster->report_again_ms = 0;
     if (streq(type, "DELETED"))
-        take_deletion(cluster, absorb(cluster, object), object);
+        take_deletion(cluster, update(cluster, object), object);
     else
-        tell(cluster, absorb(cluster, object));
+        report(cluster, update(cluster, object));
 }
 
 static void on_watching(void *owner)
@@ -227,8 +240,8 @@ static void watch_pods(struct task *task)
 {
     const struct cluster *cluster = cluster_of(task);
     struct http_request request = {
-        .query = PAIRS("resourceVersion", task_noted(task, "version"), "timeoutSeconds",
-                       WATCH_SECONDS, "labelSelector", cluster->selector),
+        .query = PAIRS("resourceVersion", watch_of(task)->version, "timeoutSeconds", WATCH_SECONDS,
+                       "labelSelector", cluster->selector),
         .rules = { { 410, ESTALE } },
         .on_open = on_watching,
         .on_line = on_event,
@@ -250,7 +263,7 @@ static void on_watcher_end(struct task *task, const struct error *err)
     if (cluster->was_watching || (err && err->code == ESTALE))
         timer_start(&cluster->recovery, RECOVERY_MS, recover);
     else if (err && cluster->is_current)
-        error_format(&cluster->provider->last_error, err->code, "cannot watch pods: %s", err->text);
+        provider_set_error(cluster->provider, ERROR(err->code, "cannot watch pods: %s", err->text));
     cluster->watcher = NULL;
     cluster->is_current = cluster->was_watching = false;
     op_finish_all(&cluster->awaiting_mirror, err);
@@ -260,7 +273,7 @@ void kube_mirror_close(struct cluster *cluster)
 {
     if (cluster->watcher)
         task_cancel(steal(&cluster->watcher));
-    timer_stop(&cluster->retell);
+    timer_stop(&cluster->report_again);
     timer_stop(&cluster->recovery);
     drop_all(cluster);
 }
@@ -276,7 +289,7 @@ static void on_mirror_current(struct op *op, const struct error *err)
 {
     cleanup_free struct lister *lister = container_of(op, struct lister, op);
     if (!err)
-        tell_all(cluster_of(lister->task));
+        report_all(cluster_of(lister->task));
     task_resume(lister->task, task_end, err);
 }
 
@@ -298,7 +311,7 @@ static void report_mirror(struct task *task)
 {
     struct cluster *cluster = cluster_of(task);
     if (cluster->is_current) {
-        tell_all(cluster);
+        report_all(cluster);
         return;
     }
     struct lister *lister = NEW(struct lister);

@@ -2,14 +2,14 @@
 #include "providers/drivers/kubernetes/kubernetes.h"
 
 enum {
-    /* Versions settle races between the watch and a reply. A restored cluster has older ones. */
+    /* A version decides whether the watch or a reply is the newer. It is trusted only for a while,
+     * since a cluster that is restored from a backup goes back to older ones. */
     VERSION_TRUST_MS = 60000
 };
 
-/* A sandbox's data. */
-struct told {
+/* This is a sandbox's data. */
+struct last_report {
     uint64_t version, at;
-    char *workspace;
 };
 
 static const json_t *find_in(const json_t *list, const char *key, const char *value)
@@ -70,10 +70,10 @@ const json_t *kube_container(const json_t *pod)
     const json_t *containers = dig(pod, "spec.containers");
     if (json_array_size(containers) <= 1)
         return json_array_get(containers, 0);
-    bool is_made_by_sbxfs = *kube_annotation(pod, WORKSPACE_NOTE);
-    const json_t *chosen =
-        kube_named(containers, is_made_by_sbxfs ? CONTAINER_NAME
-                                                : kube_annotation(pod, DEFAULT_CONTAINER_NOTE));
+    bool is_made_by_sbxfs = *kube_annotation(pod, WORKSPACE_ANNOTATION);
+    const json_t *chosen = kube_named(
+        containers,
+        is_made_by_sbxfs ? CONTAINER_NAME : kube_annotation(pod, DEFAULT_CONTAINER_ANNOTATION));
     chosen = chosen ? chosen : first_own_container(pod, true);
     chosen = chosen ? chosen : first_own_container(pod, false);
     return chosen ? chosen : json_array_get(containers, 0);
@@ -97,31 +97,26 @@ static double parse_quantity(const char *text)
     return number > 0 && number < 9e18 ? number : 0;
 }
 
-static json_t *limits_of(const json_t *container)
+static struct limits limits_of(const json_t *container)
 {
     double cpus = parse_quantity(dig_text(container, "resources.limits.cpu"));
-    double memory = parse_quantity(dig_text(container, "resources.limits.memory"));
-    return json_pack("{s:o*, s:o*}", "cpus", cpus > 0 ? json_real(cpus) : NULL, "memory",
-                     memory > 0 ? json_integer((json_int_t)memory) : NULL);
+    return (struct limits){
+        .millicpus = (uint64_t)(MIN(cpus, INT32_MAX) * 1000 + 0.5),
+        .memory = (uint64_t)parse_quantity(dig_text(container, "resources.limits.memory")),
+    };
 }
 
-/* Named one by one: there may be thousands of pods, and their commands may hold secrets. */
-static json_t *facts_of(const json_t *pod)
+/* The fields are named one by one: there may be thousands of pods, whose commands may hold secrets.
+ */
+static json_t *record_of(const json_t *pod)
 {
-    const json_t *container = kube_container(pod);
-    json_t *labels = dig(pod, "metadata.labels");
-    json_t *record =
-        json_pack("{s:O*, s:O*, s:O*, s:O*, s:O*, s:O*, s:O*}", "namespace",
-                  dig(pod, "metadata.namespace"), "container", dig(container, "name"), "nodeName",
-                  dig(pod, "spec.nodeName"), "runtimeClassName", dig(pod, "spec.runtimeClassName"),
-                  "phase", dig(pod, "status.phase"), "podIP", dig(pod, "status.podIP"),
-                  "restartCount", dig(kube_container_status(pod), "restartCount"));
-    json_auto_t *facts =
-        json_pack("{s:O*, s:O*, s:o, s:o, s:o}", "image", dig(container, "image"), "created_at",
-                  dig(pod, "metadata.creationTimestamp"), "limits", limits_of(container), "labels",
-                  labels ? json_incref(labels) : json_object(), "provider", record);
-    /* Kept pieces of a page would leave the heap in holes, and the next page slow to parse. */
-    return json_deep_copy(facts);
+    return json_pack("{s:O*, s:O*, s:O*, s:O*, s:O*, s:O*, s:O*, s:O*}", "namespace",
+                     dig(pod, "metadata.namespace"), "container", dig(kube_container(pod), "name"),
+                     "image", dig(kube_container(pod), "image"), "nodeName",
+                     dig(pod, "spec.nodeName"), "runtimeClassName",
+                     dig(pod, "spec.runtimeClassName"), "phase", dig(pod, "status.phase"), "podIP",
+                     dig(pod, "status.podIP"), "restartCount",
+                     dig(kube_container_status(pod), "restartCount"));
 }
 
 /* Statuses, conditions and containers' states all explain themselves with these two keys. */
@@ -150,59 +145,105 @@ static enum sandbox_state state_of(const json_t *pod, const json_t **cause)
     }
     if (dig(container, "state.running"))
         return SB_RUNNING;
-    *cause = container ? dig(container, "state.waiting")
-                       : find_in(dig(status, "conditions"), "type", "PodScheduled");
-    return dig(container, "lastState.terminated") ? SB_STOPPED : SB_CREATING;
+    const json_t *waiting = dig(container, "state.waiting");
+    const json_t *earlier_end = dig(container, "lastState.terminated");
+    if (earlier_end && streq(dig_text(waiting, "reason"), "CrashLoopBackOff"))
+        *cause = earlier_end;
+    else
+        *cause = container ? waiting : find_in(dig(status, "conditions"), "type", "PodScheduled");
+    return earlier_end ? SB_STOPPED : SB_CREATING;
 }
 
-void kube_summarize(const json_t *pod, struct summary *summary)
+/* An idle pod's container is started again when it dies, with its volumes as they were. */
+static char *reason_of(const json_t *pod, enum sandbox_state state, const json_t *cause)
+{
+    const json_t *earlier_end = dig(kube_container_status(pod), "lastState.terminated");
+    bool restarts = *kube_annotation(pod, IDLE_ANNOTATION) &&
+                    streq(dig_text(pod, "spec.restartPolicy"), "Always");
+    if (restarts && state == SB_RUNNING && earlier_end)
+        return xasprintf("its container has been restarted (%.60s), which kept only the workspace "
+                         "and volumes",
+                         dig_text(earlier_end, "reason"));
+    cleanup_free char *text = explanation(cause);
+    bool is_restarting = restarts && state == SB_STOPPED &&
+                         streq(dig_text(pod, "status.phase"), "Running") &&
+                         !dig(pod, "metadata.deletionTimestamp");
+    return xasprintf("%s%s", text, is_restarting ? "; the kubelet will start it again" : "");
+}
+
+void kube_summarize(const json_t *pod, struct pod_summary *summary)
 {
     const json_t *cause = NULL;
-    const char *workspace = kube_annotation(pod, WORKSPACE_NOTE);
+    const char *workspace = kube_annotation(pod, WORKSPACE_ANNOTATION);
     const char *instance = dig_text(kube_container_status(pod), "containerID");
-    *summary = (struct summary){
+    json_t *labels = dig(pod, "metadata.labels");
+    json_auto_t *record = record_of(pod);
+    /* To keep pieces of a page would leave the heap in holes, and the next page slow to parse. */
+    *summary = (struct pod_summary){
         .uid = xstrdup(dig_text(pod, "metadata.uid")),
+        .image = xstrdup(dig_text(kube_container(pod), "image")),
         .workspace = *workspace ? xstrdup(workspace) : NULL,
         .state = state_of(pod, &cause),
         .version = strtoull(dig_text(pod, "metadata.resourceVersion"), NULL, 10),
-        .main_token = *kube_annotation(pod, IDLE_NOTE) ? 0 : main_token_from(instance),
-        .facts = facts_of(pod),
+        .main_token = *kube_annotation(pod, IDLE_ANNOTATION) ? 0 : main_token_from(instance),
+        .limits = limits_of(kube_container(pod)),
+        .labels = labels ? json_deep_copy(labels) : json_object(),
+        .record = json_deep_copy(record),
     };
-    summary->reason = explanation(cause);
+    summary->reason = reason_of(pod, summary->state, cause);
+    parse_timestamp(dig_text(pod, "metadata.creationTimestamp"), &summary->created_at,
+                    &(struct error){ 0 });
 }
 
-void kube_summary_free(struct summary *summary)
+void kube_summary_free(struct pod_summary *summary)
 {
     free(summary->uid);
     free(summary->workspace);
     free(summary->reason);
-    json_decref(summary->facts);
+    free(summary->image);
+    json_decref(summary->labels);
+    json_decref(summary->record);
 }
 
-uint64_t kube_version_told(const struct sandbox *sandbox)
+uint64_t kube_version_reported(const struct sandbox *sandbox)
 {
-    const struct told *told = sandbox->data;
-    return told && monotonic_ms() - told->at < VERSION_TRUST_MS ? told->version : 0;
+    const struct last_report *last = sandbox_data(sandbox);
+    return last && monotonic_ms() - last->at < VERSION_TRUST_MS ? last->version : 0;
 }
 
-void kube_describe(struct sandbox *sandbox, const struct summary *summary)
+void kube_report(struct sandbox *sandbox, const struct pod_summary *summary)
 {
-    if (summary->version < kube_version_told(sandbox) || !sandbox->is_listed)
+    if (summary->version < kube_version_reported(sandbox) || !sandbox_is_listed(sandbox))
         return;
-    struct told *told = sandbox->data = sandbox->data ? sandbox->data : NEW(struct told);
-    told->version = summary->version;
-    told->at = monotonic_ms();
-    set_string(&told->workspace, summary->workspace);
-    sandbox->default_workspace = told->workspace;
-    sandbox->main_token = summary->main_token;
-    json_object_update(sandbox->facts, summary->facts);
-    sandbox_observe(sandbox, summary->state, summary->reason);
+    if (!sandbox_data(sandbox))
+        sandbox_set_data(sandbox, NEW(struct last_report));
+    *(struct last_report *)sandbox_data(sandbox) =
+        (struct last_report){ summary->version, monotonic_ms() };
+    sandbox_report(sandbox, &(struct sandbox_report){
+                                .state = summary->state,
+                                .reason = summary->reason,
+                                .image = summary->image,
+                                .created_at = summary->created_at,
+                                .limits = summary->limits,
+                                .labels = summary->labels,
+                                .record = summary->record,
+                                .default_workspace = summary->workspace,
+                                .main_token = summary->main_token,
+                            });
 }
 
 void kube_release(struct sandbox *sandbox)
 {
-    cleanup_free struct told *told = steal(&sandbox->data);
-    sandbox->default_workspace = NULL;
-    if (told)
-        free(told->workspace);
+    free(sandbox_data(sandbox));
+    sandbox_set_data(sandbox, NULL);
+}
+
+bool kube_has_option(const struct sandbox *sandbox, const struct option_value *option)
+{
+    const json_t *record = sandbox_provider_record(sandbox);
+    if (streq(option->key, "image"))
+        return is_same_image(option->text, dig_text(record, "image"));
+    if (streq(option->key, "runtime-class"))
+        return streq(option->text, dig_text(record, "runtimeClassName"));
+    return has_container_default(sandbox, option);
 }

@@ -4,17 +4,10 @@
 #include <ctype.h>
 
 /*
- * As a first process, it reaps orphans and outlives a run that kills everything. If it ended with
+ * As a first process, this reaps orphans and outlives a run that kills everything. If it ended with
  * 0, the kubelet would report an evicted pod as one that succeeded.
  */
 #define IDLE_SCRIPT "trap 'exit 143' TERM; while :; do sleep 2147483647 & wait $! || sleep 1; done"
-
-/* CLAIM:/PATH[:ro] */
-static bool parse_claim(const char *text, struct volume_option *volume)
-{
-    return volume_option_parse(text, volume) && isalnum((unsigned char)*text) &&
-           !memchr(text, '/', volume->source.len);
-}
 
 /* A security context, for UID[:GID]; NULL if it is not that. */
 static json_t *parse_user(const char *text)
@@ -38,7 +31,8 @@ static json_t *parse_user(const char *text)
 static int check_option(const struct option_value *option, struct error *err)
 {
     json_auto_t *user = streq(option->key, "user") ? parse_user(option->text) : json_null();
-    if (streq(option->key, "volume") && !parse_claim(option->text, &(struct volume_option){ 0 }))
+    if (streq(option->key, "volume") &&
+        !kube_parse_claim(option->text, &(struct volume_option){ 0 }))
         return error_set(err, EINVAL,
                          "volume '%.200s' is not CLAIM:/PATH[:ro], where CLAIM names a "
                          "PersistentVolumeClaim",
@@ -73,23 +67,13 @@ int kube_check(struct provider *provider, const char *name, const struct options
     return check_container_options(options, check_option, err);
 }
 
-/* The kubelet expands $(NAME) in commands and variables, and reads $$ as $. */
-static json_t *literal(const char *text)
+/* The kubelet expands $(NAME) in a command, and reads $$ as $. */
+json_t *kube_literal(const char *text)
 {
     cleanup_buf struct buf escaped = { 0 };
     for (; *text; text++)
         buf_add(&escaped, *text == '$' ? "$$" : text, *text == '$' ? 2 : 1);
     return json_string(buf_string(&escaped));
-}
-
-static json_t *options_with_prefix(const struct options *options, const char *prefix)
-{
-    json_t *members = json_object();
-    for_each_option (option, options)
-        if (after_prefix(option->key, prefix))
-            json_object_set_new(members, after_prefix(option->key, prefix),
-                                json_string(option->text));
-    return members;
 }
 
 /* With the selector's KEY=VALUE terms, so that the provider lists what it makes. */
@@ -108,35 +92,6 @@ static json_t *labels_of(const struct options *options, const char *selector)
     return labels;
 }
 
-static void add_volume(json_t *spec, const char *path, const char *kind, json_t *source)
-{
-    json_t *volumes = dig(spec, "volumes");
-    json_auto_t *name = json_sprintf("volume-%zu", json_array_size(volumes));
-    json_array_append_new(dig(spec, "containers.0.volumeMounts"),
-                          json_pack("{s:O, s:s, s:b}", "name", name, "mountPath", path, "readOnly",
-                                    dig_flag(source, "readOnly")));
-    json_array_append_new(volumes, json_pack("{s:O, s:o}", "name", name, kind, source));
-}
-
-/* An empty directory can be written by any user, but would hide what the image has there. */
-static void put_volumes(json_t *spec, const struct options *options)
-{
-    bool needs_workspace = !options_find(options, "workspace");
-    add_volume(spec, GUEST_VOLUME, "emptyDir", json_object());
-    for_each_option (option, options) {
-        struct volume_option volume;
-        if (!streq(option->key, "volume") || !parse_claim(option->text, &volume))
-            continue;
-        cleanup_free char *path = xstrndup(volume.path.data, volume.path.len);
-        needs_workspace &= !streq(path, DEFAULT_WORKSPACE);
-        add_volume(spec, path, "persistentVolumeClaim",
-                   json_pack("{s:s%, s:b}", "claimName", volume.source.data, volume.source.len,
-                             "readOnly", volume.is_read_only));
-    }
-    if (needs_workspace)
-        add_volume(spec, DEFAULT_WORKSPACE, "emptyDir", json_object());
-}
-
 static json_t *limits_of(const struct options *options)
 {
     uintmax_t cpus = options_number(options, "cpus", 0);
@@ -145,70 +100,121 @@ static json_t *limits_of(const struct options *options)
                      memory ? json_sprintf("%ju", memory) : NULL);
 }
 
-/* Anyone who may read a pod sees its variables, so an idle one gets them through the helper. */
-static json_t *environment_of(const struct options *options)
+/*
+ * Anyone who may read a pod sees the variables in its spec. So runs get them through the helper,
+ * and a process of the pod's own gets them from a Secret.
+ */
+static json_t *variable_sources(const struct sandbox *sandbox, const char *token)
 {
-    json_t *env = json_array();
-    for_each_option (option, options)
-        if (after_prefix(option->key, "env.") && !wants_idle_container(options))
-            json_array_append_new(env,
-                                  json_pack("{s:s, s:o}", "name", after_prefix(option->key, "env."),
-                                            "value", literal(option->text)));
-    return env;
+    json_auto_t *variables = options_with_prefix(sandbox_options(sandbox), "env.");
+    if (wants_idle_container(sandbox_options(sandbox)) || !json_object_size(variables))
+        return NULL;
+    return json_pack("[{s:{s:s+}}]", "secretRef", "name", SECRET_PREFIX, token);
 }
 
-static json_t *container_of_pod(const struct options *options, const char *workspace)
+/* The pod owns it, so the cluster deletes it with the pod. */
+json_t *kube_secret_spec(const struct sandbox *sandbox, const json_t *pod)
+{
+    cleanup_free char *name =
+        xasprintf(SECRET_PREFIX "%s", kube_annotation(pod, CREATE_ANNOTATION));
+    json_auto_t *sources = variable_sources(sandbox, "");
+    if (!sources)
+        return NULL;
+    /* clang-format off */
+    return json_pack(
+        "{s:s, s:s, s:{s:s, s:[{s:s, s:s, s:s, s:s}]}, s:b, s:o}",
+        "apiVersion", "v1",
+        "kind", "Secret",
+        "metadata",
+            "name", name,
+            "ownerReferences", "apiVersion", "v1", "kind", "Pod",
+                "name", dig_text(pod, "metadata.name"), "uid", dig_text(pod, "metadata.uid"),
+        "immutable", true,
+        "stringData", options_with_prefix(sandbox_options(sandbox), "env."));
+    /* clang-format on */
+}
+
+/* No exec can start once the container's working directory has been removed. A workspace in the
+ * image can be removed, so there the container starts in the root and its script goes on to it. */
+static void put_script(json_t *container, const struct options *options, const char *workspace)
+{
+    cleanup_buf struct buf script = { 0 };
+    bool is_removable = !wants_idle_container(options) && options_find(options, "workspace");
+    if (is_removable) {
+        buf_puts(&script, "{ mkdir -p ");
+        buf_quote(&script, workspace);
+        buf_puts(&script, " && cd ");
+        buf_quote(&script, workspace);
+        buf_puts(&script, "; } || exit; ");
+    }
+    buf_puts(&script, options_text(options, "command", IDLE_SCRIPT));
+    json_object_update_new(
+        container, json_pack("{s:s, s:[s, s, o]}", "workingDir", is_removable ? "/" : workspace,
+                             "command", "/bin/sh", "-c", kube_literal(buf_string(&script))));
+}
+
+static json_t *container_of_pod(const struct sandbox *sandbox, const char *workspace,
+                                const char *token)
 {
     static const char *const pull_policies[] = { "IfNotPresent", "Always", "Never" };
+    const struct options *options = sandbox_options(sandbox);
     const char *user = options_text(options, "user", NULL);
-    json_t *container =
-        json_pack("{s:s, s:s, s:s, s:o, s:{s:o}, s:o*, s:[]}", "name", CONTAINER_NAME, "image",
-                  options_text(options, "image", DEFAULT_IMAGE), "imagePullPolicy",
-                  pull_policies[options_number(options, "pull", 0)], "env", environment_of(options),
-                  "resources", "limits", limits_of(options), "securityContext",
-                  user ? parse_user(user) : NULL, "volumeMounts");
+    /* clang-format off */
+    json_t *container = json_pack(
+        "{s:s, s:s, s:s, s:o*, s:{s:o}, s:o*, s:[]}",
+        "name", CONTAINER_NAME,
+        "image", options_text(options, "image", DEFAULT_IMAGE),
+        "imagePullPolicy", pull_policies[options_number(options, "pull", 0)],
+        "envFrom", variable_sources(sandbox, token),
+        "resources", "limits", limits_of(options),
+        "securityContext", user ? parse_user(user) : NULL,
+        "volumeMounts");
+    /* clang-format on */
     if (!options_number(options, "image-command", 0))
-        json_object_update_new(container,
-                               json_pack("{s:s, s:[s, s, o]}", "workingDir", workspace, "command",
-                                         "/bin/sh", "-c",
-                                         literal(options_text(options, "command", IDLE_SCRIPT))));
+        put_script(container, options, workspace);
     return container;
 }
 
-json_t *kube_pod_spec(const struct sandbox *sandbox)
+/*
+ * With cgroup v2 the kubelet has the kernel kill a whole container when one process takes too much
+ * memory. An idle container is therefore restarted, so that its workspace stays within reach. One
+ * with a process of its own is not, since that would run twice.
+ */
+json_t *kube_pod_spec(const struct sandbox *sandbox, const char *token)
 {
-    const struct options *options = &sandbox->options;
-    const struct cluster *cluster = sandbox->provider->data;
+    const struct options *options = sandbox_options(sandbox);
+    const struct cluster *cluster = provider_data(sandbox_provider(sandbox));
     const char *workspace = options_text(options, "workspace", DEFAULT_WORKSPACE);
     const char *secret = options_text(options, "pull-secret", NULL);
     bool is_idle = wants_idle_container(options);
-    bool is_unconfined = streq(options_text(options, "profile", ""), "development");
+    bool is_unconfined = option_is(options, "profile", "development");
     /* clang-format off */
     json_t *spec = json_pack(
         "{s:[o], s:s, s:i, s:b, s:b, s:b, s:s*, s:o, s:o*, s:{s:{s:s}}, s:[]}",
-        "containers", container_of_pod(options, workspace),
-        "restartPolicy", "Never",
+        "containers", container_of_pod(sandbox, workspace, token),
+        "restartPolicy", is_idle ? "Always" : "Never",
         "terminationGracePeriodSeconds", 1,
         "automountServiceAccountToken", false,
         "enableServiceLinks", false,
-        "shareProcessNamespace", !is_idle, /* a first process would ignore SIGTERM */
+        "shareProcessNamespace", wants_init(options), /* the pod's pause process is then the init */
         "runtimeClassName", options_text(options, "runtime-class", NULL),
         "nodeSelector", options_with_prefix(options, "node."),
         "imagePullSecrets", secret ? json_pack("[{s:s}]", "name", secret) : NULL,
         "securityContext", "seccompProfile", "type", is_unconfined ? "Unconfined" : "RuntimeDefault",
         "volumes");
-    put_volumes(spec, options);
+    kube_put_volumes(spec, options);
     return json_pack(
-        "{s:s, s:s, s:{s:s, s:o, s:{s:s, s:s, s:s*}}, s:o}",
+        "{s:s, s:s, s:{s:s, s:o, s:{s:s, s:s, s:s, s:s*}}, s:o}",
         "apiVersion", "v1",
         "kind", "Pod",
         "metadata",
-            "name", sandbox->native_name,
+            "name", sandbox_native_name(sandbox),
             "labels", labels_of(options, cluster->selector),
             "annotations",
-                DEFAULT_CONTAINER_NOTE, CONTAINER_NAME,
-                WORKSPACE_NOTE, workspace,
-                IDLE_NOTE, is_idle ? "yes" : NULL,
+                DEFAULT_CONTAINER_ANNOTATION, CONTAINER_NAME,
+                CREATE_ANNOTATION, token,
+                WORKSPACE_ANNOTATION, workspace,
+                IDLE_ANNOTATION, is_idle ? "yes" : NULL,
         "spec", spec);
     /* clang-format on */
 }

@@ -2,7 +2,6 @@
 #include "providers/drivers/local/box.h"
 
 #include "common/protocol.h"
-#include "journal/state.h"
 #include "providers/drivers/local/cgroup.h"
 #include "providers/drivers/local/limits.h"
 #include "providers/drivers/local/process.h"
@@ -21,7 +20,7 @@ enum {
 
 char *shelf_of(const char *provider)
 {
-    return xasprintf("%s/local/%s", state_path(), provider);
+    return xasprintf("%s/local/%s", mount_state_path(), provider);
 }
 
 struct box box_named(const char *provider, const char *name, const struct options *options)
@@ -67,11 +66,26 @@ const char *box_last_words(const struct box *box, struct buf *out)
     return buf_string(out);
 }
 
+/* A copy of a live sandbox's directory is a stopped sandbox. It must touch nothing of the first. */
+static void disown_originals_processes(const struct box *box)
+{
+    static const char *const files[] = {
+        BOX_SLIRP, BOX_CGROUPS, BOX_PAUSED, BOX_FREEZING, BOX_SUSPENDED, BOX_SOCKET, BOX_SUPERVISOR,
+    };
+    if (process_load(box, BOX_SUPERVISOR, &(struct host_process){ 0 }) == 0 || errno != EXDEV)
+        return;
+    for_each_row (file, files)
+        unlinkat(box->dir, *file, 0);
+}
+
 int box_lock(struct box *box, struct error *err)
 {
     if (box_open(box, err) < 0)
         return -1;
-    return flock(box->dir, LOCK_EX) < 0 ? error_errno(err, "cannot lock %s", box->path) : 0;
+    if (flock(box->dir, LOCK_EX) < 0)
+        return error_errno(err, "cannot lock %s", box->path);
+    disown_originals_processes(box);
+    return 0;
 }
 
 int box_claim(struct box *box, struct error *err)

@@ -22,7 +22,7 @@ enum {
         FILTER_SET_ID, call, EPERM, HAS(argument, S_ISGID)                                         \
     }
 
-static const struct rule {
+static const struct syscall_rule {
     unsigned parts;
     int call, code;
     unsigned argument; /* with a mask, only where the masked argument has the value */
@@ -90,7 +90,7 @@ unsigned filter_parts(const struct options *options)
 }
 
 /* Like libseccomp's own functions, these give a negative errno. */
-static int add_rule(scmp_filter_ctx filter, const struct rule *rule)
+static int add_rule(scmp_filter_ctx filter, const struct syscall_rule *rule)
 {
     struct scmp_arg_cmp only = { rule->argument, SCMP_CMP_MASKED_EQ, rule->mask, rule->value };
     return seccomp_rule_add_array(filter, SCMP_ACT_ERRNO((unsigned)rule->code), rule->call,
@@ -104,7 +104,7 @@ static int add_group(scmp_filter_ctx filter, const struct call_group *group)
     int result = 0;
     for (size_t i = 0; i < names.count && result == 0; i++) {
         int call = seccomp_syscall_resolve_name(names.word[i]);
-        result = add_rule(filter, &(struct rule){ .call = call, .code = EPERM });
+        result = add_rule(filter, &(struct syscall_rule){ .call = call, .code = EPERM });
     }
     return result;
 }

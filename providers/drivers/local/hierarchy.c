@@ -118,8 +118,7 @@ const struct hierarchy *hierarchy_enter(const struct controller *controller, str
         make_groups(new, parent, box, err) == 0 &&
         show_entrance(new, jail, controller->option, err) == 0)
         return &entered[entered_count++];
-    error_format(err, EOPNOTSUPP, "%.350s; it needs root, or cgroup v2 and a systemd user session",
-                 err->text);
+    error_format(err, EOPNOTSUPP, "%.350s; " NEEDS_CGROUPS, err->text);
     if (new->is_unified)
         unified_failure = *err;
     return NULL;

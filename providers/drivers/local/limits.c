@@ -5,10 +5,23 @@
 #include "providers/drivers/local/cgroup.h"
 #include "providers/drivers/local/process.h"
 #include "providers/drivers/local/view.h"
-#include "providers/sandbox/sandbox.h"
 
 #include <sys/resource.h>
 #include <sys/utsname.h>
+
+enum {
+    LEAST_MEMORY = 4 * MIB,
+    LEAST_CPUS = 10, /* in thousandths: the kernel's shortest quota */
+};
+
+int limits_check(const struct options *options, struct error *err)
+{
+    if (options_number(options, "memory", LEAST_MEMORY) < LEAST_MEMORY)
+        return error_set(err, EINVAL, "memory: the least is 4M, and a bare number counts bytes");
+    if (options_number(options, "cpus", LEAST_CPUS) < LEAST_CPUS)
+        return error_set(err, EINVAL, "cpus: the least is 0.01");
+    return 0;
+}
 
 static uint64_t asked_amount(const struct controller *controller, const struct options *options)
 {
@@ -43,25 +56,24 @@ static void put_count(json_t *object, const char *key, uint64_t count)
 }
 
 /* A sandbox starts with every limit that was asked for or not at all, so those are in force. */
-static uint64_t amount_in_force(const struct controller *controller, const struct box *box)
+static uint64_t amount_in_force(const struct controller *controller, const struct box *box,
+                                const struct options *options)
 {
-    uint64_t asked = asked_amount(controller, box->options);
+    uint64_t asked = asked_amount(controller, options);
     json_auto_t *amounts = asked ? NULL : load_amounts(box);
     return (uint64_t)dig_number(amounts, controller->option, (int64_t)asked);
 }
 
-json_t *limits_describe(const struct box *box)
+struct limits limits_in_force(const struct box *box)
 {
-    const char *profile = options_text(box->options, "profile", "standard");
-    json_t *all = json_pack("{s:s, s:s}", "profile", profile, "network",
-                            options_text(box->options, "network", "none"));
-    uint64_t cpus = amount_in_force(&controllers[CONTROLLER_CPU], box);
     uint64_t page = (uint64_t)getpagesize();
-    if (cpus)
-        json_object_set_new(all, "cpus", json_real((double)cpus / 1000));
-    put_count(all, "memory", amount_in_force(&controllers[CONTROLLER_MEMORY], box) / page * page);
-    put_count(all, "pids", amount_in_force(&controllers[CONTROLLER_PIDS], box));
-    return all;
+    return (struct limits){
+        .millicpus = amount_in_force(&controllers[CONTROLLER_CPU], box, box->options),
+        .memory = amount_in_force(&controllers[CONTROLLER_MEMORY], box, box->options) / page * page,
+        .pids = amount_in_force(&controllers[CONTROLLER_PIDS], box, box->options),
+        .network = options_text(box->options, "network", "none"),
+        .profile = options_text(box->options, "profile", "standard"),
+    };
 }
 
 static int enforce(const struct controller *controller, uint64_t amount, struct jail *jail,
@@ -119,7 +131,7 @@ static bool counts_processes_by_namespace(void)
 int limits_complete(const struct box *box, pid_t supervisor, struct error *err)
 {
     const struct controller *pids = &controllers[CONTROLLER_PIDS];
-    if (amount_in_force(pids, box) || !counts_processes_by_namespace())
+    if (amount_in_force(pids, box, box->options) || !counts_processes_by_namespace())
         return 0;
     uint64_t count = pids->default_amount();
     if (prlimit(supervisor, RLIMIT_NPROC, &(struct rlimit){ count, count }, NULL) < 0)
@@ -143,12 +155,21 @@ static char *make_late_group(const struct box *box, const char *parent, struct e
     return NULL;
 }
 
+/* A limit that cannot be enforced would keep a stopped sandbox from ever starting again. */
+static int check_next_start(const struct box *box, struct error *err)
+{
+    json_auto_t *amounts = load_amounts(box);
+    if (geteuid() == 0 || dig(amounts, controllers[CONTROLLER_MEMORY].option))
+        return 0;
+    return error_set(err, EOPNOTSUPP, "it had no cgroup when it last ran; " NEEDS_CGROUPS);
+}
+
 static int change(const struct controller *controller, const struct box *box, uint64_t amount,
                   struct error *err)
 {
     struct host_process supervisor;
-    if (process_load(box, BOX_SUPERVISOR, &supervisor) < 0)
-        return error_set(err, EHOSTDOWN, "it is not running");
+    if (process_load(box, BOX_SUPERVISOR, &supervisor) < 0 || !process_is_alive(supervisor))
+        return check_next_start(box, err);
     cleanup_free char *place = cgroup_of(supervisor.pid, controller->name);
     bool is_unified = !place;
     if (is_unified)
@@ -160,8 +181,8 @@ static int change(const struct controller *controller, const struct box *box, ui
     /* A group that the supervisor is directly in is the one that a pause has made. */
     if (!group || streq(group, place))
         return error_set(err, EOPNOTSUPP,
-                         "it was started with no cgroup for that, which needs root, or cgroup v2 "
-                         "and a systemd user session; if it has those, stop it and start it again");
+                         "it was started with no cgroup for that; " NEEDS_CGROUPS
+                         ", and then a stop and a start");
     cleanup_free char *helper = xasprintf("%s/helper", group);
     cleanup_free char *runs = xasprintf("%s/runs", group);
     if (access(helper, F_OK) < 0 && box_gather(box, controller->name, runs, err) < 0)
@@ -169,21 +190,19 @@ static int change(const struct controller *controller, const struct box *box, ui
     return controller_apply(controller, group, is_unified, amount, err);
 }
 
-static bool differs(const struct controller *controller, const struct box *box,
-                    const struct options *wanted)
+int limits_change(const struct box *box, const struct options *from, const struct options *to,
+                  struct error *err)
 {
-    return asked_amount(controller, wanted) != asked_amount(controller, box->options);
-}
-
-int limits_change(const struct box *box, const struct options *wanted, struct error *err)
-{
-    for_each_row (controller, controllers) {
-        if (!differs(controller, box, wanted) ||
-            change(controller, box, asked_amount(controller, wanted), err) == 0)
+    bool differs[CONTROLLERS];
+    for (int i = 0; i < CONTROLLERS; i++) {
+        const struct controller *controller = &controllers[i];
+        differs[i] = asked_amount(controller, from) != asked_amount(controller, to);
+        if (!differs[i] || change(controller, box, amount_in_force(controller, box, to), err) == 0)
             continue;
-        for (const struct controller *done = controllers; done <= controller; done++)
-            if (differs(done, box, wanted))
-                change(done, box, amount_in_force(done, box), &(struct error){ 0 });
+        for (int done = 0; done <= i; done++)
+            if (differs[done])
+                change(&controllers[done], box, amount_in_force(&controllers[done], box, from),
+                       &(struct error){ 0 });
         return error_prefix(err, "cannot change %s", controller->option);
     }
     return 0;

@@ -8,7 +8,7 @@
 
 #include "providers/drivers/local/jail.h"
 
-#include <jansson.h>
+#define NEEDS_CGROUPS "it needs root, or cgroup v2 and a systemd user session"
 
 /* One limit, and how the kernel is told of it. */
 struct controller {
@@ -56,7 +56,9 @@ int limits_enter(struct jail *jail, const struct box *box, struct error *err);
 /* Once the sandbox has started: bounds its processes in another way if it got no cgroup for that.
  */
 int limits_complete(const struct box *box, pid_t supervisor, struct error *err);
-/* Gives a live sandbox the limits in `wanted` in place of its own: all of them, or none. */
-int limits_change(const struct box *box, const struct options *wanted, struct error *err);
-/* Those in force, for `info`. It does not block. */
-json_t *limits_describe(const struct box *box);
+/* Goes from the limits in one set of options to those in another: to all of them, or to none. */
+int limits_change(const struct box *box, const struct options *from, const struct options *to,
+                  struct error *err);
+/* These two do not block. */
+int limits_check(const struct options *options, struct error *err);
+struct limits limits_in_force(const struct box *box);

@@ -1,5 +1,7 @@
 #include "providers/drivers/local/process.h"
 
+#include "providers/drivers/local/view.h"
+
 #include <inttypes.h>
 #include <limits.h>
 #include <poll.h>
@@ -113,15 +115,35 @@ static const char *boot_id(void)
     return buf_string(&id);
 }
 
+/* A copy of the state directory has the same numbers, so the file also says whose they are. */
+static char *box_identity(const struct box *box)
+{
+    struct stat dir = { 0 };
+    fstat(box->dir, &dir);
+    return xasprintf("%ju:%ju\n", (uintmax_t)dir.st_dev, (uintmax_t)dir.st_ino);
+}
+
 int process_save(const struct box *box, const char *file, pid_t pid, struct error *err)
 {
     struct process_status now;
     if (!process_look(pid, &now))
         return error_errno(err, "cannot find process %d", pid);
-    cleanup_free char *text = xasprintf("%s%d %" PRIu64 "\n", boot_id(), pid, now.process.started);
+    cleanup_free char *identity = box_identity(box);
+    cleanup_free char *text =
+        xasprintf("%s%d %" PRIu64 "\n%s", boot_id(), pid, now.process.started, identity);
     if (replace_file(box->dir, file, span_of(text), 0600) < 0)
         return error_errno(err, "cannot write %s/%s", box->path, file);
     return 0;
+}
+
+/* Release 0.1.0 saved no identity. Its supervisor shows whose it is by what it has mounted. */
+static bool has_mounted_another_box(const struct box *box, struct host_process process)
+{
+    cleanup_free char *path = xasprintf("/proc/%d/root" INSIDE_GUEST, process.pid);
+    struct stat inside, ours;
+    return process_is_alive(process) && stat(path, &inside) == 0 &&
+           fstatat(box->dir, BOX_GUEST, &ours, 0) == 0 &&
+           (inside.st_dev != ours.st_dev || inside.st_ino != ours.st_ino);
 }
 
 int process_load(const struct box *box, const char *file, struct host_process *process)
@@ -136,8 +158,13 @@ int process_load(const struct box *box, const char *file, struct host_process *p
     }
     char *rest;
     process->pid = (pid_t)strtol(numbers, &rest, 10);
-    process->started = strtoull(rest, NULL, 10);
-    return 0;
+    process->started = strtoull(rest, &rest, 10);
+    rest += *rest == '\n';
+    cleanup_free char *identity = box_identity(box);
+    if (*rest ? streq(rest, identity) : !has_mounted_another_box(box, *process))
+        return 0;
+    errno = EXDEV;
+    return -1;
 }
 
 /* By name, since to stat another process's file could wait for a dead file system. */

@@ -32,7 +32,8 @@ int process_end(struct host_process process, int grace_ms, struct error *err);
 pid_t next_pid(DIR *dir);
 
 int process_save(const struct box *box, const char *file, pid_t pid, struct error *err);
-/* Fails with ENOENT if none was saved, and with ESTALE if that was before this boot. */
+/* Fails with ENOENT if none was saved, with ESTALE if that was before this boot, and with EXDEV if
+ * the box is a copy of the one whose process it is. */
 int process_load(const struct box *box, const char *file, struct host_process *process);
 /* Ends the processes that were started for the box but never saved. */
 int end_strays(const struct box *box, struct error *err);

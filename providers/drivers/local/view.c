@@ -1,7 +1,6 @@
 #include "providers/drivers/local/view.h"
 
 #include "common/protocol.h"
-#include "journal/state.h"
 #include "providers/driver.h"
 #include "providers/drivers/local/limits.h"
 #include "providers/drivers/local/process.h"
@@ -287,7 +286,7 @@ static int show_helper(const struct box_view *view, struct error *err)
     const struct guest_image *image = guest_image(system.machine, err);
     if (!image)
         return -1;
-    cleanup_free char *dir = xasprintf("%s/local/.helper", state_path());
+    cleanup_free char *dir = xasprintf("%s/local/.helper", mount_state_path());
     cleanup_free char *file = xasprintf("%s/%s", dir, image->file_name);
     cleanup_free char *guest = reach_own(view, BOX_GUEST);
     if (install_helper(dir, image) < 0)

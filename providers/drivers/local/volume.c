@@ -1,5 +1,4 @@
 /* Host paths that a user asks to show, and the ones that must never be shown. */
-#include "journal/state.h"
 #include "providers/drivers/local/view.h"
 
 #include <mntent.h>
@@ -96,7 +95,7 @@ static const struct words *our_places(void)
     static struct words ours;
     if (ours.count)
         return &ours;
-    words_add(&ours, state_path());
+    words_add(&ours, mount_state_path());
     FILE *table = setmntent("/proc/self/mounts", "re");
     for (struct mntent *mount; table && (mount = getmntent(table));)
         if (streq(mount->mnt_type, "fuse.sbxfs"))
@@ -144,7 +143,7 @@ char *resolve_again(const char *real, bool may_hold_ours, struct error *err)
 void unmount_ours(const char *source)
 {
     for (char **place = our_places()->word; *place; place++)
-        if (geteuid() == 0 && is_within(*place, source) && !streq(*place, state_path()))
+        if (geteuid() == 0 && is_within(*place, source) && !streq(*place, mount_state_path()))
             umount2(*place, MNT_DETACH | UMOUNT_NOFOLLOW);
 }
 

@@ -17,10 +17,18 @@ struct volume_option {
 
 /* Whether the text is SOURCE:/PATH[:ro]. What SOURCE may be is the driver's to say. */
 bool volume_option_parse(const char *text, struct volume_option *volume);
+bool option_is(const struct options *options, const char *key, const char *value);
+/* An object of the options in a family, such as "label.", but for any that are not UTF-8. */
+json_t *options_with_prefix(const struct options *options, const char *prefix);
 /* Whether the container is to have no process of its own. */
 bool wants_idle_container(const struct options *options);
+/* Whether its own process is to run below an init, which passes SIGTERM on and reaps orphans. An
+ * image's command may be an init itself, as s6-overlay is, and then insists on being the first. */
+bool wants_init(const struct options *options);
 /* The size of /dev/shm: `shm`, or else half of `memory`, or else 0 for the provider's own. */
 uint64_t shared_memory_size(const struct options *options);
+/* For ctl/ensure: whether the option spells out a default that depends on the other options. */
+bool has_container_default(const struct sandbox *sandbox, const struct option_value *option);
 /* The file that a key of the configuration names, to be freed; NULL unless it is there and its
  * path is absolute or starts with "~/". */
 char *configured_path(const char *key, const char *text, struct error *err);
@@ -28,6 +36,13 @@ typedef int option_check_fn(const struct option_value *option, struct error *err
 /* Refuses what no container can take, and then what `check` refuses. */
 int check_container_options(const struct options *options, option_check_fn *check,
                             struct error *err);
+
+/* images.c */
+
+/* REGISTRY/PATH in full, with no tag or digest. */
+char *repository_of(const char *reference);
+/* Whether two names, such as "debian" and "docker.io/library/debian:latest", are of one image. */
+bool is_same_image(const char *one, const char *other);
 
 /* copies.c */
 

@@ -1,1 +1,1 @@
-daemon_sources += files('copies.c', 'log.c', 'options.c')
+daemon_sources += files('copies.c', 'images.c', 'log.c', 'options.c')

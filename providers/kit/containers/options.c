@@ -19,14 +19,43 @@ bool volume_option_parse(const char *text, struct volume_option *volume)
     return !*mode || volume->is_read_only || strcasecmp(mode, ":rw") == 0;
 }
 
+bool option_is(const struct options *options, const char *key, const char *value)
+{
+    return streq(options_text(options, key, ""), value);
+}
+
+json_t *options_with_prefix(const struct options *options, const char *prefix)
+{
+    json_t *members = json_object();
+    for_each_option (option, options)
+        if (after_prefix(option->key, prefix))
+            json_object_set_new(members, after_prefix(option->key, prefix),
+                                json_string(option->text));
+    return members;
+}
+
 bool wants_idle_container(const struct options *options)
 {
     return !options_find(options, "command") && !options_number(options, "image-command", 0);
 }
 
+bool wants_init(const struct options *options)
+{
+    return !wants_idle_container(options) &&
+           options_number(options, "init", options_find(options, "command") != NULL);
+}
+
 uint64_t shared_memory_size(const struct options *options)
 {
     return options_number(options, "shm", options_number(options, "memory", 0) / 2);
+}
+
+bool has_container_default(const struct sandbox *sandbox, const struct option_value *option)
+{
+    const struct options *options = sandbox_options(sandbox);
+    if (streq(option->key, "init"))
+        return option->number == wants_init(options);
+    return streq(option->key, "shm") && option->number == shared_memory_size(options);
 }
 
 char *configured_path(const char *key, const char *text, struct error *err)
