@@ -165,7 +165,9 @@ static void tree_lookup(fuse_req_t req, fuse_ino_t id, const char *name)
     __attribute__((cleanup(found_free))) struct found found;
     struct fuse_entry_param answer = { 0 };
     find_child(parent, name, &found);
-    if (!found.entry || !is_allowed(req, parent->key.entry)) {
+    /* The sandbox names and fills changes/NAME, and with this one could make a git repository. */
+    bool leads_git_on = found.entry && S_ISREG(found.entry->mode) && streq(name, "commondir");
+    if (!found.entry || leads_git_on || !is_allowed(req, parent->key.entry)) {
         fuse_reply_err(req, found.entry ? EACCES : ENOENT);
     } else if (found.entry->is_view) {
         workspace_lookup_root(found.place.sandbox, found.entry->which, found.place.name, &answer);

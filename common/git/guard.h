@@ -21,6 +21,10 @@
 /* Marks whatever is shown disabled. git_restore takes it off again. */
 #define GIT_WITHHELD "sbxfs-withheld-"
 
+enum {
+    GIT_START_BYTES = 256 /* git_check_start needs no more of a file */
+};
+
 enum git_role {
     GIT_NONE,
 
@@ -75,7 +79,7 @@ int git_show(enum git_role role, const struct git_place *place, struct span text
 /* The way back: adds what the sandbox is to get, for what the host has written. */
 void git_restore(enum git_role role, const struct git_place *place, struct span text,
                  struct buf *out);
-/* Fails with EACCES if git would be misled by a file that starts so. 256 bytes are enough. */
+/* Fails with EACCES if git would be misled by a file that starts with these bytes. */
 int git_check_start(enum git_role role, struct span start, struct error *err);
 
 /* A hook that is executable is shown with the sticky bit instead, which means nothing on a file. */

@@ -1,4 +1,5 @@
 /* Attributes: what the kernel is told of them, and changes to them. */
+#include "fs/workspace/git.h"
 #include "fs/workspace/ops.h"
 
 #include <sys/statvfs.h>
@@ -16,15 +17,19 @@ struct timespec time_now(void)
 void fill_stat(const struct inode *inode, struct stat *st)
 {
     const struct attr *attr = &inode->attr;
-    cleanup_buf struct buf shown = { 0 };
+    enum git_role role = guarded_role(inode);
+    cleanup_buf struct buf target = { 0 };
+    uint64_t size = attr->link && link_shown(inode, &target) ? target.len : attr->size;
+    if (git_is_rewritten(role) && size && size <= FILE_SMALL)
+        size = (uint64_t)MAX((int64_t)size + inode->added_size, 0);
     *st = (struct stat){
         .st_ino = inode->number,
-        .st_mode = attr->mode,
+        .st_mode = git_mode_shown(role, attr->mode),
         .st_nlink = attr->links,
         .st_uid = the_mount.uid,
         .st_gid = the_mount.gid,
         .st_rdev = attr->device,
-        .st_size = (off_t)(attr->link && link_shown(inode, &shown) ? shown.len : attr->size),
+        .st_size = (off_t)size,
         .st_blksize = 4 * KIB,
         .st_blocks = (blkcnt_t)attr->blocks,
         .st_atim = attr->atime,
@@ -33,11 +38,13 @@ void fill_stat(const struct inode *inode, struct stat *st)
     };
 }
 
-/* A link's size depends on where it is, and so on renames above it. */
+/* A link's size depends on where it is, and so on renames above it. That of a file which
+ * is rewritten for git is known only once it has been read. */
 static double tell_attr(struct inode *inode, struct stat *st)
 {
     fill_stat(inode, st);
-    if (!inode->is_trusted || !inode->known_at || inode->changes || inode->attr.link)
+    if (!inode->is_trusted || !inode->known_at || inode->changes || inode->attr.link ||
+        git_is_rewritten(guarded_role(inode)))
         return 0;
     inode->told_at = stamp();
     return KERNEL_TIMEOUT_S;
@@ -52,6 +59,7 @@ void fill_entry(struct inode *inode, struct fuse_entry_param *out)
 void fill_named_entry(struct dentry *entry, struct fuse_entry_param *out)
 {
     *out = (struct fuse_entry_param){ 0 };
+    entry->is_as_told = true;
     if (entry->inode)
         fill_entry(entry->inode, out);
     /* Only a lookup brings the size up to date before an open. */
@@ -325,6 +333,10 @@ static int verdict(const struct inode *inode, uint32_t mask)
 {
     if (mask & W_OK && inode->tree->view == VIEW_CHECKPOINT)
         return EROFS;
+    if (mask & X_OK && git_mode_shown(guarded_role(inode), inode->attr.mode) != inode->attr.mode) {
+        explain_withheld(inode, ERROR(EACCES, "it is a hook"));
+        return EACCES;
+    }
     return mask & ATTR_ACCESS & ~inode->attr.flags ? EACCES : 0;
 }
 

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "common/files/protocol.h"
+#include "common/git/guard.h"
 #include "common/mux.h"
 #include "fs/workspace/workspace.h"
 
@@ -122,6 +123,10 @@ struct inode {
     bool lacks_xattrs;
     bool is_prefetched, leads_scan;
 
+    enum git_role git_role;
+    bool is_retired;    /* see inode_retire */
+    int64_t added_size; /* by the rewriting for git, when it was last done */
+
     struct dentry *names; /* the last one to be confirmed comes first */
     struct cached_dir *folder;
     struct content *content;
@@ -140,6 +145,7 @@ struct dentry {
     uint64_t cookie;   /* its place in the listing */
     uint64_t known_at, told_at;
     uint64_t seen_at; /* as known_at, but no doubt clears it */
+    bool is_as_told;  /* `inode` is the one that the kernel was last given for this name */
     UT_hash_handle hh;
     char name[];
 };
@@ -179,6 +185,7 @@ struct file {
     fuse_ino_t node;
     UT_hash_handle hh;
 
+    struct git_copy *git_copy;
     struct chunk *chunks; /* read ahead */
     uint64_t read_from, read_to;
 
@@ -295,5 +302,6 @@ void kernel_wind_down(void);
 bool link_shown(const struct inode *link, struct buf *out);
 /* Adds the target that the sandbox is to have, for a new link in `dir`. */
 void link_meant(const struct inode *dir, const char *shown, struct buf *out);
-/* Answers the lookup, if the name is the one that stands for ".." in a rewritten target. */
-bool lookup_parent_link(fuse_req_t req, const struct inode *dir, const char *name);
+/* Whether rewritten targets use the name, so that no file of the sandbox's may be shown under it. */
+bool is_reserved_name(const struct inode *dir, const char *name);
+void lookup_reserved_name(fuse_req_t req, const struct inode *dir, const char *name);

@@ -46,8 +46,9 @@ void content_set(struct inode *inode, struct span bytes)
     inode->content = NEW(struct content);
     inode->content->inode = inode;
     DL_APPEND(contents, inode->content);
-    cache_stats.content_bytes += sizeof *inode->content;
-    content_write(inode, bytes, 0);
+    buf_add_span(&inode->content->bytes, bytes);
+    cache_stats.content_bytes += sizeof *inode->content + inode->content->bytes.capacity;
+    cache_grew();
 }
 
 void content_write(struct inode *inode, struct span bytes, uint64_t offset)

@@ -195,9 +195,9 @@ void take_attr(struct inode *inode, struct reader *result, bool is_own)
         doubt_attr(inode);
 }
 
-static bool is_same_file(const struct inode *inode, const struct attr *attr)
+static bool is_same_file(const struct inode *inode, const struct attr *attr, enum git_role role)
 {
-    if (!inode || !is_same_type(inode, attr))
+    if (!inode || !is_same_type(inode, attr) || inode->git_role != role || inode->is_retired)
         return false;
     if (attr->flags & ATTR_UNKNOWN)
         return true;
@@ -205,15 +205,23 @@ static bool is_same_file(const struct inode *inode, const struct attr *attr)
            (!inode->attr.link || streq(inode->attr.link, attr->link));
 }
 
-static struct inode *inode_for(struct tree *tree, struct inode *old, const struct attr *attr)
+static struct inode *inode_for(const struct dentry *entry, const struct attr *attr)
 {
-    if (is_same_file(old, attr))
-        return old;
-    struct inode *linked = attr->flags & ATTR_UNKNOWN ? NULL : inode_by_id(tree, attr->id);
+    struct tree *tree = entry->parent->tree;
+    enum git_role role = git_role_of(entry->parent->git_role, entry->name, attr->mode);
+    if (is_same_file(entry->inode, attr, role))
+        return entry->inode;
+    /* How a file is rewritten depends on where it is, so each of its names has an inode. */
+    bool may_share = !(attr->flags & ATTR_UNKNOWN) && !git_is_rewritten(role);
+    struct inode *linked = may_share ? inode_by_id(tree, attr->id) : NULL;
     size_t names = 0;
     for (const struct dentry *name = linked ? linked->names : NULL; name; name = name->next_name)
         names++;
-    return names < NAMES_MAX && is_same_file(linked, attr) ? linked : inode_new(tree, attr);
+    if (names < NAMES_MAX && is_same_file(linked, attr, role))
+        return linked;
+    struct inode *inode = inode_new(tree, attr);
+    inode->git_role = role;
+    return inode;
 }
 
 static bool is_unborn(const struct dentry *entry)
@@ -226,7 +234,7 @@ struct inode *learn_name(struct inode *dir, const char *name, const struct attr 
     struct dentry *entry = entry_get(dir, name);
     if (is_unborn(entry))
         return entry->inode;
-    struct inode *inode = attr->mode ? inode_for(dir->tree, entry->inode, attr) : NULL;
+    struct inode *inode = attr->mode ? inode_for(entry, attr) : NULL;
     if (entry->inode && !inode)
         kernel_drop_entry(entry);
     else if (entry->inode != inode)

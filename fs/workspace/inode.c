@@ -259,8 +259,10 @@ static struct inode *rebind(struct dentry *entry, struct inode *inode)
     entry->inode = inode;
     if (inode)
         LL_PREPEND2(inode->names, entry, next_name);
-    if (old != inode)
+    if (old != inode) {
         entry->move = NULL;
+        entry->is_as_told = false;
+    }
     return old;
 }
 

@@ -112,8 +112,10 @@ static void look_up(fuse_req_t req, struct inode *dir, const char *name, bool ma
 
 void do_lookup(fuse_req_t req, struct inode *dir, const char *name)
 {
-    if (lookup_parent_link(req, dir, name))
+    if (is_reserved_name(dir, name)) {
+        lookup_reserved_name(req, dir, name);
         return;
+    }
     folder_used(dir->folder);
     look_up(req, dir, name, true);
     prefetch_folders(dir, false);
@@ -195,6 +197,11 @@ static void add_dots(struct page *page, const struct inode *dir, uint64_t offset
     }
 }
 
+static bool is_listed(const struct dentry *entry)
+{
+    return entry->inode && !is_reserved_name(entry->parent, entry->name);
+}
+
 static void reply_listing(fuse_req_t req, struct inode *dir, size_t size, uint64_t offset,
                           bool is_plus)
 {
@@ -205,7 +212,7 @@ static void reply_listing(fuse_req_t req, struct inode *dir, size_t size, uint64
     struct dentry *first = first_after(folder, MAX(offset, DOTS) - DOTS), *entry;
     for (entry = first; entry; entry = entry->hh.next) {
         struct fuse_entry_param told;
-        if (!entry->inode)
+        if (!is_listed(entry))
             continue;
         fill_named_entry(entry, &told);
         if (!add_to_page(&page, entry->name, &told, entry->cookie + DOTS))
@@ -217,7 +224,7 @@ static void reply_listing(fuse_req_t req, struct inode *dir, size_t size, uint64
     if (fuse_reply_buf(req, data, page.len) != 0 || !is_plus)
         return;
     for (const struct dentry *end = entry; first != end; first = first->hh.next)
-        if (first->inode)
+        if (is_listed(first))
             first->inode->lookups++;
 }
 

@@ -1,4 +1,5 @@
 /* Making, removing and moving names. */
+#include "fs/workspace/git.h"
 #include "fs/workspace/ops.h"
 
 #include <fcntl.h>
@@ -59,6 +60,7 @@ static struct dentry *make_ahead(struct inode *dir, const char *name, mode_t mod
         .link = link,
     };
     struct inode *inode = inode_new(dir->tree, &attr);
+    inode->git_role = git_role_of(dir->git_role, name, mode);
     inode->is_trusted = inode->lacks_xattrs = true;
     entry = entry_get(dir, name);
     entry_bind(entry, inode);
@@ -112,7 +114,7 @@ static void on_created(struct call *call, struct reader *result)
     if (!inode->attr.size && !inode->changes)
         start_empty(inode);
     struct file *file = file_new(inode, call->flags, call->offset);
-    reply_open(steal(&call->req), file, entry_get(call->inode, call->name));
+    git_reply_open(steal(&call->req), file, entry_get(call->inode, call->name));
 }
 
 void do_create(fuse_req_t req, struct inode *dir, const char *name, mode_t mode, int flags)
@@ -137,7 +139,7 @@ void do_create(fuse_req_t req, struct inode *dir, const char *name, mode_t mode,
     }
     struct file *file = file_new(entry->inode, call->flags, call->offset);
     post_ahead(call, entry);
-    reply_open(req, file, entry);
+    git_reply_open(req, file, entry);
 }
 
 static void on_made(struct call *call, struct reader *result)
@@ -246,7 +248,7 @@ static void end_move(struct call *call, int code)
 /* Whether the daemon can do with its entries just what the kernel is about to do with its own. */
 static bool can_mirror(const struct call *call, const struct dentry *from, const struct dentry *to)
 {
-    return call->req && from->inode && from->inode == call->child &&
+    return call->req && from->inode && from->inode == call->child && !from->inode->is_retired &&
            !lies_within(to->parent, from->inode) && !lies_within(from->parent, to->inode);
 }
 
@@ -260,6 +262,10 @@ static void on_renamed(struct call *call, struct reader *result)
     struct dentry *from = entry_get(call->inode, call->name);
     struct dentry *to = entry_get(call->other, call->other_name);
     from->told_at = to->told_at = stamp();
+    struct inode *moved = call->child;
+    if (moved &&
+        moved->git_role != git_role_of(call->other->git_role, call->other_name, moved->attr.mode))
+        inode_retire(moved);
     if (result->bad || !can_mirror(call, from, to)) {
         if (call->req) { /* the kernel moves them, so their links must no longer be judged by this
                             place */
@@ -287,6 +293,17 @@ void do_rename(fuse_req_t req, struct inode *dir, const char *name, struct inode
     static const struct call_kind rename_call = { FILE_RENAME, EVENT_DELETED | EVENT_MOVED_HERE,
                                                   .done = on_renamed, .failed = end_move };
     struct dentry *from = entry_find(dir, name);
+    bool changes_role = rename_changes_role(dir, name, new_dir, new_name);
+    if (flags & RENAME_EXCHANGE &&
+        (changes_role || rename_changes_role(new_dir, new_name, dir, name))) {
+        fuse_reply_err(req, EINVAL);
+        return;
+    }
+    /* The inode to retire is the one that the kernel is moving, so have it look that up again. */
+    if (changes_role && !(from && from->inode && from->is_as_told)) {
+        reply_stale(workspace_of(dir), req);
+        return;
+    }
     struct call *call = call_begin(&rename_call, req, dir);
     call->other = inode_hold(new_dir);
     call->child = inode_hold(from ? from->inode : NULL);

@@ -2,6 +2,7 @@
  * Open files. One whose whole content is here is opened at once, and the worker opens it a moment
  * later if it is still open then. A file whose worker has gone is opened again in the same way.
  */
+#include "fs/workspace/git.h"
 #include "fs/workspace/ops.h"
 
 #include <fcntl.h>
@@ -66,6 +67,7 @@ void file_unref(struct file *file)
     if (!inode->files && !inode->is_trusted)
         content_drop(inode);
     sandbox_unuse(workspace->sandbox);
+    git_copy_free(file->git_copy);
     free(file->failure);
     free(file);
     inode_release(inode);
@@ -152,7 +154,7 @@ void reply_open(fuse_req_t req, struct file *file, struct dentry *created)
     struct inode *inode = file->inode;
     struct fuse_file_info info = {
         .fh = (uintptr_t)file,
-        .keep_cache = inode->is_trusted && inode->has_pages,
+        .keep_cache = inode->is_trusted && inode->has_pages && !file->is_direct,
         .direct_io = file->is_direct,
     };
     struct fuse_entry_param entry;
@@ -184,7 +186,7 @@ static void on_opened(struct call *call, struct reader *result)
     /* The files of /proc and /sys have contents that their sizes say nothing of. */
     file->is_direct = inode->tree->view == VIEW_ROOTFS && !(inode->attr.flags & ATTR_LOCAL) &&
                       !inode->attr.blocks && !(call->flags & OPEN_WRITE);
-    reply_open(steal(&call->req), file, NULL);
+    git_reply_open(steal(&call->req), file, NULL);
 }
 
 static void open_file(fuse_req_t req, struct inode *inode, uint32_t how, bool may_wait);
@@ -206,7 +208,7 @@ static void open_file(fuse_req_t req, struct inode *inode, uint32_t how, bool ma
         cache_stats.hits++;
         content_used(inode->content);
         defer(file);
-        reply_open(req, file, NULL);
+        git_reply_open(req, file, NULL);
     } else if (how == OPEN_READ && inode->fetch && may_wait) {
         call_follow(inode->fetch, &await_content, req, inode)->flags = how;
     } else {
@@ -223,6 +225,8 @@ static void open_file(fuse_req_t req, struct inode *inode, uint32_t how, bool ma
 void do_open(fuse_req_t req, struct inode *inode, int flags)
 {
     uint32_t how = open_mode(flags);
+    if (git_is_rewritten(guarded_role(inode))) /* a writer edits a copy of what it would be shown */
+        how |= OPEN_READ;
     bool is_miss = !inode->content && !inode->fetch && inode->attr.size <= FILE_SMALL;
     open_file(req, inode, how, true);
     if (how == OPEN_READ)

@@ -1,4 +1,5 @@
 /* Where FUSE's requests come in: the replayer's go no further, and a checkpoint takes no change. */
+#include "fs/workspace/git.h"
 #include "fs/workspace/ops.h"
 #include "fs/walks.h"
 #include "fs/workspace/replay.h"
@@ -24,6 +25,18 @@ static bool refuse_change(fuse_req_t req, fuse_ino_t id)
     return refuse(req, inode_of(id)->tree->view == VIEW_CHECKPOINT, EROFS);
 }
 
+static bool refuse_retired(fuse_req_t req, fuse_ino_t id)
+{
+    if (inode_of(id)->is_retired)
+        reply_stale(workspace_of(inode_of(id)), req);
+    return inode_of(id)->is_retired;
+}
+
+static bool is_rewritten(fuse_ino_t id)
+{
+    return git_is_rewritten(guarded_role(inode_of(id)));
+}
+
 static bool refuse_name(fuse_req_t req, const char *name)
 {
     return refuse(req, strlen(name) > NAME_MAX, ENAMETOOLONG) ||
@@ -40,7 +53,7 @@ static void op_lookup(fuse_req_t req, fuse_ino_t dir, const char *name)
 {
     if (is_replay(req))
         replay_lookup(req, inode_of(dir), name);
-    else if (!refuse_name(req, name) && !refuse(req, is_too_deep(inode_of(dir)), ENAMETOOLONG))
+    else if (!refuse_retired(req, dir) && !refuse_name(req, name) && !refuse(req, is_too_deep(inode_of(dir)), ENAMETOOLONG))
         do_lookup(req, inode_of(dir), name);
 }
 
@@ -55,6 +68,10 @@ static void op_getattr(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *inf
 {
     if (is_replay(req))
         replay_attr(req, inode_of(id));
+    else if (!inode_of(id)->files && refuse_retired(req, id))
+        return;
+    else if (is_rewritten(id))
+        git_getattr(req, inode_of(id));
     else
         do_getattr(req, inode_of(id));
 }
@@ -62,16 +79,21 @@ static void op_getattr(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *inf
 static void op_setattr(fuse_req_t req, fuse_ino_t id, struct stat *st, int to_set,
                        struct fuse_file_info *info)
 {
+    st->st_mode = git_mode_restored(inode_of(id)->git_role, st->st_mode);
     if (is_replay(req))
         replay_attr(req, inode_of(id));
-    else if (!refuse_change(req, id))
+    else if (refuse_change(req, id) || (!inode_of(id)->files && refuse_retired(req, id)))
+        return;
+    else if (to_set & FUSE_SET_ATTR_SIZE && is_rewritten(id))
+        git_truncate(req, inode_of(id), st, to_set, file_of(info));
+    else
         do_setattr(req, inode_of(id), st, to_set, file_of(info));
 }
 
 static void op_readlink(fuse_req_t req, fuse_ino_t id)
 {
     cleanup_buf struct buf shown = { 0 };
-    if (!refuse(req, is_replay(req), ELOOP) &&
+    if (!refuse(req, is_replay(req), ELOOP) && !refuse_retired(req, id) &&
         !refuse(req, !link_shown(inode_of(id), &shown), ESTALE) &&
         !refuse(req, shown.len >= PATH_MAX, ENAMETOOLONG))
         fuse_reply_readlink(req, buf_string(&shown));
@@ -129,7 +151,7 @@ static void op_rename(fuse_req_t req, fuse_ino_t dir, const char *name, fuse_ino
         replay_remove(req);
     else if (!refuse_crossing(req, dir, new_dir) && !refuse_change(req, dir) &&
              !refuse(req, flags & ~(RENAME_NOREPLACE | RENAME_EXCHANGE), EINVAL))
-        do_rename(req, inode_of(dir), name, inode_of(new_dir), new_name, flags);
+        git_rename(req, inode_of(dir), name, inode_of(new_dir), new_name, flags);
 }
 
 static void op_link(fuse_req_t req, fuse_ino_t id, fuse_ino_t dir, const char *name)
@@ -142,7 +164,8 @@ static void op_create(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t m
                       struct fuse_file_info *info)
 {
     if (!refuse_change(req, dir) && !refuse_name(req, name))
-        do_create(req, inode_of(dir), name, mode, info->flags);
+        do_create(req, inode_of(dir), name,
+                  git_mode_restored(git_role_of(inode_of(dir)->git_role, name, S_IFREG), mode), info->flags);
 }
 
 /* What the replayer opens has no file, and is only ever flushed and released. */
@@ -150,7 +173,7 @@ static void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 {
     if (is_replay(req))
         fuse_reply_open(req, &(struct fuse_file_info){ .keep_cache = true });
-    else if (open_mode(info->flags) == OPEN_READ || !refuse_change(req, id))
+    else if (!refuse_retired(req, id) && (open_mode(info->flags) == OPEN_READ || !refuse_change(req, id)))
         do_open(req, inode_of(id), info->flags);
 }
 
@@ -172,14 +195,17 @@ static void op_release(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *inf
 static void op_read(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
                     struct fuse_file_info *info)
 {
-    do_read(req, file_of(info), size, (uint64_t)offset);
+    (file_of(info)->git_copy ? git_read : do_read)(req, file_of(info), size, (uint64_t)offset);
 }
 
 static void op_write(fuse_req_t req, fuse_ino_t id, const char *data, size_t size, off_t offset,
                      struct fuse_file_info *info)
 {
-    do_write(req, file_of(info), (struct span){ data, MIN(size, FILE_DATA_MAX) }, (uint64_t)offset,
-             info->flags & O_APPEND && !info->writepage);
+    struct file *file = file_of(info);
+    struct span bytes = { data, MIN(size, FILE_DATA_MAX) };
+    (file->git_copy ? git_write : do_write)(req, file, bytes, (uint64_t)offset,
+                                            info->flags & O_APPEND && !info->writepage);
+    recheck_file_start(file->inode, bytes, (uint64_t)offset);
 }
 
 static void op_fsync(fuse_req_t req, fuse_ino_t id, int is_data_only, struct fuse_file_info *info)
@@ -189,7 +215,7 @@ static void op_fsync(fuse_req_t req, fuse_ino_t id, int is_data_only, struct fus
 
 static void op_opendir(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 {
-    if (!refuse(req, is_too_deep(inode_of(id)), ENAMETOOLONG))
+    if (!refuse_retired(req, id) && !refuse(req, is_too_deep(inode_of(id)), ENAMETOOLONG))
         do_opendir(req, inode_of(id), info);
 }
 
@@ -222,7 +248,8 @@ static void op_statfs(fuse_req_t req, fuse_ino_t id)
 
 static void op_access(fuse_req_t req, fuse_ino_t id, int mask)
 {
-    do_access(req, inode_of(id), mask);
+    if (!refuse_retired(req, id))
+        do_access(req, inode_of(id), mask);
 }
 
 static void op_getxattr(fuse_req_t req, fuse_ino_t id, const char *name, size_t size)
@@ -267,21 +294,24 @@ static void op_flock(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info,
 static void op_fallocate(fuse_req_t req, fuse_ino_t id, int mode, off_t offset, off_t len,
                          struct fuse_file_info *info)
 {
-    do_allocate(req, file_of(info), mode, offset, len);
+    if (!refuse(req, file_of(info)->git_copy, EOPNOTSUPP))
+        do_allocate(req, file_of(info), mode, offset, len);
 }
 
 static void op_copy_file_range(fuse_req_t req, fuse_ino_t from, off_t from_offset,
                                struct fuse_file_info *from_info, fuse_ino_t to, off_t offset,
                                struct fuse_file_info *to_info, size_t len, int flags)
 {
-    if (!refuse(req, node_of(from)->ops != node_of(to)->ops, EXDEV))
+    /* On EXDEV the kernel reads and writes instead. */
+    if (!refuse(req, node_of(from)->ops != node_of(to)->ops, EXDEV) &&
+        !refuse(req, file_of(from_info)->git_copy || file_of(to_info)->git_copy, EXDEV))
         do_copy(req, file_of(from_info), from_offset, file_of(to_info), offset, len);
 }
 
 static void op_lseek(fuse_req_t req, fuse_ino_t id, off_t offset, int whence,
                      struct fuse_file_info *info)
 {
-    do_seek(req, file_of(info), offset, whence);
+    (file_of(info)->git_copy ? git_seek : do_seek)(req, file_of(info), offset, whence);
 }
 
 const struct fuse_lowlevel_ops inode_ops = {

@@ -1,5 +1,6 @@
 /* Reading. Ahead of a sequential reader, chunks are fetched in a window that is sized to the link.
  */
+#include "fs/workspace/git.h"
 #include "fs/workspace/ops.h"
 
 #include <sys/uio.h>
@@ -123,6 +124,13 @@ static void follow_reader(struct file *file, uint64_t offset, size_t size)
     fill_window(file, offset);
 }
 
+static void reply_data(fuse_req_t req, struct inode *inode, uint64_t offset,
+                       const struct iovec *parts, int count)
+{
+    if (offset || !refuse_file_start(req, inode, (struct span){ parts->iov_base, parts->iov_len }))
+        fuse_reply_iov(req, parts, count);
+}
+
 static void on_read(struct call *call, struct reader *result)
 {
     result->bad |= result->rest.len > call->size;
@@ -130,7 +138,8 @@ static void on_read(struct call *call, struct reader *result)
     if (result->rest.len < call->size && call->offset + result->rest.len < call->inode->attr.size)
         call->inode->is_data_doubted = false; /* this answer gives the kernel the new size */
     if (call->req && !result->bad)
-        fuse_reply_buf(steal(&call->req), result->rest.data, result->rest.len);
+        reply_data(steal(&call->req), call->inode, call->offset,
+&(struct iovec){ (void *)result->rest.data, result->rest.len }, 1);
 }
 
 static void on_read_failed(struct call *call, int code)
@@ -177,7 +186,7 @@ static void read_chunks(fuse_req_t req, struct file *file, size_t size, uint64_t
     }
     if (count && (at == end || at == file->inode->attr.size)) {
         file->inode->has_pages = true;
-        fuse_reply_iov(req, parts, count);
+        reply_data(req, file->inode, offset, parts, count);
     } else {
         ask_range(&read_call, req, file, offset, size);
     }
@@ -195,7 +204,7 @@ void do_read(fuse_req_t req, struct file *file, size_t size, uint64_t offset)
         bytes = span_after(bytes, MIN(offset, bytes.len));
         inode->has_pages = true;
         cache_stats.hits++;
-        fuse_reply_buf(req, bytes.data, MIN(size, bytes.len));
+        reply_data(req, inode, offset, &(struct iovec){ (void *)bytes.data, MIN(size, bytes.len) }, 1);
     } else {
         if (!file->is_direct)
             follow_reader(file, offset, size);

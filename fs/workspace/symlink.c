@@ -7,11 +7,15 @@
  *
  * UP is an unlisted link in every directory of rootfs/ that leads to its parent, and at the top to
  * itself, just as ".." does inside. A relative target follows "/./", so nothing of it is lost.
+ *
+ * A link that git must not follow is shown behind WITHHELD, a name that cannot be looked up.
  */
+#include "fs/workspace/git.h"
 #include "fs/workspace/ops.h"
 
 #define UP ".sbxfs-up"
 #define ROOTFS "rootfs/"
+#define WITHHELD ".sbxfs-withheld"
 #define RELATIVE "/./"
 
 static bool span_is(struct span span, const char *text)
@@ -79,6 +83,11 @@ bool link_shown(const struct inode *link, struct buf *out)
     const char *target = link->attr.link;
     const struct inode *dir = link->names ? link->names->parent : NULL;
     int depth = dir ? depth_of(dir) : -1;
+    if (guarded_role(link) == GIT_SYMLINK) {
+        buf_puts(out, WITHHELD "/");
+        add_replacing(out, target, "..", UP);
+        return true;
+    }
     if (the_mount.options.has_raw_symlinks || stays_inside(target, MAX(depth, 0))) {
         buf_puts(out, target);
         return true;
@@ -105,6 +114,10 @@ void link_meant(const struct inode *dir, const char *shown, struct buf *out)
 {
     const char *rest = shown, *after;
     int climb = 0;
+    if ((after = after_prefix(shown, WITHHELD "/"))) {
+        add_replacing(out, after, UP, "..");
+        return;
+    }
     for (; (after = after_prefix(rest, "../")); rest = after)
         climb++;
     rest = after_prefix(rest, ROOTFS);
@@ -150,17 +163,26 @@ static void parent_link_forget(fuse_req_t req, fuse_ino_t id, uint64_t lookups)
         fuse_reply_none(req);
 }
 
-bool lookup_parent_link(fuse_req_t req, const struct inode *dir, const char *name)
+bool is_reserved_name(const struct inode *dir, const char *name)
+{
+    return streq(name, WITHHELD) || (dir->tree->view == VIEW_ROOTFS && streq(name, UP));
+}
+
+void lookup_reserved_name(fuse_req_t req, const struct inode *dir, const char *name)
 {
     static const struct fuse_lowlevel_ops ops = { .getattr = parent_link_getattr,
                                                   .readlink = parent_link_readlink,
                                                   .forget = parent_link_forget };
     static const struct parent_link up = { { &ops }, ".." }, here = { { &ops }, "." };
-    if (dir->tree->view != VIEW_ROOTFS || !streq(name, UP))
-        return false;
+    if (streq(name, WITHHELD)) {
+        sandbox_set_error(workspace_of(dir)->sandbox,
+                          ERROR(EACCES, "a symbolic link in a git repository is not followed on the "
+                                        "host: run git in the sandbox, or write trust=git to its ctl/set"));
+        fuse_reply_err(req, EACCES);
+        return;
+    }
     const struct parent_link *link = depth_of(dir) > 0 ? &up : &here;
     fuse_reply_entry(req, &(struct fuse_entry_param){ .ino = node_id(&link->node),
                                                       .attr = parent_link_stat(link),
                                                       .entry_timeout = KERNEL_TIMEOUT_S });
-    return true;
 }

@@ -1,5 +1,6 @@
 /* A sandbox's views, from first look to detachment. */
 #include "common/hash.h"
+#include "fs/workspace/git.h"
 #include "fs/workspace/ops.h"
 #include "fs/workspace/replay.h"
 #include "providers/link/link.h"
@@ -164,7 +165,22 @@ void workspace_drop_checkpoint(struct sandbox *sandbox, const char *checkpoint)
         drop_tree(tree);
 }
 
+/* What is shown of git's files depends on `trust`. */
+static void apply_changes(struct sandbox *sandbox, const struct order *order, struct op *op)
+{
+    struct tree *tree;
+    if (!sandbox->files || !options_find(order->changes, "trust")) {
+        op_finish(op, NULL);
+        return;
+    }
+    LL_FOREACH (sandbox->files->trees, tree)
+        doubt_tree(tree);
+    kernel_wait(sandbox->files, op);
+}
+
 const struct sandbox_part cache_part = {
+    .options = git_options,
+    .apply_changes = apply_changes,
     .flush = workspace_flush,
     .settle = workspace_settle,
     .close = detach,
