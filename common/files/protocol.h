@@ -43,6 +43,8 @@ enum file_request {
     FILE_LIST,   /* u32 most, u32 spare */
     FILE_LOOKUP, /* u32 most, u32 spare, string name, u8 whether to pin -> attr, attr of the name */
     FILE_FETCH,  /* string name...; ANSWER_CONTENT for those that are small and readable */
+    /* Each of the next five may end in a u8 that says whether root asks. If so, a directory that
+     * the worker owns takes the change even if it is read-only. */
     FILE_CREATE, /* string name, u32 mode, u32 file_open, u64 handle -> attr, attr of the name */
     FILE_MAKE,   /* string name, u32 mode, string link -> attr, attr of the name, u8 is empty */
     FILE_LINK,   /* string name, target -> attr, attr of the name */

@@ -9,6 +9,12 @@
 #define LAZY_NAME_COST KIB
 #define LAZY_BYTES_MAX (64 * MIB)
 
+/* Root's programs, such as tar, count on being able to fill a directory that is read-only. */
+static void put_is_root(struct call *call, fuse_req_t req)
+{
+    put_u8(call->args, fuse_req_ctx(req)->uid == 0);
+}
+
 /* The kernel applies the change to its own entry, so that needs no invalidation. */
 static struct dentry *own_entry(const struct call *call, struct inode *dir, const char *name)
 {
@@ -133,6 +139,7 @@ void do_create(fuse_req_t req, struct inode *dir, const char *name, mode_t mode,
     put_u32(call->args, mode);
     put_u32(call->args, call->flags | (flags & O_EXCL ? OPEN_EXCLUSIVE : 0));
     put_u64(call->args, call->offset);
+    put_is_root(call, req);
     if (!entry) {
         call_send(call);
         return;
@@ -165,6 +172,7 @@ void do_make(fuse_req_t req, struct inode *dir, const char *name, mode_t mode, c
     call_add_name(call, name);
     put_u32(call->args, mode);
     put_string(call->args, link);
+    put_is_root(call, req);
     if (!entry) {
         call_send(call);
         return;
@@ -202,6 +210,7 @@ void do_link(fuse_req_t req, struct inode *inode, struct inode *dir, const char 
     call->child = inode_hold(inode);
     call_add_name(call, name);
     call_add_target(call, inode);
+    put_is_root(call, req);
     call_send(call);
 }
 
@@ -235,6 +244,7 @@ void do_remove(fuse_req_t req, struct inode *dir, const char *name, bool is_fold
     struct call *call = call_begin(&remove_call, req, dir);
     call_add_name(call, name);
     put_u8(call->args, is_folder);
+    put_is_root(call, req);
     call_send(call);
 }
 
@@ -312,6 +322,7 @@ void do_rename(fuse_req_t req, struct inode *dir, const char *name, struct inode
     call_add_target(call, new_dir);
     call_add_name(call, new_name);
     put_u32(call->args, flags);
+    put_is_root(call, req);
     call_send(call);
     if (from && from->inode)
         from->move = call;

@@ -235,3 +235,19 @@ test_work_goes_on_below_a_directory_that_is_renamed() {
     wait $!
     assert_eq "$(cat ./* | sort -n)" "$(seq 20)"
 }
+
+test_root_can_fill_a_read_only_directory() {
+    need_root
+    create local/a
+    mkdir -p tree/a/b
+    echo text >tree/a/b/f
+    ln tree/a/b/f tree/a/hard
+    ln -s b/f tree/a/soft
+    chmod -R a-w tree
+    tar -c tree | tar -x -C "$SB/workspace"
+    rsync -aH tree/ "$SB/workspace/again"
+    for copy in tree again; do
+        assert_eq "$(run "cd $copy; stat -c %a . a a/b; cat a/hard a/soft" | xargs)" '555 555 555 text text'
+    done
+    rm -r "$SB/workspace/tree"
+}

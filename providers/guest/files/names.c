@@ -13,6 +13,36 @@ static void add_child(struct request *request, const struct target *folder, cons
     put_attr(&request->result, &attr);
 }
 
+/* A directory that is read-only, and has been made writable for one change. */
+struct unlocked_dir {
+    int fd;
+    mode_t mode;
+};
+
+static bool take_is_root(struct request *request)
+{
+    return request->args.rest.len && get_u8(&request->args);
+}
+
+static struct unlocked_dir unlock_dir(int dir, bool is_root)
+{
+    struct stat st;
+    if (is_root && fstat(dir, &st) == 0 && !(st.st_mode & S_IWUSR) &&
+        faccessat(dir, ".", W_OK, 0) < 0 && fchmodat(dir, ".", (st.st_mode & 07777) | S_IWUSR, 0) == 0)
+        return (struct unlocked_dir){ dir, st.st_mode & 07777 };
+    return (struct unlocked_dir){ -1 };
+}
+
+/* Passes on the result of the change, and its errno. */
+static int relock_dir(struct unlocked_dir dir, int result)
+{
+    int code = errno;
+    if (dir.fd >= 0)
+        fchmodat(dir.fd, ".", dir.mode, 0);
+    errno = code;
+    return result;
+}
+
 int serve_create(struct request *request)
 {
     const struct target *folder = &request->target;
@@ -23,7 +53,8 @@ int serve_create(struct request *request)
     if (check_args(request) < 0)
         return -1;
     flags |= O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
-    cleanup_close int fd = openat(folder->dir, name, flags, mode);
+    struct unlocked_dir unlocked = unlock_dir(folder->dir, take_is_root(request));
+    cleanup_close int fd = relock_dir(unlocked, openat(folder->dir, name, flags, mode));
     if (fd < 0 && errno == ELOOP)
         errno = ESTALE; /* a link that the daemon has yet to hear of: the kernel will look again */
     if (fd < 0 || finish_change(request) < 0)
@@ -56,10 +87,11 @@ int serve_make(struct request *request)
     const char *link = get_string(&request->args);
     if (check_args(request) < 0)
         return -1;
+    struct unlocked_dir unlocked = unlock_dir(dir, take_is_root(request));
     int made = S_ISDIR(mode)   ? mkdirat(dir, name, mode & 07777)
                : S_ISLNK(mode) ? symlinkat(link, dir, name)
                                : mknodat(dir, name, mode, 0);
-    if (made < 0 || finish_change(request) < 0)
+    if (relock_dir(unlocked, made) < 0 || finish_change(request) < 0)
         return -1;
     add_child(request, &request->target, name);
     put_u8(&request->result, S_ISDIR(mode) && is_empty_folder(dir, name));
@@ -78,8 +110,10 @@ int serve_link(struct request *request)
 {
     const char *name = get_name(&request->args);
     __attribute__((cleanup(target_close))) struct target source;
-    if (get_target(&request->args, TARGET_ANY, &source) < 0 || check_args(request) < 0 ||
-        link_target(&source, request->target.dir, name) < 0 || finish_change(request) < 0)
+    if (get_target(&request->args, TARGET_ANY, &source) < 0 || check_args(request) < 0)
+        return -1;
+    struct unlocked_dir unlocked = unlock_dir(request->target.dir, take_is_root(request));
+    if (relock_dir(unlocked, link_target(&source, request->target.dir, name)) < 0 || finish_change(request) < 0)
         return -1;
     add_child(request, &request->target, name);
     return 0;
@@ -89,7 +123,10 @@ int serve_remove(struct request *request)
 {
     const char *name = get_name(&request->args);
     int flags = get_u8(&request->args) ? AT_REMOVEDIR : 0;
-    if (check_args(request) < 0 || unlinkat(request->target.dir, name, flags) < 0)
+    if (check_args(request) < 0)
+        return -1;
+    struct unlocked_dir unlocked = unlock_dir(request->target.dir, take_is_root(request));
+    if (relock_dir(unlocked, unlinkat(request->target.dir, name, flags)) < 0)
         return -1;
     return finish_change(request);
 }
@@ -113,8 +150,13 @@ int serve_rename(struct request *request)
     const char *new_name = get_name(&request->args);
     unsigned flags = get_u32(&request->args);
     struct attr attr;
-    if (check_args(request) < 0 ||
-        move(request->target.dir, name, other.dir, new_name, flags) < 0 ||
+    if (check_args(request) < 0)
+        return -1;
+    bool is_root = take_is_root(request);
+    struct unlocked_dir from = unlock_dir(request->target.dir, is_root);
+    struct unlocked_dir to = unlock_dir(other.dir, is_root);
+    int moved = move(request->target.dir, name, other.dir, new_name, flags);
+    if (relock_dir(from, relock_dir(to, moved)) < 0 ||
         finish_change(request) < 0 || describe(other.dir, "", &attr) < 0)
         return -1;
     put_attr(&request->result, &attr);
