@@ -1,5 +1,6 @@
 /* Attributes: what the kernel is told of them, and changes to them. */
 #include "fs/workspace/git.h"
+#include "fs/workspace/links.h"
 #include "fs/workspace/ops.h"
 
 #include <sys/statvfs.h>
@@ -91,6 +92,8 @@ void reply_attr(fuse_req_t req, struct inode *inode)
 {
     struct stat st;
     double timeout = tell_attr(inode, &st);
+    if (inode->attr.link)
+        link_note_stat(req, inode, &st);
     fuse_reply_attr(req, &st, timeout);
 }
 

@@ -296,12 +296,3 @@ void kernel_release(struct workspace *workspace);
 void notifier_stop(struct notifier *notifier);
 /* Starts no more batches, and runs the loop until those under way have ended. */
 void kernel_wind_down(void);
-
-/* symlink.c */
-/* Adds the target as the mount shows it. False if the link has no place in its view. */
-bool link_shown(const struct inode *link, struct buf *out);
-/* Adds the target that the sandbox is to have, for a new link in `dir`. */
-void link_meant(const struct inode *dir, const char *shown, struct buf *out);
-/* Whether rewritten targets use the name, so that no file of the sandbox's may be shown under it. */
-bool is_reserved_name(const struct inode *dir, const char *name);
-void lookup_reserved_name(fuse_req_t req, const struct inode *dir, const char *name);

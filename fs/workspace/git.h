@@ -2,7 +2,8 @@
  * Applies the rules of common/git/guard.h to a sandbox's files, unless it has trust=git.
  *
  * An inode gets its role from the name under which it is first found, and keeps it. Hard links with
- * different roles are different inodes here, and a rename that would change a role retires the inode.
+ * different roles are different inodes here, and a rename that would change a role retires the
+ * inode.
  */
 #pragma once
 

@@ -1,6 +1,7 @@
 /*
- * Reading a file that is filtered for git. Each open gets a copy of its own and bypasses the kernel's
- * cache, so that no reader can be given parts of two versions, each of them harmless alone.
+ * Reading a file that is filtered for git. Each open gets a copy of its own and bypasses the
+ * kernel's cache, so that no reader can be given parts of two versions, each of them harmless
+ * alone.
  */
 #include "fs/workspace/git.h"
 #include "fs/workspace/ops.h"
@@ -110,7 +111,8 @@ static void read_whole(fuse_req_t req, struct file *file)
     read->size = file->inode->attr.size;
     for (uint64_t offset = 0; offset <= read->size; offset += FILE_DATA_MAX) {
         uint64_t size = MIN(FILE_DATA_MAX, read->size + 1 - offset);
-        struct call *call = call_begin_on(&piece_call, offset + size > read->size ? req : NULL, file);
+        struct call *call =
+            call_begin_on(&piece_call, offset + size > read->size ? req : NULL, file);
         call->context = read;
         call->offset = offset;
         call->size = size;

@@ -52,7 +52,8 @@ void recheck_file_start(struct inode *inode, struct span written, uint64_t offse
     struct error err;
     enum git_role role = offset < GIT_START_BYTES ? guarded_role(inode) : GIT_NONE;
     bool is_whole_start = !offset && written.len >= MIN(inode->attr.size, GIT_START_BYTES);
-    if (role && !git_is_filtered(role) && (!is_whole_start || git_check_start(role, written, &err) < 0))
+    if (role && !git_is_filtered(role) &&
+        (!is_whole_start || git_check_start(role, written, &err) < 0))
         kernel_drop_pages(inode);
 }
 

@@ -55,7 +55,8 @@ static void on_truncated(struct call *call, struct reader *result)
         reply_set(steal(&call->req), call->inode);
 }
 
-/* Gives the sandbox the whole copy. NULL if the two are the same, so that a plain change will do. */
+/* Gives the sandbox the whole copy. NULL if the two are the same, so that a plain change will do.
+ */
 static struct call *store_copy(const struct call_kind *last, fuse_req_t req, struct file *file)
 {
     struct git_copy *copy = file->git_copy;

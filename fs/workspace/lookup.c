@@ -1,5 +1,6 @@
 /* Looking names up, and listing them. */
 #include "fs/walks.h"
+#include "fs/workspace/links.h"
 #include "fs/workspace/ops.h"
 
 enum {

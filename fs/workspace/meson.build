@@ -11,6 +11,7 @@ daemon_sources += files(
   'git_writes.c',
   'inode.c',
   'kernel.c',
+  'link_copies.c',
   'locks.c',
   'lookup.c',
   'names.c',

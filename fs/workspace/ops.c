@@ -1,7 +1,8 @@
 /* Where FUSE's requests come in: the replayer's go no further, and a checkpoint takes no change. */
-#include "fs/workspace/git.h"
 #include "fs/workspace/ops.h"
 #include "fs/walks.h"
+#include "fs/workspace/git.h"
+#include "fs/workspace/links.h"
 #include "fs/workspace/replay.h"
 
 #include <fcntl.h>
@@ -53,7 +54,8 @@ static void op_lookup(fuse_req_t req, fuse_ino_t dir, const char *name)
 {
     if (is_replay(req))
         replay_lookup(req, inode_of(dir), name);
-    else if (!refuse_retired(req, dir) && !refuse_name(req, name) && !refuse(req, is_too_deep(inode_of(dir)), ENAMETOOLONG))
+    else if (!refuse_retired(req, dir) && !refuse_name(req, name) &&
+             !refuse(req, is_too_deep(inode_of(dir)), ENAMETOOLONG))
         do_lookup(req, inode_of(dir), name);
 }
 
@@ -92,11 +94,8 @@ static void op_setattr(fuse_req_t req, fuse_ino_t id, struct stat *st, int to_se
 
 static void op_readlink(fuse_req_t req, fuse_ino_t id)
 {
-    cleanup_buf struct buf shown = { 0 };
-    if (!refuse(req, is_replay(req), ELOOP) && !refuse_retired(req, id) &&
-        !refuse(req, !link_shown(inode_of(id), &shown), ESTALE) &&
-        !refuse(req, shown.len >= PATH_MAX, ENAMETOOLONG))
-        fuse_reply_readlink(req, buf_string(&shown));
+    if (!refuse(req, is_replay(req), ELOOP) && !refuse_retired(req, id))
+        do_readlink(req, inode_of(id));
 }
 
 static void make(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode, const char *link)
@@ -165,7 +164,8 @@ static void op_create(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t m
 {
     if (!refuse_change(req, dir) && !refuse_name(req, name))
         do_create(req, inode_of(dir), name,
-                  git_mode_restored(git_role_of(inode_of(dir)->git_role, name, S_IFREG), mode), info->flags);
+                  git_mode_restored(git_role_of(inode_of(dir)->git_role, name, S_IFREG), mode),
+                  info->flags);
 }
 
 /* What the replayer opens has no file, and is only ever flushed and released. */
@@ -173,7 +173,8 @@ static void op_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *info)
 {
     if (is_replay(req))
         fuse_reply_open(req, &(struct fuse_file_info){ .keep_cache = true });
-    else if (!refuse_retired(req, id) && (open_mode(info->flags) == OPEN_READ || !refuse_change(req, id)))
+    else if (!refuse_retired(req, id) &&
+             (open_mode(info->flags) == OPEN_READ || !refuse_change(req, id)))
         do_open(req, inode_of(id), info->flags);
 }
 

@@ -139,7 +139,7 @@ static void on_read(struct call *call, struct reader *result)
         call->inode->is_data_doubted = false; /* this answer gives the kernel the new size */
     if (call->req && !result->bad)
         reply_data(steal(&call->req), call->inode, call->offset,
-&(struct iovec){ (void *)result->rest.data, result->rest.len }, 1);
+                   &(struct iovec){ (void *)result->rest.data, result->rest.len }, 1);
 }
 
 static void on_read_failed(struct call *call, int code)
@@ -204,7 +204,8 @@ void do_read(fuse_req_t req, struct file *file, size_t size, uint64_t offset)
         bytes = span_after(bytes, MIN(offset, bytes.len));
         inode->has_pages = true;
         cache_stats.hits++;
-        reply_data(req, inode, offset, &(struct iovec){ (void *)bytes.data, MIN(size, bytes.len) }, 1);
+        reply_data(req, inode, offset, &(struct iovec){ (void *)bytes.data, MIN(size, bytes.len) },
+                   1);
     } else {
         if (!file->is_direct)
             follow_reader(file, offset, size);

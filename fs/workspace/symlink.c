@@ -11,6 +11,7 @@
  * A link that git must not follow is shown behind WITHHELD, a name that cannot be looked up.
  */
 #include "fs/workspace/git.h"
+#include "fs/workspace/links.h"
 #include "fs/workspace/ops.h"
 
 #define UP ".sbxfs-up"
@@ -110,18 +111,42 @@ bool link_shown(const struct inode *link, struct buf *out)
     return true;
 }
 
-void link_meant(const struct inode *dir, const char *shown, struct buf *out)
+/* What follows "../rootfs/", with any number of climbs; NULL if it does not start so. */
+static const char *after_rootfs(const char *shown, int *climbs)
 {
-    const char *rest = shown, *after;
-    int climb = 0;
-    if ((after = after_prefix(shown, WITHHELD "/"))) {
-        add_replacing(out, after, UP, "..");
+    const char *rest;
+    for (*climbs = 0; (rest = after_prefix(shown, "../")); shown = rest)
+        ++*climbs;
+    return *climbs ? after_prefix(shown, ROOTFS) : NULL;
+}
+
+void do_readlink(fuse_req_t req, const struct inode *link)
+{
+    cleanup_buf struct buf shown = { 0 };
+    int climbs;
+    if (!link_shown(link, &shown) || shown.len >= PATH_MAX) {
+        fuse_reply_err(req, shown.len ? ENAMETOOLONG : ESTALE);
         return;
     }
-    for (; (after = after_prefix(rest, "../")); rest = after)
-        climb++;
-    rest = after_prefix(rest, ROOTFS);
-    if (the_mount.options.has_raw_symlinks || !rest || climb <= depth_of(dir)) {
+    const char *text = buf_string(&shown);
+    bool is_rewritten = !streq(text, link->attr.link);
+    if (is_rewritten && refuse_link_export(req, link))
+        return;
+    if (after_rootfs(text, &climbs))
+        remember_target(text, is_rewritten);
+    fuse_reply_readlink(req, text);
+}
+
+void link_meant(const struct inode *dir, const char *shown, struct buf *out)
+{
+    int climbs;
+    const char *rest = after_rootfs(shown, &climbs), *withheld = after_prefix(shown, WITHHELD "/");
+    if (withheld) {
+        add_replacing(out, withheld, UP, "..");
+        return;
+    }
+    if (the_mount.options.has_raw_symlinks || !rest ||
+        !was_target_rewritten(shown, climbs > depth_of(dir))) {
         buf_puts(out, shown);
         return;
     }
@@ -176,8 +201,9 @@ void lookup_reserved_name(fuse_req_t req, const struct inode *dir, const char *n
     static const struct parent_link up = { { &ops }, ".." }, here = { { &ops }, "." };
     if (streq(name, WITHHELD)) {
         sandbox_set_error(workspace_of(dir)->sandbox,
-                          ERROR(EACCES, "a symbolic link in a git repository is not followed on the "
-                                        "host: run git in the sandbox, or write trust=git to its ctl/set"));
+                          ERROR(EACCES,
+                                "a symbolic link in a git repository is not followed on the "
+                                "host: run git in the sandbox, or write trust=git to its ctl/set"));
         fuse_reply_err(req, EACCES);
         return;
     }

@@ -64,6 +64,55 @@ test_other_links_resolve_as_they_do_inside() {
     done
 }
 
+test_a_copy_within_the_mount_keeps_its_links_at_any_depth() {
+    open_local
+    run 'mkdir -p top/in deep/er/still; ln -s /usr/bin/env top/absolute; ln -s ../../../x top/in/up
+        ln -s ../rootfs/mine top/in/literal'
+    ctl "$SB/ctl/checkpoint" saved
+    ln -s "$W/deep" shortcut
+    cp -a "$W/top" "$W/deep/er/still/a"
+    cp -a "$SB/checkpoints/saved/top" shortcut/er/b
+    (cd "$W" && rsync -a top/ deep/er/c && rsync -a --delete top/ deep/er/c && cp -at . top/in)
+    for copy in deep/er/still/a deep/er/b deep/er/c; do
+        assert_eq "$(run "cd $copy; readlink absolute in/up in/literal" | xargs)" \
+            '/usr/bin/env ../../../x ../rootfs/mine'
+    done
+    cp -a "$W/top/in/literal" "$W/"
+    assert_eq "$(run 'readlink in/up literal' | xargs)" '../../../x ../rootfs/mine'
+}
+
+test_a_copy_out_of_the_mount_never_gets_a_rewritten_link() {
+    need git rsync
+    open_local
+    git='git -c user.name=a -c user.email=a@example.org'
+    run "echo one >f; ln -s f near; ln -s /usr/bin/env tool; git init -q; git add .; $git commit -qm a"
+    assert_errno EPERM cp -a "$W" by-cp
+    assert_error "$SB" 'the link tool leads out of the workspace'
+    assert_errno EPERM rsync -a "$W/" by-rsync/
+    (cd "$SB" && assert_errno EPERM rsync -a workspace/ "$SCRATCH/by-rsync")
+    assert_errno EPERM mv "$W/tool" by-cp
+    mkdir by-tar
+    assert_errno EPERM tar -C "$W" -cf archive .
+    tar -C by-tar -xf archive
+    for copy in by-cp by-rsync by-tar; do
+        assert_eq "$(readlink "$copy/near")" f
+        refute test -L "$copy/tool"
+    done
+    cp -L "$W/tool" followed
+    cmp followed /usr/bin/env
+
+    echo two >"$W/f"
+    $git -C "$W" commit -qam b 2>said || assert_contains "$(cat said)" 'Operation not permitted'
+    assert_eq "$(run 'git show HEAD:tool')" /usr/bin/env
+
+    # Where git can tell from its size and time that the link is unchanged, it does not read it.
+    run 'git config core.checkStat minimal; git config core.trustctime false
+        touch -h -d yesterday tool; git add tool'
+    echo three >"$W/f"
+    $git -C "$W" commit -qam c
+    assert_eq "$(run 'git show HEAD:tool HEAD:f' | xargs)" /usr/bin/envthree
+}
+
 test_a_link_is_judged_where_it_is_now() {
     open_local
     run 'mkdir -p a/b c/d; ln -s ../../status a/b/link; ln -s ../../status c/d/link; : >status'

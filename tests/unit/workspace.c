@@ -1,4 +1,5 @@
 /* The workspace cache against a worker that lies, and the rewriting of links. */
+#include "fs/workspace/links.h"
 #include "fs/workspace/ops.h"
 #include "providers/sandbox/link_events.h"
 #include "tests/support/dice.h"

@@ -28,7 +28,8 @@ static struct unlocked_dir unlock_dir(int dir, bool is_root)
 {
     struct stat st;
     if (is_root && fstat(dir, &st) == 0 && !(st.st_mode & S_IWUSR) &&
-        faccessat(dir, ".", W_OK, 0) < 0 && fchmodat(dir, ".", (st.st_mode & 07777) | S_IWUSR, 0) == 0)
+        faccessat(dir, ".", W_OK, 0) < 0 &&
+        fchmodat(dir, ".", (st.st_mode & 07777) | S_IWUSR, 0) == 0)
         return (struct unlocked_dir){ dir, st.st_mode & 07777 };
     return (struct unlocked_dir){ -1 };
 }
@@ -113,7 +114,8 @@ int serve_link(struct request *request)
     if (get_target(&request->args, TARGET_ANY, &source) < 0 || check_args(request) < 0)
         return -1;
     struct unlocked_dir unlocked = unlock_dir(request->target.dir, take_is_root(request));
-    if (relock_dir(unlocked, link_target(&source, request->target.dir, name)) < 0 || finish_change(request) < 0)
+    if (relock_dir(unlocked, link_target(&source, request->target.dir, name)) < 0 ||
+        finish_change(request) < 0)
         return -1;
     add_child(request, &request->target, name);
     return 0;
@@ -156,8 +158,8 @@ int serve_rename(struct request *request)
     struct unlocked_dir from = unlock_dir(request->target.dir, is_root);
     struct unlocked_dir to = unlock_dir(other.dir, is_root);
     int moved = move(request->target.dir, name, other.dir, new_name, flags);
-    if (relock_dir(from, relock_dir(to, moved)) < 0 ||
-        finish_change(request) < 0 || describe(other.dir, "", &attr) < 0)
+    if (relock_dir(from, relock_dir(to, moved)) < 0 || finish_change(request) < 0 ||
+        describe(other.dir, "", &attr) < 0)
         return -1;
     put_attr(&request->result, &attr);
     add_child(request, &other, new_name);
