@@ -256,6 +256,8 @@ static const struct entry sandbox_files[] = {
     { "rootfs", LINK(to_rootfs) },
     { ".rootfs", VIEW(VIEW_ROOTFS), .traits = UNLISTED },
     { ".transfer", S_IFREG | 0600, UNLISTED, .prepare = flush_workspace, .type = &transfer_file },
+    { ".applied", S_IFDIR | 0700, UNLISTED | PRIVATE, .children = only_error,
+      .changing = &applied_files },
     JOURNAL(NULL),
     { "runs", CHANGING_DIRECTORY, .children = runs_files, .changing = &runs },
     { "shells", DIRECTORY, .children = only_error, .changing = &shells },

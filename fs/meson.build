@@ -1,5 +1,6 @@
 daemon_sources += files(
   'caller.c',
+  'applied.c',
   'control.c',
   'crawlers.c',
   'daemon.c',

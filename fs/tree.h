@@ -208,5 +208,8 @@ bool bind_journal_dir(struct place *place);
 render_fn render_journal_link;
 void reply_from_state(const struct io *io, const char *path);
 
+/* applied.c */
+extern const struct changing_children applied_files;
+
 /* transfer.c */
 extern const struct file_type transfer_file;

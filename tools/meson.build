@@ -25,6 +25,7 @@ tool_sources = files(
   'sbxfs/wait.c',
   'sbxfs/watchdog.c',
 )
+subdir('apply')
 subdir('transfer')
 
 sbxfs = executable(
@@ -42,6 +43,12 @@ executable(
   include_directories: root,
   dependencies: gateway_deps,
   install: true,
+# Git looks for it on PATH, so it is built and installed beside sbxfs.
+configure_file(
+  input: 'remote/git-remote-sbxfs',
+  output: 'git-remote-sbxfs',
+  copy: true,
+  install_dir: get_option('bindir'),
 )
 
 subdir('packaging')

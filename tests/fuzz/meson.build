@@ -49,6 +49,7 @@ fuzz_targets = {
     'providers/drivers/plugin/message.c',
   ],
   'transfer': [
+    'common/protocol.c',
     'common/transfer/contents.c',
     'common/transfer/delete.c',
     'common/transfer/draft.c',

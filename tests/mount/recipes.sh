@@ -73,26 +73,21 @@ test_fan_clears_up_when_it_is_interrupted() { # timeout: 120
 
 test_review() {
     take_recipes
-    create local/demo
-    run 'echo old >edited; echo doomed >deleted'
-    agent='echo new >edited; rm deleted; ln -s /etc/passwd added; sleep 600 & exit 3'
-    echo n | review local/demo sh -c "$agent" >said
-    assert_eq "$(head -n 4 said)" 'the agent ended with 3
-A added
-D deleted
-M edited'
-    assert_contains "$(cat said)" '-old
-+new'
-    assert_eq "$(cd "$SB/workspace" && grep '' -- *)" 'deleted:doomed
-edited:old'
+    mkdir project
+    echo old >project/edited
+    agent='echo "$0" >edited; sleep 600 & exit 3'
+    for answer in y Y yes ' YES '; do
+        printf 'sure\n%s\n' "$answer" | env -C project review sh -c "$agent" "$answer" >said
+        assert_contains "$(cat said)" 'the agent ended with 3'
+        assert_contains "$(cat said)" "+$answer"
+        assert_file project/edited "$answer"
+        assert_eq "$(ls "$MNT/local")" ''
+    done
 
-    echo y | review local/demo sh -c "$agent" >said
-    assert_file "$SB/workspace/edited" new
-    assert_eq "$(ls "$SB/checkpoints")" ''
-
-    refute review local/demo rm edited </dev/null
-    refute review local/demo touch again </dev/null
-    assert_file "$SB/changes/before" 'D edited'
+    echo n | assert_status 3 env -C project review sh -c "$agent" declined >said
+    assert_status 3 env -C project review sh -c "$agent" unanswered </dev/null >said
+    assert_file project/edited ' YES '
+    assert_eq "$(cat "$MNT"/local/review-*/workspace/edited | sort | xargs)" 'declined unanswered'
 }
 
 test_train() {

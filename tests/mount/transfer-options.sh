@@ -53,12 +53,12 @@ test_newer_files_are_kept() {
 
 repository() {
     put "$FROM/file" one
-    commit_all "$FROM"
+    init_and_commit "$FROM"
     carry "$1"
     carry "$1"
-    commit_all "$TO" mine
+    init_and_commit "$TO" mine
     put "$FROM/file" two
-    commit_all "$FROM" theirs
+    init_and_commit "$FROM" theirs
     describe_tree "$TO" >before
     assert_fails '.git: this would change a git repository' carry "$1"
     assert_contains "$SAID" 'because of 1 path;'
@@ -171,7 +171,7 @@ test_gitignore_asks_each_repository() {
     put tree/app/made.gen
     put tree/app/module/.gitignore secret
     put tree/app/module/secret
-    commit_all tree/app/module
+    init_and_commit tree/app/module
     git init -q tree/app
     git -C tree/app add -f tracked.gen module 2>/dev/null
     sbxfs push --gitignore tree "$SB"
@@ -213,7 +213,7 @@ test_a_tilde_is_the_sandboxs_home() {
 test_git_obeys_nothing_that_was_pulled() {
     create_linked box
     put "$REMOTE/file"
-    commit_all "$REMOTE"
+    init_and_commit "$REMOTE"
     git -C "$REMOTE" remote add origin https://example.org/app.git
     git clone -q --bare "$REMOTE" "$REMOTE/bare"
     git clone -q --separate-git-dir "$REMOTE/hidden" "$REMOTE" "$REMOTE/linked"

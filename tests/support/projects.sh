@@ -28,7 +28,7 @@ patched_paths() {
 
 # usage: put FILE [LINE...]. Makes the missing parents too.
 put() {
-    mkdir -p "$(dirname "./$1")"
+    mkdir -p "$(dirname -- "$1")"
     _file=$1
     shift
     printf '%s\n' "${@:-$_file}" >"$_file"

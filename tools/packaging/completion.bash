@@ -20,13 +20,15 @@ _sbxfs() {
         [top]='-d --delay --once'
         [run]='--rm -o --option -i --interactive -t --tty -e --env -w --cwd --timeout --record'
         [shell]='--rm -o --option -e --env -w --cwd --timeout --record'
+        [diff]='--from --stat'
+        [apply]='--from --ask -p --patch -n --dry-run --markers --again'
         [push]='--exclude --gitignore --delete -n --dry-run -f --force'
         [pull]='--exclude --gitignore --delete -n --dry-run -f --force'
     )
     local command=${COMP_WORDS[1]} word=${COMP_WORDS[COMP_CWORD]}
     COMPREPLY=()
     if ((COMP_CWORD == 1)); then
-        _sbxfs_offer -W 'mount unmount ls top run shell wait ctl push pull doctor --help --version'
+        _sbxfs_offer -W 'mount unmount ls top run shell wait ctl push pull diff apply doctor --help --version'
     elif [[ " ${COMP_WORDS[*]:0:COMP_CWORD} " == *' -- '* ]]; then
         return
     elif [[ $word == -* ]]; then
@@ -35,7 +37,7 @@ _sbxfs() {
         _sbxfs_offer -W 'timeout= destroy-timeout= retention= cache= sync=lazy symlinks=raw journal=inline allow_other log=actions log=requests debug'
     else
         case $command:$COMP_CWORD in
-        run:* | shell:* | wait:2 | push:3 | pull:2) _sbxfs_sandboxes ;;
+        run:* | shell:* | wait:2 | push:3 | pull:2 | diff:2 | apply:2) _sbxfs_sandboxes ;;
         esac
     fi
 }

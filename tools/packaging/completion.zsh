@@ -18,6 +18,8 @@ local -a commands=(
     'ctl:write a command to a control file'
     'push:copy files into a sandbox'
     'pull:copy files out of a sandbox'
+    'diff:show what has changed in a sandbox'
+    "apply:merge a sandbox's changes into a directory"
     'doctor:check this machine and each provider'
 )
 local -a run_options=(
@@ -63,5 +65,15 @@ wait) _arguments '1:run:_sbxfs_sandboxes' ;;
 ctl) _arguments '1:control file:_files' '*:text: ' ;;
 push) _arguments $transfer_options '1:source:_files' '2:sandbox:_sbxfs_sandboxes' ;;
 pull) _arguments $transfer_options '1:sandbox:_sbxfs_sandboxes' '2:destination:_files' ;;
+diff)
+    _arguments '--from[start from this checkpoint]:checkpoint: ' '--stat[count the changed lines]' \
+        '1:sandbox:_sbxfs_sandboxes'
+    ;;
+apply)
+    _arguments '--from[start from this checkpoint]:checkpoint: ' '--ask[show the changes and ask]' \
+        {-p,--patch}'[ask about each hunk]' {-n,--dry-run}'[list what would change]' \
+        '--markers[write conflicts into the files]' '--again[repeat what was applied before]' \
+        '1:sandbox:_sbxfs_sandboxes' '2:destination:_directories'
+    ;;
 doctor) _arguments '1:mount point:_directories' ;;
 esac

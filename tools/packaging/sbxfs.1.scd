@@ -16,6 +16,8 @@ sbxfs - mount agent sandboxes as directories
 *sbxfs ctl* _FILE_ [_TEXT_...]++
 *sbxfs push* [_OPTION_...] _SRC_ _SANDBOX_[:_PATH_]++
 *sbxfs pull* [_OPTION_...] _SANDBOX_[:_PATH_] _DEST_++
+*sbxfs diff* _SANDBOX_ [*--from* _CHECKPOINT_] [*--stat*] [*--* _PATH_...]++
+*sbxfs apply* _SANDBOX_ [_DEST_] [_OPTION_...] [*--* _PATH_...]++
 *sbxfs doctor* [_MNT_]
 
 # DESCRIPTION
@@ -170,6 +172,37 @@ replaced, or a _.git_ changed, they name it and copy nothing.
 
 *-f*, *--force*
 	Replace newer files, and change a _.git_.
+
+## diff
+
+Shows what has changed in the workspace since the checkpoint _base_, or the one
+that *--from* names. On a terminal it is coloured and paged; anywhere else it is
+a patch for *git apply*. *--stat* counts the changed lines of each file.
+
+## apply
+
+Merges those changes into _DEST_, or into the sandbox's project, and keeps edits
+made there meanwhile. On a conflict it names the files, changes nothing and exits
+with 1. A repeat brings only what is new. Commits come out with *git fetch
+sbxfs::*_SANDBOX_ instead.
+
+*--from* _CHECKPOINT_
+	Bring the changes since that checkpoint.
+
+*--ask*
+	Show the changes and ask. Exits with 3 if any are declined.
+
+*-p*, *--patch*
+	Ask about each hunk.
+
+*-n*, *--dry-run*
+	List what would change.
+
+*--markers*
+	Apply what merges, and write conflicts into the files.
+
+*--again*
+	Also bring what an earlier apply has brought.
 
 ## doctor
 

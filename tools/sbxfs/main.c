@@ -1,5 +1,6 @@
 /* The sbxfs command: a table of subcommands, their help and their complaints. */
 #include "common/text.h"
+#include "tools/apply/commands.h"
 #include "tools/sbxfs/command.h"
 #include "tools/transfer/transfer.h"
 
@@ -58,6 +59,9 @@ static const struct subcommand {
       TRANSFER_HELP, push_command },
     { "pull", "[OPTION...] SANDBOX[:PATH] DEST", "copy a tree or a file out of a sandbox",
       TRANSFER_HELP, pull_command },
+    { "diff", DIFF_USAGE, "show what has changed in a sandbox", DIFF_HELP, diff_command },
+    { "apply", APPLY_USAGE, "merge a sandbox's changes into a directory", APPLY_HELP,
+      apply_command },
     { "doctor", "[MNT]", "check this machine and each provider, and name the cures",
       "Exits with 1 if a check fails; a warning is no failure.\n", doctor_command },
 };

@@ -10,6 +10,7 @@ struct ignore_search {
     struct transfer_rules *rules;
     enum transfer_rule kind;
     const char *top; /* where the paths of the rules start */
+    struct buf *unignored; /* if set, it gets the paths that are not ignored, and `rules` nothing */
 };
 
 /* Runs ls-files in the folder `below` the top. Git is told to stay out of sbxfs's own places. */
@@ -53,11 +54,13 @@ static int search_nested(const struct ignore_search *search, struct git_call cal
                          const char *below, struct error *err)
 {
     cleanup_buf struct buf paths = { 0 };
-    if (add_ignored(search, call, below, err) < 0 ||
+    if ((!search->unignored && add_ignored(search, call, below, err) < 0) ||
         list_files(call, below, GIT_ARGS("--cached", "--others"), &paths, err) < 0)
         return -1;
     struct span rest = buf_span(&paths);
     for (const char *path; (path = list_next(&rest));) {
+        if (search->unignored)
+            buf_printf(search->unignored, "%s%s%c", below, path, '\0');
         const char *slash = path[strlen(path) - 1] == '/' ? "" : "/";
         cleanup_free char *nested = xasprintf("%s%s%s", below, path, slash);
         cleanup_free char *dir = xasprintf("%s/%s", search->top, nested);
@@ -91,16 +94,25 @@ static bool is_directory(const char *path)
     return stat(path, &st) == 0 && S_ISDIR(st.st_mode);
 }
 
+static int search_host(const struct ignore_search *search, struct error *err)
+{
+    const struct git_call call = { .dir = search->top, .is_users = true };
+    if (!is_directory(search->top))
+        return 0;
+    if (git_run(&call, GIT_ARGS("rev-parse", "--git-dir"), err) == 0)
+        return search_nested(search, call, "", err);
+    return strstr(err->text, "not a git repository") ? search_plain(search, search->top, err) : -1;
+}
+
 int add_ignored_on_host(struct transfer_rules *rules, enum transfer_rule kind, const char *dir,
                         struct error *err)
 {
-    const struct ignore_search search = { rules, kind, dir };
-    const struct git_call call = { .dir = dir, .is_users = true };
-    if (!is_directory(dir))
-        return 0;
-    if (git_run(&call, GIT_ARGS("rev-parse", "--git-dir"), err) == 0)
-        return search_nested(&search, call, "", err);
-    return strstr(err->text, "not a git repository") ? search_plain(&search, dir, err) : -1;
+    return search_host(&(struct ignore_search){ rules, kind, dir }, err);
+}
+
+int list_unignored(const char *dir, struct buf *paths, struct error *err)
+{
+    return search_host(&(struct ignore_search){ .top = dir, .unignored = paths }, err);
 }
 
 int add_ignored_by_files(struct transfer_rules *rules, enum transfer_rule kind, const char *top,

@@ -1,4 +1,4 @@
-/* --gitignore: asks git on the host which paths of a tree are ignored. */
+/* Asks git on the host which paths of a tree are ignored. */
 #pragma once
 
 #include "common/transfer/rules.h"
@@ -12,3 +12,6 @@ int add_ignored_on_host(struct transfer_rules *rules, enum transfer_rule kind, c
 /* The same for `dir` below `top`, where only the .gitignore files from `top` down are read. */
 int add_ignored_by_files(struct transfer_rules *rules, enum transfer_rule kind, const char *top,
                          const char *dir, struct error *err);
+
+/* Adds a list of the files below a directory of the host that are not ignored. */
+int list_unignored(const char *dir, struct buf *paths, struct error *err);

@@ -1,0 +1,16 @@
+tool_sources += files(
+  'apply.c',
+  'ask_git.c',
+  'changes.c',
+  'commit.c',
+  'delivered.c',
+  'diff.c',
+  'forbidden.c',
+  'merge.c',
+  'pick.c',
+  'renames.c',
+  'show.c',
+  'source.c',
+  'undo.c',
+  'work_tree.c',
+)
