@@ -75,6 +75,7 @@ void draft_discard(struct draft *draft)
         unlinkat(draft->folder->fd, draft->name, 0);
 }
 
+/* Leaves the draft without a name if the item is that file already. */
 static int link_here(const struct folder *from, const char *name, struct draft *draft,
                      struct error *err)
 {
@@ -91,7 +92,7 @@ static int link_here(const struct folder *from, const char *name, struct draft *
     choose_name(draft);
     if (linkat(from->fd, name, draft->folder->fd, draft->name, 0) < 0)
         return draft_error(draft, "make the hard link", err);
-    return take_name(draft, err);
+    return 0;
 }
 
 static int link_below(const struct folder *from, char *path, struct draft *draft, struct error *err)
@@ -110,10 +111,19 @@ static int link_below(const struct folder *from, char *path, struct draft *draft
 int place_link(const struct folder *folder, const struct item *item, const char *first,
                struct error *err)
 {
+    return place_checked_link(folder, item, first, NULL, err);
+}
+
+int place_checked_link(const struct folder *folder, const struct item *item, const char *first,
+                       draft_check_fn *check, struct error *err)
+{
     const struct folder *top = folder;
     while (top->depth > 1)
         top = top->parent;
     cleanup_free char *path = xstrdup(first);
     cleanup_draft struct draft draft = draft_of(folder, item);
-    return link_below(top, path, &draft, err);
+    if (link_below(top, path, &draft, err) < 0)
+        return -1;
+    int is_kept = !*draft.name ? 0 : check ? check(&draft, err) : 1;
+    return is_kept > 0 ? take_name(&draft, err) : is_kept;
 }

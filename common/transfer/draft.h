@@ -23,8 +23,17 @@ void draft_discard(struct draft *draft);
 #define draft_error(draft, verb, err) folder_error((draft)->folder, (draft)->item->name, verb, err)
 
 /*
+ * Looks at a regular file before it gets its name, and gives 1 to keep it, 0 to drop it, or -1. It
+ * may change the contents, unless the draft has no descriptor because it is a hard link.
+ */
+typedef int draft_check_fn(struct draft *draft, struct error *err);
+
+/*
  * Makes `item` one more name of the file at `first`, a path from the top of folder's tree. That
  * file must be of the item's type, with no bit in its mode that the item lacks.
  */
 int place_link(const struct folder *folder, const struct item *item, const char *first,
                struct error *err);
+/* The same, if `check` is NULL or keeps it. */
+int place_checked_link(const struct folder *folder, const struct item *item, const char *first,
+                       draft_check_fn *check, struct error *err);

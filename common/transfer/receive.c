@@ -42,22 +42,22 @@ static int take_file(struct receiver *receiver, const struct folder *folder,
         if (take_data(wire, &draft, err) < 0)
             return -1;
     }
-    if (is_wanted && is_edited(wire, folder, item))
-        is_wanted = wire->guard->edit(&draft, err);
+    if (is_wanted && S_ISREG(item->mode) && wire->guard && wire->guard->inspect)
+        is_wanted = wire->guard->inspect(&draft, err);
     return is_wanted > 0 ? draft_commit(&draft, err) : is_wanted;
 }
 
 static int take_link(struct receiver *receiver, const struct folder *folder,
                      const struct item *item, const char *first, struct error *err)
 {
+    const struct transfer_guard *guard = receiver->wire->guard;
     if (is_left_out(receiver, folder, item))
         return 0;
-    if (is_edited(receiver->wire, folder, item)) {
-        receiver->wire->left_out(path_in_tree(receiver, folder, item->name),
-                                 "git would obey it, and it has a second name");
-        return 0;
-    }
-    return admit(receiver, folder, item, err) < 0 ? -1 : place_link(folder, item, first, err);
+    int is_wanted = admit(receiver, folder, item, err);
+    /* An equal file is still linked to its first name, except in a repository that must not change. */
+    if (is_wanted < 0 || (!is_wanted && receiver->repository))
+        return is_wanted;
+    return place_checked_link(folder, item, first, guard ? guard->inspect : NULL, err);
 }
 
 /* Reads past a folder and all that is in it. */

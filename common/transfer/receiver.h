@@ -30,7 +30,6 @@ void receiver_free(struct receiver *receiver);
 const char *path_in_tree(struct receiver *receiver, const struct folder *folder, const char *name);
 /* Whether the rules or the host's guard keep the item out. */
 bool is_left_out(struct receiver *receiver, const struct folder *folder, const struct item *item);
-bool is_edited(const struct wire *wire, const struct folder *folder, const struct item *item);
 /* Whether an open folder is a git directory that was there before the transfer. */
 bool is_repository(const struct folder *folder);
 void note_change(struct receiver *receiver, enum transfer_note note, const char *path);

@@ -57,9 +57,9 @@ bool is_left_out(struct receiver *receiver, const struct folder *folder, const s
     return why;
 }
 
-bool is_edited(const struct wire *wire, const struct folder *folder, const struct item *item)
+static bool may_be_rewritten(const struct wire *wire, const struct folder *folder, const struct item *item)
 {
-    return checks_git(wire) && S_ISREG(item->mode) && wire->guard->edits(folder, item->name);
+    return checks_git(wire) && S_ISREG(item->mode) && wire->guard->rewrites(folder, item->name);
 }
 
 static bool has_entry(const struct folder *folder, const char *name)
@@ -125,8 +125,8 @@ static enum standing compare(struct receiver *receiver, const struct folder *fol
     struct item present = item_of(item->name, st);
     if (item_read_target(&present, folder, &receiver->target) < 0)
         return STANDING_ABSENT;
-    if (is_edited(receiver->wire, folder, item))
-        present.size = item->size; /* an earlier transfer may have shortened it */
+    if (may_be_rewritten(receiver->wire, folder, item))
+        present.size = item->size; /* an earlier transfer may have rewritten it */
     bool is_same_type = (present.mode & S_IFMT) == (item->mode & S_IFMT);
     if (item_equal(&present, item) || (is_same_type && S_ISDIR(item->mode)))
         return STANDING_SAME;

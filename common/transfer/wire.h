@@ -18,7 +18,7 @@
  */
 #pragma once
 
-#include "common/transfer/item.h"
+#include "common/transfer/draft.h"
 #include "common/transfer/rules.h"
 
 #include <signal.h>
@@ -70,8 +70,6 @@ static inline bool type_travels(mode_t mode)
     return S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode) || S_ISFIFO(mode);
 }
 
-struct draft;
-
 /* The host's own checks on what it sends and receives. */
 struct transfer_guard {
     /* A sentence that says why `path` must not even be looked at, or NULL. */
@@ -80,10 +78,9 @@ struct transfer_guard {
     /* These three are all set or all NULL. */
     /* A sentence that says why an item must not be received into `folder`, or NULL. */
     const char *(*rejects)(const struct folder *folder, const struct item *item);
-    /* Whether a regular file passes through `edit` before it gets its name. */
-    bool (*edits)(const struct folder *folder, const char *name);
-    /* Gives 1 to keep the draft, 0 to drop it, or -1. */
-    int (*edit)(struct draft *draft, struct error *err);
+    /* Whether `inspect` may change the contents of a regular file with that name. */
+    bool (*rewrites)(const struct folder *folder, const char *name);
+    draft_check_fn *inspect;
 };
 
 struct wire {

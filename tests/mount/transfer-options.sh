@@ -215,25 +215,29 @@ test_git_obeys_nothing_that_was_pulled() {
     put "$REMOTE/file"
     init_and_commit "$REMOTE"
     git -C "$REMOTE" remote add origin https://example.org/app.git
-    git clone -q --bare "$REMOTE" "$REMOTE/bare"
-    git clone -q --separate-git-dir "$REMOTE/hidden" "$REMOTE" "$REMOTE/linked"
-    for repository in .git bare hidden; do
+    git -C "$REMOTE" worktree add -q linked
+    git clone -q --bare "$REMOTE" "$REMOTE/bare.git"
+    git clone -q --separate-git-dir "$REMOTE/hidden" "$REMOTE" "$REMOTE/separate"
+    for repository in .git bare.git hidden; do
         put "$REMOTE/$repository/hooks/pre-commit" '#!/bin/sh' "touch $SCRATCH/ran"
         chmod +x "$REMOTE/$repository/hooks/pre-commit"
         git config -f "$REMOTE/$repository/config" core.fsmonitor "touch $SCRATCH/ran"
-        git config -f "$REMOTE/$repository/config" include.path ../file
     done
-    put "$REMOTE/plain/config" '[core]' 'fsmonitor = kept'
     assert_contains "$(sbxfs pull "$SB" out 2>&1)" 'left out .git/hooks/pre-commit'
-    git -C out status -s >/dev/null
+    sbxfs pull "$SB" out
+    for dir in . linked bare.git hidden separate; do
+        git -C out/$dir status -s >/dev/null 2>&1 || :
+        refute git -C out/$dir config core.fsmonitor
+    done
     git -C out commit -q --allow-empty -m mine
+    git -C out/linked commit -q --allow-empty -m mine
     refute test -e ran
     assert_eq "$(git -C out remote get-url origin)" https://example.org/app.git
-    refute grep -e fsmonitor -e include out/.git/config out/bare/config out/hidden/config
-    assert_eq "$(find out -name pre-commit)" ''
-    refute test -e out/linked/.git
-    assert cmp "$REMOTE/plain/config" out/plain/config
+    assert_eq "$(git -C "$REMOTE" log --all --format=%s)" commit
 
-    put "$REMOTE/plain/HEAD" 'ref: refs/heads/main'
-    assert_contains "$(sbxfs pull "$SB:plain" out/plain 2>&1)" 'left out HEAD'
+    sbxfs pull --force "$SB:.git" out/.git
+    refute git -C out config core.fsmonitor
+    ln "$REMOTE/.git/config" "$REMOTE/.a-first-name"
+    assert_contains "$(sbxfs pull "$SB" again 2>&1)" '.git/config: left out'
+    refute test -e again/.git/config
 }

@@ -122,10 +122,19 @@ static int add_ignored(struct exchange *exchange, struct error *err)
     return 0;
 }
 
-static bool trusts_git(const struct mount_place *sandbox)
+/* Gives NULL if the sandbox has trust=git, and otherwise the source's absolute path inside it. */
+static char *find_untrusted_source(const struct exchange *exchange)
 {
-    cleanup_json json_t *info = read_json(sandbox->path, "info", &(struct error){ 0 });
-    return streq(dig_text(info, "options.trust"), "git");
+    cleanup_json json_t *info = read_json(exchange->sandbox->path, "info", &(struct error){ 0 });
+    const char *remote = exchange->remote, *workspace = dig_text(info, "workspace");
+    if (streq(dig_text(info, "options.trust"), "git"))
+        return NULL;
+    char *path = *remote == '/'       ? xstrdup(remote)
+                 : streq(remote, ".") ? xstrdup(workspace)
+                                      : xasprintf("%s/%s", workspace, remote);
+    for (size_t len = strlen(path); len && path[len - 1] == '/';)
+        path[--len] = '\0';
+    return path;
 }
 
 /* Gives whether --gitignore is among them. */
@@ -159,7 +168,7 @@ static int transfer(struct exchange *exchange, const char *operand, bool obeys_g
 {
     static const struct transfer_guard own_places_only = { own_place_at };
     static const struct transfer_guard whole_guard = { own_place_at, git_guard_rejects,
-                                                       git_guard_edits, git_guard_edit };
+                                                       git_guard_rewrites, git_guard_inspect };
     static struct mount_place sandbox;
     struct wire *wire = &exchange->wire;
     exchange->sandbox = &sandbox;
@@ -167,8 +176,10 @@ static int transfer(struct exchange *exchange, const char *operand, bool obeys_g
         own_places_find(exchange->local, err) < 0 ||
         (obeys_gitignore && add_ignored(exchange, err) < 0))
         return -1;
-    bool checks_git = exchange->direction == TRANSFER_PULL && !trusts_git(&sandbox);
-    wire->guard = checks_git ? &whole_guard : &own_places_only;
+    cleanup_free char *untrusted =
+        exchange->direction == TRANSFER_PULL ? find_untrusted_source(exchange) : NULL;
+    git_guard_begin(untrusted, exchange->local);
+    wire->guard = untrusted ? &whole_guard : &own_places_only;
     wire->left_out = say_left_out;
     wire->noted = say_note;
     if (wire->rules.flags & TRANSFER_DRY_RUN)
