@@ -1,6 +1,7 @@
 /* What the small files say. */
 #include "fs/tree.h"
 #include "fs/workspace/workspace.h"
+#include "journal/state.h"
 #include "providers/gateway/gateway.h"
 #include "providers/ports/forward.h"
 #include "providers/runs/info.h"
@@ -40,13 +41,14 @@ void render_stats(const struct place *place, struct buf *out)
         }
     }
     add_json(out,
-             json_pack("{s:s, s:i, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o}", "version",
-                       SBXFS_VERSION, "pid", getpid(), "memory", (json_int_t)resident, "heap",
-                       (json_int_t)daemon_heap(), "requests", (json_int_t)the_mount.requests,
-                       "sandboxes", (json_int_t)sandboxes, "live_runs", (json_int_t)live_runs,
-                       "links", (json_int_t)link_stats.links, "connects",
-                       (json_int_t)link_stats.connects, "bytes_in", (json_int_t)link_stats.bytes_in,
-                       "bytes_out", (json_int_t)link_stats.bytes_out, "cache", workspace_stats()));
+             json_pack("{s:s, s:s, s:i, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o}", "owner",
+                       state_owner(), "version", SBXFS_VERSION, "pid", getpid(), "memory",
+                       (json_int_t)resident, "heap", (json_int_t)daemon_heap(), "requests",
+                       (json_int_t)the_mount.requests, "sandboxes", (json_int_t)sandboxes,
+                       "live_runs", (json_int_t)live_runs, "links", (json_int_t)link_stats.links,
+                       "connects", (json_int_t)link_stats.connects, "bytes_in",
+                       (json_int_t)link_stats.bytes_in, "bytes_out",
+                       (json_int_t)link_stats.bytes_out, "cache", workspace_stats()));
 }
 
 void render_error(const struct place *place, struct buf *out)

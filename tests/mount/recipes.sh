@@ -122,6 +122,7 @@ three'
 }
 
 test_tidy() {
+    need jq
     take_recipes
     for name in old recent; do
         create local/$name

@@ -18,7 +18,7 @@ _sbxfs() {
         [unmount]='--force'
         [ls]='--json'
         [top]='-d --delay --once'
-        [run]='--rm -o --option -i --interactive -t --tty -e --env -w --cwd --timeout --record'
+        [run]='--rm -o --option -i --interactive -t --tty -e --env -w --cwd --timeout --record --no-record'
         [shell]='--rm -o --option -e --env -w --cwd --timeout --record'
         [diff]='--from --stat'
         [apply]='--from --ask -p --patch -n --dry-run --markers --again'

@@ -58,7 +58,7 @@ ls) _arguments "--json[print each sandbox's info]" ;;
 top) _arguments {-d,--delay}'[time between updates]:time: ' '--once[print one view]' ;;
 run)
     _arguments -s -S $run_options {-i,--interactive}'[give it standard input]' \
-        {-t,--tty}'[give it a terminal]' '*:command: '
+        '--no-record[keep no output in the journals]' {-t,--tty}'[give it a terminal]' '*:command: '
     ;;
 shell) _arguments -s $run_options ;;
 wait) _arguments '1:run:_sbxfs_sandboxes' ;;

@@ -120,6 +120,9 @@ have one.
 	Create the sandbox, and destroy it afterwards. One that exists already is
 	used and left, and so is one in which someone else has a live run.
 
+*--no-record*
+	Keep none of a run's output in the journals.
+
 *--record*
 	Keep the output of a shell, or of *-it*, in the journals. Without this none of
 	it is kept, and the run is hung up if the command is killed.

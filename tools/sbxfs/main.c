@@ -43,7 +43,8 @@ static const struct subcommand {
       top_command },
     { "run", "[--rm] [-i] [-t] [-e NAME[=VALUE]] [--timeout TIME] SANDBOX -- ARG...",
       "run a command in a sandbox, and exit with its status",
-      RUN_OPTIONS "  -i, --interactive       give it standard input\n"
+      RUN_OPTIONS "      --no-record         keep none of its output in the journals\n"
+                  "  -i, --interactive       give it standard input\n"
                   "  -t, --tty               give it a terminal\n" RUN_STATUSES,
       run_command, .exits_as_run = true },
     { "shell", "[--rm] [-e NAME[=VALUE]] SANDBOX", "open an interactive shell in a sandbox",

@@ -11,7 +11,7 @@
 
 struct invocation {
     const char *sandbox;
-    bool removes, records;
+    bool removes, records, keeps_no_output;
     struct buf sandbox_options; /* quoted words, each after a space */
     struct run_request run;
 };
@@ -83,6 +83,7 @@ static void read_options(int argc, char **argv, struct invocation *call)
     static const struct option names[] = {
         { "rm", no_argument, NULL, 'r' },
         { "record", no_argument, NULL, 'R' },
+        { "no-record", no_argument, NULL, 'N' },
         { "option", required_argument, NULL, 'o' },
         { "interactive", no_argument, NULL, 'i' },
         { "tty", no_argument, NULL, 't' },
@@ -94,6 +95,7 @@ static void read_options(int argc, char **argv, struct invocation *call)
     for (int option; (option = next_option(argc, argv, "+:o:ite:w:", names)) != -1;) {
         call->removes |= option == 'r';
         call->records |= option == 'R';
+        call->keeps_no_output |= option == 'N';
         call->run.is_interactive |= option == 'i';
         call->run.has_terminal |= option == 't';
         if (option == 'o')
@@ -204,7 +206,7 @@ static int carry_out(struct invocation *call)
     if ((call->removes ? find_sandbox_place : find_sandbox)(call->sandbox, &sandbox, &err) < 0)
         return fail(&err);
     bool is_session = call->run.is_shell || (call->run.is_interactive && call->run.has_terminal);
-    call->run.is_transient = is_session && !call->records;
+    call->run.is_transient = (is_session && !call->records) || call->keeps_no_output;
     add_streams(&call->run);
     signals_catch();
 
