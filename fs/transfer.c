@@ -9,7 +9,8 @@ struct transfer {
     struct channel *channel; /* NULL once it has closed */
     struct buf inbound;      /* the channel's window bounds this */
     struct error outcome;
-    bool is_settled, is_released;
+    bool is_settled;  /* the channel has closed, and the mount shows what the transfer changed */
+    bool is_released; /* the command has closed the file */
     struct op *waiters;
 };
 
@@ -91,7 +92,7 @@ static void transfer_read(const struct io *io)
     }
 }
 
-/* Its bytes are queued, whatever happens; only the answer waits, to hold the writer back. */
+/* A write's bytes are queued at once. Only its answer is delayed, to slow the writer down. */
 static void answer_write(struct parked *parked)
 {
     fuse_reply_write(parked->io.req, parked->io.size);

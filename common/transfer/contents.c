@@ -45,7 +45,7 @@ ssize_t contents_read(struct contents *contents, char *into, size_t most)
     return got;
 }
 
-/* Goes as far as the kernel will. If the cause is real, plain copying meets it again. */
+/* Stops at the first failure without reporting it, since plain copying then either works or does. */
 static uint64_t copy_in_kernel(struct contents *contents, int to)
 {
     uint64_t written = 0;

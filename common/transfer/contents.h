@@ -13,7 +13,7 @@ struct contents {
 struct contents contents_of(int fd, const struct stat *st);
 /* Reads the next data, which ends at contents->at. Gives its length, 0 at the end, or -1. */
 ssize_t contents_read(struct contents *contents, char *into, size_t most);
-/* Into an empty file, sharing blocks where the file system can. */
+/* Copies the contents into the empty file `to`, sharing blocks where the file system can. */
 int contents_copy(struct contents *contents, int to);
 /* A hash of the first `size` bytes, with holes as zeros. It is never 0, which means failure. */
 uint64_t contents_hash(int fd, uint64_t size);

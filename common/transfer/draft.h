@@ -1,5 +1,5 @@
 /*
- * A file is made under a passing name and renamed once it is whole. So none is ever seen half
+ * A file is made under a temporary name and renamed once it is whole. So none is ever seen half
  * written, and nothing is written through a link, hard or soft, that had its name.
  */
 #pragma once
@@ -9,14 +9,14 @@
 struct draft {
     const struct folder *folder;
     const struct item *item;
-    char name[40]; /* empty while there is nothing to clear away */
+    char name[40]; /* the temporary name; empty if no file has it */
     int fd;        /* of a regular file */
 };
 
 struct draft draft_of(const struct folder *folder, const struct item *item);
-/* Makes anything but a directory. */
+/* Makes the item under its temporary name. It may be of any type but a directory. */
 int draft_begin(struct draft *draft, struct error *err);
-/* Gives it its mode, time and name. Of directories, only an empty one is replaced. */
+/* Gives it its mode, time and name. It replaces a directory only if that is empty. */
 int draft_commit(struct draft *draft, struct error *err);
 void draft_discard(struct draft *draft);
 #define cleanup_draft __attribute__((cleanup(draft_discard)))

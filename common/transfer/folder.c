@@ -23,7 +23,7 @@ struct folder folder_at(const struct folder *parent, const char *name)
 {
     if (parent->depth == USUAL_DEPTH) {
         raise_limit(RLIMIT_STACK, FOLDER_DEPTH_MAX * STACK_PER_LEVEL);
-        raise_limit(RLIMIT_NOFILE, FOLDER_DEPTH_MAX * 3); /* a hard link's way down, too */
+        raise_limit(RLIMIT_NOFILE, FOLDER_DEPTH_MAX * 3); /* making a hard link walks down again */
     }
     return (struct folder){
         .parent = parent,
@@ -47,8 +47,8 @@ void folder_close(struct folder *folder)
     close_at(&folder->fd);
 }
 
-/* Opens what its mode forbids, by adding `rights` to it. The caller takes them back. */
-static int open_lending(int dir, const char *name, int flags, mode_t rights, struct stat *st)
+/* Opens a file whose mode forbids that, by adding `rights` to it. The caller restores the mode. */
+static int open_with_added_rights(int dir, const char *name, int flags, mode_t rights, struct stat *st)
 {
     if (fstatat(dir, name, st, AT_SYMLINK_NOFOLLOW) < 0 ||
         fchmodat(dir, name, (st->st_mode & ALLPERMS) | rights, AT_SYMLINK_NOFOLLOW) < 0) {
@@ -75,7 +75,7 @@ int folder_open(struct folder *folder, enum access access, struct error *err)
     }
     folder->fd = openat(dir, folder->name, flags);
     if (folder->fd < 0 && errno == EACCES && access) {
-        folder->fd = open_lending(dir, folder->name, flags, rights, &folder->st);
+        folder->fd = open_with_added_rights(dir, folder->name, flags, rights, &folder->st);
         folder->is_lent = folder->fd >= 0;
     }
     if (folder->fd < 0 || (!folder->is_lent && fstat(folder->fd, &folder->st) < 0))
@@ -121,7 +121,7 @@ int folder_open_file(const struct folder *folder, const char *name, enum access 
     const int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
     cleanup_close int fd = openat(folder->fd, name, flags);
     if (fd < 0 && errno == EACCES && access) {
-        fd = open_lending(folder->fd, name, flags, S_IRUSR, st);
+        fd = open_with_added_rights(folder->fd, name, flags, S_IRUSR, st);
         if (fd < 0 || fchmod(fd, st->st_mode & ALLPERMS) < 0)
             return -1;
     } else if (fd < 0 || fstat(fd, st) < 0) {
@@ -166,7 +166,7 @@ void folder_format_error(const struct folder *folder, const char *name, const ch
                  strerror(cause));
 }
 
-/* Not readdir, which would cost a second descriptor and a buffer at every level. */
+/* This avoids readdir, which would cost a second descriptor and a buffer at every level. */
 static int read_names(struct scan *scan)
 {
     static _Alignas(struct dirent) char batch[SCAN_BATCH + sizeof(struct dirent)];

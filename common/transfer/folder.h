@@ -1,6 +1,6 @@
 /*
- * The way down a tree. Each step is one name from an open directory and follows no link, so no
- * path is too long and nothing in the tree can lead out of it.
+ * Walking a tree through open directories. Each step opens one name and follows no link, so no path
+ * is too long, and nothing in the tree can lead the walk out of it.
  */
 #pragma once
 
@@ -17,7 +17,10 @@ enum {
     FOLDER_DEPTH_MAX = 4096 /* each level holds a descriptor and some stack */
 };
 
-/* What its owner must be able to do in a folder. Where the mode forbids it, that is lent. */
+/*
+ * What the walk must be able to do in a folder. If the folder's mode forbids that, the missing bits
+ * are added to the mode for as long as it is open.
+ */
 enum access {
     ACCESS_AS_IS = 0,
     ACCESS_READ = R_OK | X_OK,
@@ -30,17 +33,21 @@ struct folder {
     int fd;         /* -1 for a folder that is not there, which scans as empty */
     unsigned depth; /* 1 at the top of a tree */
     struct stat st; /* as it was found */
-    bool is_new, is_lent;
+    bool is_new;    /* this walk made it, so it need not be searched */
+    bool is_lent;   /* bits have been added to its mode, and must be taken off again */
     const struct stat *helper; /* the guest helper's directory, or NULL */
 };
 
-/* Above every tree. A name here is a whole path, and one that ends in a slash may be a link. */
+/*
+ * The parent of the top of a tree. A name in it is a whole path, and if that ends in a slash, a link
+ * at its end is followed.
+ */
 #define FOLDER_ORIGIN(helper_dir)                                                                  \
     ((struct folder){ .name = "", .fd = AT_FDCWD, .helper = (helper_dir) })
 
-/* Not yet open. Far down, it raises the process's limits to what the deepest tree needs. */
+/* Gives a folder that is not open yet. In a deep tree it also raises the process's limits. */
 struct folder folder_at(const struct folder *parent, const char *name);
-/* Takes back what was lent. Closing does too. */
+/* Gives the folder its own mode back, if bits were added. Closing it does so too. */
 void folder_repay(struct folder *folder);
 void folder_close(struct folder *folder);
 #define cleanup_folder __attribute__((cleanup(folder_close)))
@@ -51,7 +58,7 @@ int folder_make(struct folder *folder, struct error *err);
 /* Gives it its mode and time, once nothing more will change in it. */
 int folder_finish(struct folder *folder, mode_t mode, struct timespec mtime, struct error *err);
 
-/* Opens a regular file to read, and gives its state before any loan. ENOENT if it is not one. */
+/* Opens a regular file to read, and gives its own mode in `st`. ENOENT if it is not one. */
 int folder_open_file(const struct folder *folder, const char *name, enum access access,
                      struct stat *st);
 /* Whether `name` is one of the helper's own files. Scans leave those out. */
@@ -59,7 +66,7 @@ bool folder_hides(const struct folder *folder, const char *name);
 
 /* Adds the path of `name` from the top of the tree. */
 void folder_path(const struct folder *folder, const char *name, struct buf *out);
-/* "cannot VERB PATH", and errno's description. */
+/* Makes the error "cannot VERB PATH", with errno and its description. */
 void folder_format_error(const struct folder *folder, const char *name, const char *verb,
                          struct error *err);
 #define folder_error(...) (folder_format_error(__VA_ARGS__), error_returned())
@@ -74,7 +81,7 @@ struct scan {
     size_t count, next;
 };
 
-/* Each moves to an entry or to the end. */
+/* Each moves to the next entry and fills in `name` and `st`, or else to the end. */
 int scan_first(struct scan *scan, const struct folder *folder, struct error *err);
 int scan_next(struct scan *scan, struct error *err);
 /* The same in two steps, for a caller that must not even examine some names. */

@@ -38,7 +38,7 @@ uint64_t link_key(const struct stat *st)
 {
     if (st->st_nlink < 2 || S_ISDIR(st->st_mode))
         return 0;
-    /* With the time, since a number may pass to a new file in the middle of a walk. */
+    /* The time is included since a new file may get a deleted one's inode during a walk. */
     uint64_t facts[] = { st->st_dev, st->st_ino, (uint64_t)st->st_mtim.tv_sec,
                          (uint64_t)st->st_mtim.tv_nsec };
     return XXH3_64bits(facts, sizeof facts) | 1;

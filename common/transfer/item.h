@@ -4,7 +4,7 @@
 #include "common/pack.h"
 #include "common/transfer/folder.h"
 
-/* Its strings belong to someone else. */
+/* An item does not own its strings. */
 struct item {
     const char *name;
     mode_t mode;
@@ -13,15 +13,15 @@ struct item {
     const char *target; /* of a symlink; otherwise empty */
 };
 
-/* All but the target. */
+/* Fills in everything but a link's target. */
 struct item item_of(const char *name, const struct stat *st);
 /* For a symlink, reads the target into `room`. */
 int item_read_target(struct item *item, const struct folder *folder, struct buf *room);
 bool item_equal(const struct item *a, const struct item *b);
-/* The same for every name of a file that has several, and 0 for one that does not. */
+/* A number that all the hard links to one file share, or 0 if the file has only one name. */
 uint64_t link_key(const struct stat *st);
 
-/* Whether it is one step down, and no other path. */
+/* Whether it names an entry of a directory: it has no slash, and is not empty, "." or "..". */
 bool is_plain_name(const char *name);
 
 void put_item(struct buf *out, const struct item *item);

@@ -299,7 +299,7 @@ static int send_all(struct sender *sender, const char *top, const struct stat *s
     return send_tree(sender, top, st, err) < 0 ? -1 : wire_flush(wire, err);
 }
 
-/* A name for `path` that leads through a link at its end. */
+/* The walk follows no link, so this gives a spelling of `path` that has none at its end. */
 static char *name_top(const char *path, const struct stat *st)
 {
     struct stat itself;

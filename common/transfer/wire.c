@@ -44,7 +44,7 @@ int wire_pace(struct wire *wire, struct error *err)
     return wire->out.len < WRITE_BATCH ? check_stopped(wire, err) : wire_flush(wire, err);
 }
 
-/* 1, 0 at the end, or -1. */
+/* Reads more input. Gives 1, or 0 at its end, or -1. */
 static int fill(struct wire *wire, struct error *err)
 {
     while (check_stopped(wire, err) == 0) {

@@ -109,7 +109,7 @@ void wire_free(struct wire *wire);
 /* Adds a message with no body to wire->out. */
 void wire_put(struct wire *wire, enum transfer_message type);
 int wire_flush(struct wire *wire, struct error *err);
-/* Flushes once enough is waiting. */
+/* Flushes if enough output is waiting to be worth a write. */
 int wire_pace(struct wire *wire, struct error *err);
 /* The message is valid until the next call. Notes on the way are passed to wire->noted. */
 int wire_next(struct wire *wire, struct message *message, struct error *err);
