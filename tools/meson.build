@@ -43,6 +43,8 @@ executable(
   include_directories: root,
   dependencies: gateway_deps,
   install: true,
+)
+
 # Git looks for it on PATH, so it is built and installed beside sbxfs.
 configure_file(
   input: 'remote/git-remote-sbxfs',
