@@ -226,7 +226,7 @@ int apply_command(int argc, char **argv)
     expect_operands(argc, 1, 2);
     const char *destination = optind + 1 < argc ? argv[optind + 1] : NULL;
     struct error err;
-    int status = source_open(&source, argv[optind], &err) < 0
+    int status = source_find(&source, argv[optind], &err) < 0
                      ? -1
                      : apply(&options, &source, destination, &err);
     return status < 0 ? fail(&err) : status;

@@ -49,6 +49,9 @@ static int stage_file(const struct commit *commit, const struct merge_step *step
 static int stage(const struct commit *commit, struct error *err)
 {
     cleanup_buf struct buf undo_list = { 0 };
+    /* If a crash leaves the directory, `git add -A` must not take it in. */
+    if (replace_file(commit->staging, ".gitignore", span_of("*\n"), 0644) < 0)
+        return error_errno(err, "cannot write in %s/" STAGING_NAME, commit->tree->path);
     for (size_t i = 0; i < commit->count; i++) {
         const struct merge_step *step = commit->step[i];
         const struct staged_name name = staged_name("new", i);
@@ -59,8 +62,7 @@ static int stage(const struct commit *commit, struct error *err)
             return error_errno(err, "cannot write %s", step->change.path);
         undo_list_add(&undo_list, step, &staged);
     }
-    if (swap_file(commit->staging, ".gitignore", span_of("*\n"), 0644) < 0 ||
-        undo_list_save(commit->staging, buf_span(&undo_list)) < 0)
+    if (undo_list_save(commit->staging, buf_span(&undo_list)) < 0)
         return error_errno(err, "cannot write in %s/" STAGING_NAME, commit->tree->path);
     cleanup_close int list = openat(commit->staging, UNDO_LIST, O_RDONLY | O_CLOEXEC);
     if ((commit->count <= SINGLE_SYNCS_MAX ? fsync(list) : syncfs(list)) < 0)

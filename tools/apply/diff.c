@@ -78,7 +78,7 @@ int diff_command(int argc, char **argv)
     }
     expect_operands(argc, 1, 1);
     struct error err;
-    if (source_open(&source, argv[optind], &err) < 0 || diff(&source, wants_statistics, &err) < 0)
+    if (source_find(&source, argv[optind], &err) < 0 || diff(&source, wants_statistics, &err) < 0)
         return fail(&err);
     return 0;
 }

@@ -9,7 +9,7 @@
 
 #define CHANGES_LIMIT (2 * GIB)
 
-void source_free(struct change_source *source)
+void change_source_free(struct change_source *source)
 {
     json_decref(source->info);
     words_free(&source->paths);
@@ -52,7 +52,7 @@ static bool has_checkpoint(const struct change_source *source)
     return listing && readdir(listing) && access(file, F_OK) == 0;
 }
 
-int source_open(struct change_source *source, const char *name, struct error *err)
+int source_find(struct change_source *source, const char *name, struct error *err)
 {
     bool is_chosen = source->from;
     source->from = is_chosen ? source->from : "base";

@@ -15,13 +15,13 @@ struct change_source {
     struct span encoded;
 };
 
-void source_free(struct change_source *source);
-#define cleanup_source __attribute__((cleanup(source_free)))
+void change_source_free(struct change_source *source);
+#define cleanup_source __attribute__((cleanup(change_source_free)))
 
 /* Takes the paths after "--" off the end of the arguments, and gives the count that remains. */
 int source_take_paths(struct change_source *source, int argc, char **argv);
 /* Finds the sandbox and its checkpoint. `from` is "base" unless the caller has set it. */
-int source_open(struct change_source *source, const char *name, struct error *err);
+int source_find(struct change_source *source, const char *name, struct error *err);
 int source_read_changes(struct change_source *source, struct error *err);
 
 /* Whether the host has checked the changes' `before` sides, as it does for a project's base. */
