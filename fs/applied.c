@@ -1,7 +1,8 @@
 /*
  * `.applied/KEY`: what `sbxfs apply` has delivered from a sandbox, kept among its records where the
- * sandbox cannot reach. A key that was never written reads as empty. A writer first gives the length
- * as a u64, and the file is replaced by the write that completes it, so a killed one changes nothing.
+ * sandbox cannot reach. A key that was never written reads as empty. A writer first gives the
+ * length as a u64, and the file is replaced by the write that completes it, so a killed one changes
+ * nothing.
  */
 #include "common/file.h"
 #include "common/pack.h"

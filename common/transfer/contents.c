@@ -45,7 +45,8 @@ ssize_t contents_read(struct contents *contents, char *into, size_t most)
     return got;
 }
 
-/* Stops at the first failure without reporting it, since plain copying then either works or does. */
+/* Stops at the first failure without reporting it, since plain copying then either works or does.
+ */
 static uint64_t copy_in_kernel(struct contents *contents, int to)
 {
     uint64_t written = 0;

@@ -48,7 +48,8 @@ void folder_close(struct folder *folder)
 }
 
 /* Opens a file whose mode forbids that, by adding `rights` to it. The caller restores the mode. */
-static int open_with_added_rights(int dir, const char *name, int flags, mode_t rights, struct stat *st)
+static int open_with_added_rights(int dir, const char *name, int flags, mode_t rights,
+                                  struct stat *st)
 {
     if (fstatat(dir, name, st, AT_SYMLINK_NOFOLLOW) < 0 ||
         fchmodat(dir, name, (st->st_mode & ALLPERMS) | rights, AT_SYMLINK_NOFOLLOW) < 0) {

@@ -30,17 +30,17 @@ enum access {
 struct folder {
     const struct folder *parent;
     const char *name;
-    int fd;         /* -1 for a folder that is not there, which scans as empty */
-    unsigned depth; /* 1 at the top of a tree */
-    struct stat st; /* as it was found */
-    bool is_new;    /* this walk made it, so it need not be searched */
-    bool is_lent;   /* bits have been added to its mode, and must be taken off again */
+    int fd;                    /* -1 for a folder that is not there, which scans as empty */
+    unsigned depth;            /* 1 at the top of a tree */
+    struct stat st;            /* as it was found */
+    bool is_new;               /* this walk made it, so it need not be searched */
+    bool is_lent;              /* bits have been added to its mode, and must be taken off again */
     const struct stat *helper; /* the guest helper's directory, or NULL */
 };
 
 /*
- * The parent of the top of a tree. A name in it is a whole path, and if that ends in a slash, a link
- * at its end is followed.
+ * The parent of the top of a tree. A name in it is a whole path, and if that ends in a slash, a
+ * link at its end is followed.
  */
 #define FOLDER_ORIGIN(helper_dir)                                                                  \
     ((struct folder){ .name = "", .fd = AT_FDCWD, .helper = (helper_dir) })

@@ -54,7 +54,8 @@ static int take_link(struct receiver *receiver, const struct folder *folder,
     if (is_left_out(receiver, folder, item))
         return 0;
     int is_wanted = admit(receiver, folder, item, err);
-    /* An equal file is still linked to its first name, except in a repository that must not change. */
+    /* An equal file is still linked to its first name, except in a repository that must not change.
+     */
     if (is_wanted < 0 || (!is_wanted && receiver->repository))
         return is_wanted;
     return place_checked_link(folder, item, first, guard ? guard->inspect : NULL, err);

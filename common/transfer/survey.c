@@ -57,7 +57,8 @@ bool is_left_out(struct receiver *receiver, const struct folder *folder, const s
     return why;
 }
 
-static bool may_be_rewritten(const struct wire *wire, const struct folder *folder, const struct item *item)
+static bool may_be_rewritten(const struct wire *wire, const struct folder *folder,
+                             const struct item *item)
 {
     return checks_git(wire) && S_ISREG(item->mode) && wire->guard->rewrites(folder, item->name);
 }

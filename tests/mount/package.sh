@@ -7,7 +7,7 @@ commands() {
 # Each command's long options, as "COMMAND --OPTION" lines.
 long_options() {
     for command in $(commands); do
-        sbxfs "$command" --help | sed -n "s/^  .\\{4\\}\\(--[a-z]*\\).*/$command \\1/p"
+        sbxfs "$command" --help | sed -n "s/^  .\\{4\\}\\(--[a-z-]*\\).*/$command \\1/p"
     done
 }
 
@@ -87,6 +87,7 @@ test_the_debian_package_does_the_main_job() { # timeout: 120
     package=$("$SOURCE/tools/packaging/deb" 2>logs/deb)
     assert_contains "$(dpkg-deb -f "$package" Depends)" libfuse3
     dpkg-deb -x "$package" unpacked
+    assert test -x unpacked/usr/bin/git-remote-sbxfs
     for helper in "$BUILD"/providers/guest/sbxfs-guest "$BUILD"/providers/guest/sbxfs-guest-*64; do
         [ ! -f "$helper" ] || assert holds unpacked/usr/bin/sbxfs "$helper"
     done
@@ -138,6 +139,7 @@ test_a_user_installs_it_from_a_clone() { # timeout: 600
     assert_eq "$(as_user "MANPATH=$installed/share/man" man -w 1 sbxfs)" "$installed/share/man/man1/sbxfs.1"
     assert grep -qF "ExecStart=\"$installed/bin/sbxfs\"" "$installed/share/systemd/user/sbxfs.service"
     assert test -x "$installed/share/sbxfs/examples/sbxfs-provider-dir"
+    assert test -x "$installed/bin/git-remote-sbxfs"
     cat >job <<'END'
 mkdir ~/sbx && sbxfs mount --config "$1" ~/sbx
 trap 'cd; sbxfs unmount ~/sbx' EXIT

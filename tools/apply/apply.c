@@ -28,7 +28,8 @@ static int open_destination(struct work_tree *tree, const struct change_source *
     if (work_tree_open(tree, named ? named : dig_text(source->info, "project.path"), err) < 0)
         return -1;
     if (is_dry_run && faccessat(tree->fd, STAGING_NAME "/" UNDO_LIST, F_OK, 0) == 0)
-        return error_set(err, EBUSY, "%s has an unfinished apply, which a real one takes back first",
+        return error_set(err, EBUSY,
+                         "%s has an unfinished apply, which a real one takes back first",
                          tree->path);
     int undone = is_dry_run ? 0 : undo_unfinished(tree, err);
     if (undone > 0)
@@ -44,7 +45,8 @@ static int check_as_shown(const struct change_source *source, const struct chang
     if (source_read_record(source, RECORD_SHOWN, &shown, err) < 0)
         return -1;
     size_t count = 0;
-    for_each_change (change, pending) {
+    for_each_change(change, pending)
+    {
         const struct file_change *then = changes_find(&shown, change->path);
         const struct file_change *now = changes_find(&source->changes, change->path);
         bool is_same = then && now ? version_equal(then->before, now->before) &&
@@ -55,8 +57,9 @@ static int check_as_shown(const struct change_source *source, const struct chang
             count++;
         }
     }
-    return count ? error_set(err, EAGAIN, "nothing was applied: run 'sbxfs diff' again, or add --ask")
-                 : 0;
+    return count
+               ? error_set(err, EAGAIN, "nothing was applied: run 'sbxfs diff' again, or add --ask")
+               : 0;
 }
 
 /* Leaves in `pending` what the user accepts. Gives 1 if that is everything, 0 if not, or -1. */
@@ -76,9 +79,9 @@ static int choose(const struct apply_options *options, const struct work_tree *t
     }
     int is_whole = answer == 'p' ? pick_hunks(pending, err) : answer == 'y';
     size_t count = 0;
-    for_each_change (change, pending)
-        if ((answer == 'y' || answer == 'p') && !version_equal(change->before, change->after))
-            pending->change[count++] = *change;
+    for_each_change(change, pending) if ((answer == 'y' || answer == 'p') &&
+                                         !version_equal(change->before, change->after))
+        pending->change[count++] = *change;
     pending->count = count;
     return is_whole;
 }
@@ -86,7 +89,8 @@ static int choose(const struct apply_options *options, const struct work_tree *t
 static size_t say_conflicts(const struct merge_plan *plan)
 {
     size_t count = 0;
-    for_each_step (step, plan) {
+    for_each_step(step, plan)
+    {
         if (step->conflict) {
             cleanup_free char *text = xasprintf("conflict: %s", step->conflict);
             say_of_path(step->change.path, text);
@@ -98,16 +102,17 @@ static size_t say_conflicts(const struct merge_plan *plan)
 
 static void print_writes(const struct merge_plan *plan)
 {
-    for_each_step (step, plan) {
+    for_each_step(step, plan)
+    {
         if (!step_writes(step))
             continue;
         cleanup_buf struct buf path = { 0 };
         add_visible_path(&path, step->change.path);
         printf("%c %s\n",
-               step->has_markers             ? 'U'
-               : !step->result.mode          ? 'D'
+               step->has_markers            ? 'U'
+               : !step->result.mode         ? 'D'
                : step->present.version.mode ? 'M'
-                                             : 'A',
+                                            : 'A',
                buf_string(&path));
     }
 }
@@ -129,9 +134,8 @@ static int refuse_forbidden_writes(const struct merge_plan *plan, size_t checked
     cleanup_changes struct change_list writes = { 0 };
     if (plan->count == checked)
         return 0;
-    for_each_step (step, plan)
-        changes_add(&writes,
-                    (struct file_change){ step->change.path, step->present.version, step->result });
+    for_each_step(step, plan) changes_add(
+        &writes, (struct file_change){ step->change.path, step->present.version, step->result });
     return refuse_forbidden(plan->tree, &writes, err);
 }
 

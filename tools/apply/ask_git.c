@@ -13,7 +13,8 @@ static void add_commit(struct buf *stream, const struct change_list *changes, bo
 {
     buf_printf(stream, "commit refs/heads/%s\ncommitter sbxfs <> 0 +0000\ndata 0\n",
                is_after ? "after" : "before");
-    for_each_change (change, changes) {
+    for_each_change(change, changes)
+    {
         struct version version = is_after ? change->after : change->before;
         if (version.mode == MODE_ABSENT)
             continue;
@@ -85,10 +86,10 @@ int git_find_renames(const struct change_list *changes, struct buf *pairs, struc
 {
     cleanup_buf struct buf found = { 0 };
     /* These are the limit and the treatment of empty files that `git merge` has. */
-    if (git_compare(changes,
-                    GIT_ARGS("-z", "-M", "-l7000", "--no-rename-empty", "--name-status",
-                             "--diff-filter=R"),
-                    &found, err) < 0)
+    if (git_compare(
+            changes,
+            GIT_ARGS("-z", "-M", "-l7000", "--no-rename-empty", "--name-status", "--diff-filter=R"),
+            &found, err) < 0)
         return -1;
     struct span rest = buf_span(&found);
     while (list_next(&rest)) {

@@ -123,16 +123,19 @@ int changes_decode(struct span text, struct change_list *list, struct error *err
         changes_add(list, change);
     }
     changes_sort(list);
-    for_each_change (change, list)
-        if ((change > list->change && streq(change[-1].path, change->path)) ||
-            lies_below_a_file(list, change))
-            return error_set(err, EPROTO, "the changes disagree about '%.200s'", change->path);
+    for_each_change(
+        change, list) if ((change > list->change && streq(change[-1].path, change->path)) ||
+                          lies_below_a_file(
+                              list, change)) return error_set(err, EPROTO,
+                                                              "the changes disagree about '%.200s'",
+                                                              change->path);
     return 0;
 }
 
 void changes_encode(const struct change_list *list, struct buf *out)
 {
-    for_each_change (change, list) {
+    for_each_change(change, list)
+    {
         put_string(out, change->path);
         put_u32(out, change->before.mode);
         put_bytes(out, change->before.bytes);

@@ -34,7 +34,7 @@ struct change_list {
 };
 
 #define for_each_change(each, list)                                                                \
-    for (struct file_change *(each) = (list)->change;                                              \
+    for (struct file_change * (each) = (list)->change;                                             \
          (each) && (each) < (list)->change + (list)->count; (each)++)
 
 bool span_equal(struct span a, struct span b);

@@ -174,9 +174,9 @@ int commit_plan(const struct merge_plan *plan, commit_fn *finish, void *context,
     cleanup_free const struct merge_step **steps = xcalloc(plan->count, sizeof(void *));
     struct commit commit = { plan->tree, -1, steps };
     for (int deletes = 1; deletes >= 0; deletes--)
-        for_each_step (step, plan)
-            if (step_writes(step) && (step->result.mode == MODE_ABSENT) == deletes)
-                steps[commit.count++] = step;
+        for_each_step(step,
+                      plan) if (step_writes(step) && (step->result.mode == MODE_ABSENT) == deletes)
+            steps[commit.count++] = step;
     if (commit.count == 0)
         return finish(context, err);
 

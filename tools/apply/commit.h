@@ -1,7 +1,7 @@
 /*
- * Carries out a plan, all of it or none. New files are first written whole in the staging directory,
- * with an undo list beside them. Then each old file is moved there, and its successor moved out.
- * Removing the undo list is the moment at which the apply has happened.
+ * Carries out a plan, all of it or none. New files are first written whole in the staging
+ * directory, with an undo list beside them. Then each old file is moved there, and its successor
+ * moved out. Removing the undo list is the moment at which the apply has happened.
  */
 #pragma once
 

@@ -1,8 +1,8 @@
 #include "tools/apply/delivered.h"
 
 /*
- * A path leaves the diff when the sandbox puts the checkpoint's version back, but also when it comes
- * to be ignored or the checkpoint is taken anew. Only the first is a change to bring.
+ * A path leaves the diff when the sandbox puts the checkpoint's version back, but also when it
+ * comes to be ignored or the checkpoint is taken anew. Only the first is a change to bring.
  */
 static bool is_back_in_workspace(const struct change_source *source,
                                  const struct file_change *earlier)
@@ -34,7 +34,8 @@ int delivery_open(struct delivery *delivery, const struct change_source *source,
         return err->code == EPROTO ? error_prefix(err, "use --again to replace a damaged record")
                                    : -1;
     size_t count = 0;
-    for_each_change (entry, earlier) {
+    for_each_change(entry, earlier)
+    {
         const struct file_change *now = changes_find(&source->changes, entry->path);
         bool is_of_this_checkpoint = !now || version_equal(now->before, entry->before);
         if (is_of_this_checkpoint && !(forgets && source_selects(source, entry->path)))
@@ -53,17 +54,19 @@ void delivery_free(struct delivery *delivery)
 void delivery_list_pending(const struct delivery *delivery, struct change_list *pending)
 {
     const struct change_source *source = delivery->source;
-    for_each_change (change, &source->changes) {
+    for_each_change(change, &source->changes)
+    {
         const struct file_change *earlier = changes_find(&delivery->earlier, change->path);
         struct version given = earlier ? earlier->after : change->before;
         if (source_selects(source, change->path) && !version_equal(given, change->after))
             changes_add(pending, (struct file_change){ change->path, given, change->after });
     }
-    for_each_change (earlier, &delivery->earlier)
-        if (source_selects(source, earlier->path) &&
-            !changes_find(&source->changes, earlier->path) && is_back_in_workspace(source, earlier))
-            changes_add(pending,
-                        (struct file_change){ earlier->path, earlier->after, earlier->before });
+    for_each_change(earlier,
+                    &delivery->earlier) if (source_selects(source, earlier->path) &&
+                                            !changes_find(&source->changes, earlier->path) &&
+                                            is_back_in_workspace(source, earlier))
+        changes_add(pending,
+                    (struct file_change){ earlier->path, earlier->after, earlier->before });
     changes_sort(pending);
 }
 
@@ -72,12 +75,14 @@ int delivery_record(const struct delivery *delivery, const struct merge_plan *pl
 {
     cleanup_changes struct change_list record = { 0 };
     cleanup_buf struct buf encoded = { 0 };
-    for_each_change (earlier, &delivery->earlier) {
+    for_each_change(earlier, &delivery->earlier)
+    {
         const struct merge_step *step = find_step(plan, earlier->path);
         if (!step || !step->is_recorded)
             changes_add(&record, *earlier);
     }
-    for_each_step (step, plan) {
+    for_each_step(step, plan)
+    {
         const struct file_change *earlier = changes_find(&delivery->earlier, step->change.path);
         struct file_change entry = step->change;
         entry.before = earlier ? earlier->before : entry.before;

@@ -1,6 +1,7 @@
 /*
- * What has gone from a sandbox to one DEST. It is a list of changes: for each path, the checkpoint's
- * version and the sandbox's version that DEST was last given, with only the accepted hunks in it.
+ * What has gone from a sandbox to one DEST. It is a list of changes: for each path, the
+ * checkpoint's version and the sandbox's version that DEST was last given, with only the accepted
+ * hunks in it.
  */
 #pragma once
 

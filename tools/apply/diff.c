@@ -46,9 +46,8 @@ static int diff(struct change_source *source, bool wants_statistics, struct erro
     if (source_read_changes(source, err) < 0)
         return -1;
     cleanup_changes struct change_list chosen = { 0 };
-    for_each_change (change, &source->changes)
-        if (source_selects(source, change->path))
-            changes_add(&chosen, *change);
+    for_each_change(change, &source->changes) if (source_selects(source, change->path))
+        changes_add(&chosen, *change);
     if (wants_statistics)
         return print_statistics(&chosen, err);
     if (is_for_a_person)

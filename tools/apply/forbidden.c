@@ -114,7 +114,8 @@ static const char *why_forbidden(const struct future_tree *future, const char *p
 size_t say_forbidden(const struct work_tree *tree, const struct change_list *changes)
 {
     struct future_tree future = { tree->fd };
-    for_each_change (change, changes) {
+    for_each_change(change, changes)
+    {
         cleanup_free char *folded = fold(change->path);
         for (char *end = folded + strlen(folded); end && change->after.mode;) {
             *end = '\0';
@@ -124,7 +125,8 @@ size_t say_forbidden(const struct work_tree *tree, const struct change_list *cha
         }
     }
     size_t count = 0;
-    for_each_change (change, changes) {
+    for_each_change(change, changes)
+    {
         const char *why = why_forbidden(&future, change->path);
         if (why)
             say_of_path(change->path, why);

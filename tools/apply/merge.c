@@ -17,7 +17,8 @@ static int conflict(struct merge_step *step, struct version ours, const char *wh
 static int merge_contents(struct merge_plan *plan, struct span base, struct version ours,
                           struct span theirs, struct merge_step *step, struct error *err)
 {
-    if (span_equal(ours.bytes, base) || span_equal(ours.bytes, theirs) || span_equal(theirs, base)) {
+    if (span_equal(ours.bytes, base) || span_equal(ours.bytes, theirs) ||
+        span_equal(theirs, base)) {
         step->result.bytes = span_equal(theirs, base) ? ours.bytes : theirs;
         return 0;
     }
@@ -152,10 +153,10 @@ static bool is_blocker_deleted(const struct merge_plan *plan, const struct merge
 static void check_room(struct merge_plan *plan)
 {
     cleanup_changes struct change_list outcome = { 0 };
-    for_each_step (step, plan)
-        changes_add(&outcome,
-                    (struct file_change){ step->change.path, step->present.version, step->result });
-    for_each_step (step, plan) {
+    for_each_step(step, plan) changes_add(
+        &outcome, (struct file_change){ step->change.path, step->present.version, step->result });
+    for_each_step(step, plan)
+    {
         const char *path = step->change.path, *why = NULL;
         mode_t mode = step->present.st.st_mode;
         if (!step->result.mode || step->present.version.mode)
@@ -173,7 +174,8 @@ static void check_room(struct merge_plan *plan)
 int merge_plan_make(struct merge_plan *plan, const struct change_list *changes, struct error *err)
 {
     plan->step = xcalloc(changes->count, sizeof *plan->step);
-    for_each_change (change, changes) {
+    for_each_change(change, changes)
+    {
         struct merge_step *step = &plan->step[plan->count++];
         step->change = *change;
         if (work_tree_read(plan->tree, change->path, &step->present, &plan->memory, err) < 0 ||

@@ -1,4 +1,5 @@
-/* The three-way merge of a sandbox's changes with what DEST has now. Nothing here writes in DEST. */
+/* The three-way merge of a sandbox's changes with what DEST has now. Nothing here writes in DEST.
+ */
 #pragma once
 
 #include "common/transfer/rules.h"
@@ -22,12 +23,12 @@ struct merge_plan {
 
     struct merge_step *step; /* sorted by path */
     size_t count;
-    struct change_list memory; /* owns the contents that were read or merged */
+    struct change_list memory;      /* owns the contents that were read or merged */
     struct transfer_rules *ignored; /* what git ignores in DEST; NULL until it is needed */
 };
 
 #define for_each_step(each, plan)                                                                  \
-    for (struct merge_step *(each) = (plan)->step;                                                 \
+    for (struct merge_step * (each) = (plan)->step;                                                \
          (each) && (each) < (plan)->step + (plan)->count; (each)++)
 
 /* The caller fills in the first three fields. `changes` is sorted. */

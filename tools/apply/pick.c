@@ -154,7 +154,8 @@ static int pick_file(struct picker *picker, struct change_list *owner, struct fi
 int pick_hunks(struct change_list *changes, struct error *err)
 {
     struct picker picker = { 0 };
-    for_each_change (change, changes) {
+    for_each_change(change, changes)
+    {
         if (picker.standing_answer != 'q')
             picker.standing_answer = 0;
         if (pick_file(&picker, changes, change, err) < 0)

@@ -1,4 +1,5 @@
-/* Questions to the user. They go to standard output, and each answer is a line of standard input. */
+/* Questions to the user. They go to standard output, and each answer is a line of standard input.
+ */
 #pragma once
 
 #include "tools/apply/changes.h"

@@ -8,9 +8,7 @@
 
 static bool has_conflict(const struct merge_plan *plan, const char *conflict)
 {
-    for_each_step (step, plan)
-        if (step->conflict == conflict)
-            return true;
+    for_each_step(step, plan) if (step->conflict == conflict) return true;
     return false;
 }
 
@@ -23,9 +21,8 @@ static int follow_in_sandbox(struct merge_plan *plan, struct error *err)
 {
     cleanup_changes struct change_list moves = { 0 };
     cleanup_buf struct buf pairs = { 0 };
-    for_each_step (step, plan)
-        if (!step->change.after.mode || is_plain_addition(step))
-            changes_add(&moves, step->change);
+    for_each_step(step, plan) if (!step->change.after.mode || is_plain_addition(step))
+        changes_add(&moves, step->change);
     if (git_find_renames(&moves, &pairs, err) < 0)
         return -1;
     struct span rest = buf_span(&pairs);
@@ -108,10 +105,8 @@ static int follow_on_host(struct merge_plan *plan, struct error *err)
 {
     cleanup_changes struct change_list moves = { 0 };
     cleanup_buf struct buf pairs = { 0 };
-    for_each_step (step, plan)
-        if (step->conflict == conflict_deleted_here)
-            changes_add(&moves,
-                        (struct file_change){ step->change.path, step->change.before, NO_VERSION });
+    for_each_step(step, plan) if (step->conflict == conflict_deleted_here) changes_add(
+        &moves, (struct file_change){ step->change.path, step->change.before, NO_VERSION });
     if (add_new_files(plan, &moves, err) < 0 || git_find_renames(&moves, &pairs, err) < 0)
         return -1;
     struct span rest = changes_keep(&plan->memory, &pairs);

@@ -38,10 +38,12 @@ int render_for_reading(const struct change_list *changes, const char *const *opt
                        struct buf *patch, struct error *err)
 {
     cleanup_changes struct change_list readable = { 0 };
-    for_each_change (change, changes) {
+    for_each_change(change, changes)
+    {
         bool is_edited = !span_equal(change->before.bytes, change->after.bytes);
         struct version before = readable_version(&readable, change->before, "old");
-        struct version after = readable_version(&readable, change->after, is_edited ? "new" : "old");
+        struct version after =
+            readable_version(&readable, change->after, is_edited ? "new" : "old");
         changes_add(&readable, (struct file_change){ change->path, before, after });
     }
     return git_compare(&readable, options, patch, err);

@@ -6,7 +6,8 @@
 /* Adds the patch that a person is shown, before colour. `options` are for git diff-tree. */
 int render_for_reading(const struct change_list *changes, const char *const *options,
                        struct buf *patch, struct error *err);
-/* Adds lines of a patch in colour, if standard output is a terminal, and with controls spelt out. */
+/* Adds lines of a patch in colour, if standard output is a terminal, and with controls spelt out.
+ */
 void add_patch_lines(struct buf *out, struct span patch);
 /* Writes to standard output; on a terminal, through $PAGER. */
 int page(struct span text, struct error *err);

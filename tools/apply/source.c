@@ -109,15 +109,15 @@ static char *record_file(const struct change_source *source, const char *subject
     return xasprintf(".applied/%016" PRIx64, (uint64_t)XXH3_64bits(key, strlen(key)));
 }
 
-int source_read_record(const struct change_source *source, const char *subject, struct change_list *list,
-                struct error *err)
+int source_read_record(const struct change_source *source, const char *subject,
+                       struct change_list *list, struct error *err)
 {
     cleanup_free char *file = record_file(source, subject);
     return read_changes(source, file, list, &(struct span){ 0 }, err);
 }
 
-int source_write_record(const struct change_source *source, const char *subject, struct span encoded,
-                 struct error *err)
+int source_write_record(const struct change_source *source, const char *subject,
+                        struct span encoded, struct error *err)
 {
     cleanup_free char *file = record_file(source, subject);
     cleanup_close int fd = open_in(source->sandbox.path, file, O_WRONLY, err);

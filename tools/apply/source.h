@@ -1,4 +1,5 @@
-/* What `sbxfs diff` and `sbxfs apply` read of a sandbox, and the records that they keep beside it. */
+/* What `sbxfs diff` and `sbxfs apply` read of a sandbox, and the records that they keep beside it.
+ */
 #pragma once
 
 #include "common/text.h"
@@ -29,9 +30,9 @@ bool source_is_verified(const struct change_source *source);
 bool source_selects(const struct change_source *source, const char *path);
 
 /* The daemon keeps a list of changes for each checkpoint and `subject`. One never kept is empty. */
-int source_read_record(const struct change_source *source, const char *subject, struct change_list *list,
-                struct error *err);
-int source_write_record(const struct change_source *source, const char *subject, struct span encoded,
-                 struct error *err);
+int source_read_record(const struct change_source *source, const char *subject,
+                       struct change_list *list, struct error *err);
+int source_write_record(const struct change_source *source, const char *subject,
+                        struct span encoded, struct error *err);
 /* The subject for what `sbxfs diff` last showed on a terminal. */
 #define RECORD_SHOWN "shown"

@@ -6,7 +6,7 @@
 
 struct undo_step {
     const char *path;
-    uint32_t parents; /* the directories above it that existed before */
+    uint32_t parents;               /* the directories above it that existed before */
     uint64_t inode, size, modified; /* of the new file; all 0 if there is none */
 };
 
@@ -129,7 +129,8 @@ int undo_unfinished(const struct work_tree *tree, struct error *err)
     bool has_list = exists(staging, UNDO_LIST);
     if (has_list && (read_file(staging, UNDO_LIST, GIB, &text) < 0 ||
                      !decode(staging, buf_span(&text), &decoded)))
-        return error_set(err, EEXIST, "%s/" STAGING_NAME " is not from an apply there: move it away",
+        return error_set(err, EEXIST,
+                         "%s/" STAGING_NAME " is not from an apply there: move it away",
                          tree->path);
     const struct undo_step *steps = (void *)decoded.data;
     for (size_t index = decoded.len / sizeof *steps; index-- > 0;)
@@ -139,8 +140,8 @@ int undo_unfinished(const struct work_tree *tree, struct error *err)
                              "earlier contents are %s/" STAGING_NAME "/%s. Move your version "
                              "aside, and apply again",
                              steps[index].path,
-                             errno == EEXIST ? "has been changed" : "cannot be restored", tree->path,
-                             staged_name("old", index).text);
+                             errno == EEXIST ? "has been changed" : "cannot be restored",
+                             tree->path, staged_name("old", index).text);
     if ((has_list && unlinkat(staging, UNDO_LIST, 0) < 0) ||
         remove_tree(tree->fd, STAGING_NAME) < 0)
         return error_errno(err, "cannot remove %s/" STAGING_NAME, tree->path);

@@ -9,7 +9,7 @@
 struct ignore_search {
     struct transfer_rules *rules;
     enum transfer_rule kind;
-    const char *top; /* where the paths of the rules start */
+    const char *top;       /* where the paths of the rules start */
     struct buf *unignored; /* if set, it gets the paths that are not ignored, and `rules` nothing */
 };
 
