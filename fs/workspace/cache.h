@@ -131,6 +131,7 @@ struct inode {
     struct cached_dir *folder;
     struct content *content;
     struct file *files;
+    struct file *wal_lock; /* see locks.c */
     struct call *fetch; /* of its listing or content */
     struct call *last_change;
     struct inode *prev, *next;

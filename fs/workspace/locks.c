@@ -12,6 +12,16 @@ enum {
     LAST_PAUSE_MS = 50
 };
 
+/*
+ * SQLite's WAL mode shares a mapping of DATABASE-shm, which two kernels cannot keep coherent, so using
+ * it from both sides at once would corrupt the database. Each user of that file holds a lock on one
+ * byte. The mount holds that byte exclusively for all of the host's users, and their own locks on it
+ * are moved to a byte that the sandbox does not use.
+ */
+#define WAL_USERS_BYTE 128
+#define WAL_HOST_USERS_BYTE (UINT64_C(1) << 40)
+#define WAL_OWNER UINT64_MAX
+
 /* An owner that may have fcntl locks, taken first through this file. */
 struct holder {
     uint64_t owner;
@@ -22,6 +32,7 @@ struct attempt {
     fuse_req_t req; /* while no call has it */
     struct file *file;
     bool is_flock, waits;
+    bool needs_wal_lock;
     uint64_t owner;
     enum file_lock type;
     uint64_t start, len;
@@ -142,6 +153,52 @@ static void on_refused(struct call *call, int code)
     timer_start(&attempt->pause, attempt->pause_ms, on_paused);
 }
 
+static void on_wal_locked(struct call *call, struct reader *result)
+{
+    struct attempt *attempt = call->context;
+    note_outcome(&(struct attempt){ .file = call->file, .owner = WAL_OWNER, .type = LOCK_EXCLUSIVE });
+    attempt->needs_wal_lock = false;
+    attempt->req = steal(&call->req);
+    if (attempt->req)
+        try_lock(attempt);
+    else
+        end_attempt(attempt, 0);
+}
+
+static void on_wal_refused(struct call *call, int code)
+{
+    if (code == EAGAIN)
+        sandbox_set_error(call->workspace->sandbox,
+                          ERROR(code, "an SQLite database in WAL mode is open in the sandbox, and only "
+                                      "one side can use it at a time: query it with sbxfs run"));
+    on_refused(call, code);
+}
+
+static void try_wal_lock(fuse_req_t req, struct attempt *attempt)
+{
+    static const struct call_kind wal_call = { FILE_LOCK, EVENT_CLOSED, .done = on_wal_locked,
+                                               .failed = on_wal_refused };
+    struct inode *inode = attempt->file->inode;
+    if (!inode->wal_lock)
+        inode->wal_lock = file_new(inode, OPEN_READ | OPEN_WRITE, 0);
+    const struct attempt for_all = { .file = inode->wal_lock,
+                                     .owner = WAL_OWNER,
+                                     .type = LOCK_EXCLUSIVE,
+                                     .start = WAL_USERS_BYTE,
+                                     .len = 1 };
+    ask(&wal_call, req, &for_all)->context = attempt;
+}
+
+void release_wal_lock(struct inode *inode)
+{
+    const struct file *file;
+    DL_FOREACH2 (inode->files, file, next_of_inode)
+        if (file != inode->wal_lock && !file->is_released)
+            return;
+    if (inode->wal_lock)
+        do_release(steal(&inode->wal_lock));
+}
+
 static void try_lock(struct attempt *attempt)
 {
     static const struct call_kind flock_call = { FILE_FLOCK, .done = on_granted,
@@ -151,6 +208,8 @@ static void try_lock(struct attempt *attempt)
     fuse_req_t req = steal(&attempt->req);
     if (req && refuse_failed(req, attempt->file))
         end_attempt(attempt, 0);
+    else if (attempt->needs_wal_lock)
+        try_wal_lock(req, attempt);
     else
         ask(attempt->is_flock ? &flock_call : &lock_call, req, attempt)->context = attempt;
 }
@@ -163,12 +222,20 @@ static void start_attempt(const struct attempt *wanted)
     try_lock(attempt);
 }
 
+static bool is_wal_users_lock(const struct file *file, const struct flock *lock)
+{
+    const char *suffix = file->inode->names ? strrchr(file->inode->names->name, '-') : NULL;
+    return file->how & OPEN_WRITE && lock->l_start == WAL_USERS_BYTE && lock->l_len == 1 && suffix && streq(suffix, "-shm");
+}
+
 static struct attempt attempt_at(struct file *file, uint64_t owner, const struct flock *lock)
 {
+    bool is_wal = is_wal_users_lock(file, lock);
     return (struct attempt){ .file = file,
                              .owner = owner,
                              .type = type_of(lock->l_type),
-                             .start = (uint64_t)lock->l_start,
+                             .needs_wal_lock = is_wal && lock->l_type != F_UNLCK,
+.start = is_wal ? WAL_HOST_USERS_BYTE : (uint64_t)lock->l_start,
                              .len = (uint64_t)lock->l_len };
 }
 

@@ -260,5 +260,6 @@ void do_release(struct file *file)
     }
     file->generation = 0;
     file->is_released = true;
+    release_wal_lock(file->inode);
     file_unref(file);
 }

@@ -91,4 +91,6 @@ void do_flock(fuse_req_t req, struct file *file, int operation);
 /* Gives the call that releases the owner's locks on the file's inode, if it has any. */
 struct call *unlock_owner(struct file *file, uint64_t owner);
 void forget_locks(struct file *file);
+/* After a file is released: if it was the last, lets the sandbox use its SQLite database again. */
+void release_wal_lock(struct inode *inode);
 void stop_lock_waits(void);

@@ -251,3 +251,25 @@ test_root_can_fill_a_read_only_directory() {
     done
     rm -r "$SB/workspace/tree"
 }
+
+test_a_wal_database_is_open_on_one_side_at_a_time() {
+    open_workspace 0
+    py "$W" "$REMOTE" <<'END'
+import sqlite3, subprocess
+def can_join(top):
+    """Takes the lock that SQLite takes, since SQLite itself would try for ten seconds."""
+    code = f"import fcntl; fcntl.lockf(open('{top}/db-shm', 'r+'), fcntl.LOCK_SH | fcntl.LOCK_NB, 1, 128)"
+    return not subprocess.run([sys.executable, "-c", code], stderr=subprocess.DEVNULL).returncode
+def add_row(top):
+    code = f"import sqlite3; sqlite3.connect('{top}/db', isolation_level=None).execute('insert into t values (1)')"
+    subprocess.run([sys.executable, "-c", code], check=True)
+for rows, (here, there) in enumerate([sys.argv[1:3], sys.argv[2:0:-1]], 1):
+    db = sqlite3.connect(f"{here}/db", isolation_level=None)
+    db.executescript("pragma journal_mode = wal; create table if not exists t(n)")
+    add_row(here)
+    assert can_join(here) and not can_join(there)
+    assert db.execute("select count(*) from t").fetchall() == [(rows,)]
+    db.close()
+END
+    assert_error "$SB" 'only one side can use it at a time'
+}
