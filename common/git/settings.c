@@ -70,7 +70,7 @@ static const struct setting_group {
 
     { "remote", "pushdefault", is_harmless_url },
     { "remote.", "url pushurl", is_harmless_url },
-    { "remote.", "fetch push mirror tagopt prune prunetags skipdefaultupdate skipfetchall "
+    { "remote.", "fetch tagopt prune prunetags skipdefaultupdate skipfetchall "
                  "followremotehead gh-resolved" },
     { "branch", "autosetupmerge autosetuprebase sort" },
     { "branch.", "remote pushremote", is_harmless_url },

@@ -132,7 +132,7 @@ struct inode {
     struct content *content;
     struct file *files;
     struct file *wal_lock; /* see locks.c */
-    struct call *fetch; /* of its listing or content */
+    struct call *fetch;    /* of its listing or content */
     struct call *last_change;
     struct inode *prev, *next;
     UT_hash_handle by_id, by_watch;

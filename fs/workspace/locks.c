@@ -13,10 +13,10 @@ enum {
 };
 
 /*
- * SQLite's WAL mode shares a mapping of DATABASE-shm, which two kernels cannot keep coherent, so using
- * it from both sides at once would corrupt the database. Each user of that file holds a lock on one
- * byte. The mount holds that byte exclusively for all of the host's users, and their own locks on it
- * are moved to a byte that the sandbox does not use.
+ * SQLite's WAL mode shares a mapping of DATABASE-shm, which two kernels cannot keep coherent, so
+ * using it from both sides at once would corrupt the database. Each user of that file holds a lock
+ * on one byte. The mount holds that byte exclusively for all of the host's users, and their own
+ * locks on it are moved to a byte that the sandbox does not use.
  */
 #define WAL_USERS_BYTE 128
 #define WAL_HOST_USERS_BYTE (UINT64_C(1) << 40)
@@ -156,7 +156,8 @@ static void on_refused(struct call *call, int code)
 static void on_wal_locked(struct call *call, struct reader *result)
 {
     struct attempt *attempt = call->context;
-    note_outcome(&(struct attempt){ .file = call->file, .owner = WAL_OWNER, .type = LOCK_EXCLUSIVE });
+    note_outcome(
+        &(struct attempt){ .file = call->file, .owner = WAL_OWNER, .type = LOCK_EXCLUSIVE });
     attempt->needs_wal_lock = false;
     attempt->req = steal(&call->req);
     if (attempt->req)
@@ -169,8 +170,9 @@ static void on_wal_refused(struct call *call, int code)
 {
     if (code == EAGAIN)
         sandbox_set_error(call->workspace->sandbox,
-                          ERROR(code, "an SQLite database in WAL mode is open in the sandbox, and only "
-                                      "one side can use it at a time: query it with sbxfs run"));
+                          ERROR(code,
+                                "an SQLite database in WAL mode is open in the sandbox, and only "
+                                "one side can use it at a time: query it with sbxfs run"));
     on_refused(call, code);
 }
 
@@ -225,7 +227,8 @@ static void start_attempt(const struct attempt *wanted)
 static bool is_wal_users_lock(const struct file *file, const struct flock *lock)
 {
     const char *suffix = file->inode->names ? strrchr(file->inode->names->name, '-') : NULL;
-    return file->how & OPEN_WRITE && lock->l_start == WAL_USERS_BYTE && lock->l_len == 1 && suffix && streq(suffix, "-shm");
+    return file->how & OPEN_WRITE && lock->l_start == WAL_USERS_BYTE && lock->l_len == 1 &&
+           suffix && streq(suffix, "-shm");
 }
 
 static struct attempt attempt_at(struct file *file, uint64_t owner, const struct flock *lock)
@@ -235,7 +238,7 @@ static struct attempt attempt_at(struct file *file, uint64_t owner, const struct
                              .owner = owner,
                              .type = type_of(lock->l_type),
                              .needs_wal_lock = is_wal && lock->l_type != F_UNLCK,
-.start = is_wal ? WAL_HOST_USERS_BYTE : (uint64_t)lock->l_start,
+                             .start = is_wal ? WAL_HOST_USERS_BYTE : (uint64_t)lock->l_start,
                              .len = (uint64_t)lock->l_len };
 }
 

@@ -4,6 +4,7 @@
  * replayer takes the steps that lead from what was to that.
  */
 #include "fs/workspace/replay.h"
+#include "fs/workspace/links.h"
 #include "fs/workspace/ops.h"
 
 #include <limits.h>
@@ -255,6 +256,8 @@ void replay_note(struct inode *dir, const char *name, unsigned events, const cha
     /* Nobody can be watching a directory that the kernel does not have. */
     if (!dir->lookups || !has_replayer() || !workspace->line.channel ||
         (!change && workspace->change_count >= WAITING_MAX))
+        return;
+    if (is_reserved_name(dir, name)) /* the replayer would leave it in the kernel's cache */
         return;
     if (!change)
         change = add_change(dir, name);

@@ -51,6 +51,21 @@ check_links_stay_inside() {
     rm "$SB/workspace/absolute" "$SB/workspace/root"
 }
 
+check_deleting_from_above_removes_nothing() {
+    echo work >"$SB/workspace/precious"
+    refute rm -rf "$SB" 2>said
+    assert_error "$SB" ctl/destroy
+    assert_eq "$(run 'cat precious')" work
+}
+
+check_git_is_shown_no_program() {
+    run 'mkdir -p repo/.git/hooks; cd repo/.git; printf "[core]\nbare\npager=x\n" >config
+        : >hooks/pre-commit; chmod +x hooks/pre-commit'
+    assert_eq "$(grep -v '^#' "$SB/workspace/repo/.git/config" | xargs)" '[core] bare'
+    refute test -x "$SB/workspace/repo/.git/hooks/pre-commit"
+    rm -r "$SB/workspace/repo"
+}
+
 check_push_and_pull() {
     mkdir -p tree/deep
     seq 50000 >tree/deep/numbers

@@ -100,6 +100,19 @@ test_no_other_way_to_a_repository_does() { # timeout: 120
         echo gitdir: $SCRATCH/volume/.git >.git; $armed" 'git status'
 }
 
+test_the_sandbox_cannot_revive_a_withheld_link() {
+    need inotifywait
+    open_repository
+    inside 'ln -s hook .git/hooks/pre-commit'
+    spawn inotifywait -m -e create "$W/.git/hooks" >events 2>&1
+    wait_for_text events established
+    inside 'cd .git/hooks; mkdir .sbxfs-withheld; cp $MARK .sbxfs-withheld/hook; : >last'
+    wait_for_text events last
+    assert_errno EACCES cat "$W/.git/hooks/pre-commit"
+    assert_lacks "$(ls -Al "$W/.git/hooks" | grep -v pre-commit)" sbxfs-withheld
+    assert_errno EACCES cat "$W/.git/hooks/pre-commit"
+}
+
 test_an_index_leads_nowhere_else() {
     open_repository
     repository volume
@@ -238,13 +251,27 @@ check_everyday_use() {
     assert_eq "$(git -C "$1" log -1 --format=%s)" more
 }
 
+test_git_works_with_lazy_writes() {
+    mount_sbxfs -o sync=lazy
+    open_repository
+    inside 'git config core.fsmonitor $MARK'
+    repository "$W/new"
+    git -C "$W" worktree add -q ours
+    git -C "$W" config user.name somebody
+    for dir in . new ours; do
+        check_everyday_use "$W/$dir"
+    done
+    refute test -e ran
+    assert_eq "$(run 'cd ours; git config user.name; git config core.fsmonitor' | xargs)" "somebody $MARK"
+}
+
 test_ordinary_repositories_work() { # timeout: 120
     open_repository
     inside 'git config core.checkStat minimal; git config core.trustctime false
         git remote add origin git@example.org:a/b.git; git branch config; git branch hooks/index
         git worktree add theirs; repository modern --object-format=sha256; repository lib
         git -c protocol.file.allow=always submodule add $REMOTE/lib deps/lib; git commit -m lib
-        repository large; cd large; seq 4000 | xargs touch; git add .; git commit -m many
+        repository large; cd large; seq -f %0200g 1200 | xargs touch; git add .; git commit -m many
         git -C ../lib update-index --index-version 4 --split-index'
     assert_eq "$(git -C "$W" config core.checkStat)" minimal
     assert_eq "$(git -C "$W" remote get-url origin)" git@example.org:a/b.git
