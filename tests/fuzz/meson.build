@@ -1,4 +1,5 @@
 mux = ['common/mux/backlog.c', 'common/mux/channel.c', 'common/mux/mux.c', 'common/mux/receive.c']
+gateway_rules = ['common/address.c', 'providers/gateway/policy.c', 'providers/gateway/rule.c']
 
 # A target is NAME.c and a row here: the sources that it needs besides `basics`. The linker drops
 # what a target does not reach, and the target itself stands in for whatever else is missing.
@@ -33,6 +34,21 @@ fuzz_targets = {
     'providers/runs/phase.c',
     'providers/runs/record.c',
   ],
+  'gateway': gateway_rules + [
+    'common/base64.c',
+    'common/options.c',
+    'common/protocol.c',
+    'providers/gateway/program/headers.c',
+    'providers/gateway/program/hello.c',
+    'providers/gateway/program/http1.c',
+    'providers/gateway/program/http1_reader.c',
+    'providers/gateway/program/http2.c',
+    'providers/gateway/program/refusal.c',
+    'providers/gateway/program/tunnel.c',
+    'providers/gateway/secret.c',
+  ],
+  'network_rules': gateway_rules,
+  'dns': ['providers/guest/gateway/dns.c'],
   'render': ['journal/render.c'],
   'docker_frames': ['providers/drivers/docker/frames.c'],
   'greeting': ['providers/kit/greeting.c'],
@@ -100,7 +116,9 @@ fuzz_link_flags = [
   '-fuse-ld=lld',
   '-no-pie',
   '-Wl,--gc-sections,--as-needed',
+  '-lhttp_parser',
   '-ljansson',
+  '-lnghttp2',
   '-luv',
   '-lwslay',
   '-lyaml',

@@ -125,6 +125,7 @@ static bool write_to_socket(struct connection *connection)
         return false;
     ssize_t wrote = unsent->len ? write(connection->socket, unsent->data, unsent->len) : 0;
     bool has_failed = wrote < 0 && errno != EAGAIN;
+    connection->server.was_reset |= has_failed && errno == ECONNRESET;
     if (has_failed && connection->server.has_ended) {
         connection_reset(connection, ERROR(errno, "the server: %s", strerror(errno)));
         return false;
@@ -201,6 +202,10 @@ static void read_from_socket(struct connection *connection)
 {
     static char bytes[MUX_CHUNK];
     ssize_t got = read(connection->socket, bytes, sizeof bytes);
+    if (got == 0 && connection->server.was_reset) {
+        got = -1;
+        errno = ECONNRESET;
+    }
     if (got < 0 && errno != EAGAIN)
         connection_reset(connection, ERROR(errno, "the server: %s", strerror(errno)));
     if (got < 0)

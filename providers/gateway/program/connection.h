@@ -23,6 +23,7 @@ struct connection_end {
     SSL *tls;
     bool has_ended; /* it will send no more */
     bool was_told_of_end;
+    bool was_reset; /* a write has found that out, so a read will see only an end */
 };
 
 /* A connection to one server, made or not: a line of journal/network. */

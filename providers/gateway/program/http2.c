@@ -284,7 +284,6 @@ static void give_up(struct connection *connection, const struct error *why)
     add_frame(&frames, (struct frame_header){ payload.len, NGHTTP2_GOAWAY }, payload.data);
     if (can_explain)
         send_to_client(connection, buf_span(&frames));
-    timer_stop(&connection->deadline);
     connection->phase = discard_input;
 }
 

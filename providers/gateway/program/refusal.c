@@ -7,17 +7,16 @@
 
 enum {
     FIRST_WORDS_MS = 500, /* a client that is silent for longer is waiting for the server */
-    HANG_UP_MS = 10000,
 };
 
 #define SPEAKER "sbxfs: "
 
+/* It has no deadline, since a slow client may still be reading the last response. */
 void discard_input(struct connection *connection)
 {
+    timer_stop(&connection->deadline);
     buf_clear(&connection->client.input);
     end_output(connection, &connection->client);
-    if (!connection->deadline.handle)
-        connection_set_deadline(connection, HANG_UP_MS);
 }
 
 /* The sentence is in the status line too, since that is all that many clients show. */
@@ -87,7 +86,6 @@ static void explain(struct connection *connection)
         answer_in_ssh(why, &answer);
     if (answer.len) {
         send_to_client(connection, buf_span(&answer));
-        timer_stop(&connection->deadline);
         connection->phase = discard_input;
     } else if (input->len || connection->client.has_ended) {
         connection_reset(connection, why);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/files/protocol.h"
+#include "common/gateway.h"
 #include "common/hash.h"
 #include "common/mux.h"
 #include "common/protocol.h"
@@ -29,6 +30,7 @@ enum manner {
     RAW,       /* past the mux, straight into the stream */
     RAW_ENDLESSLY,
     AS_RESULT,
+    THEN_FAILING, /* once, and then the channel is closed with an error */
 };
 
 /* A table of these ends with an empty row. */
@@ -41,7 +43,7 @@ struct lie {
     say_fn *spool; /* for the runs that an index makes up; again while it leaves the channel open */
 };
 
-extern const struct lie *lie, link_lies[], run_lies[], file_lies[];
+extern const struct lie *lie, link_lies[], run_lies[], file_lies[], gateway_lies[];
 
 /* main.c */
 void tell_lie(struct talk *talk);

@@ -2,7 +2,7 @@
  * usage: liar LIE COMMAND...
  *
  * For via='liar LIE sh'. It passes everything on until the real helper has greeted, and then takes
- * the helper's place. The lies are the tables of link.c, runs.c and files.c.
+ * the helper's place. The lies are the tables of link.c, runs.c, files.c and gateway.c.
  */
 #include "tests/programs/liar/liar.h"
 
@@ -106,6 +106,10 @@ void tell_lie(struct talk *talk)
     } else if (lie->manner == AS_RESULT) {
         lie->say(talk, &out);
         answer(talk, buf_span(&out));
+    } else if (lie->manner == THEN_FAILING) {
+        write_from(talk, lie->say);
+        channel_close(talk->channel, ERROR(ECONNRESET, "the lie is over"), NO_BYTES);
+        talk_free(talk);
     } else {
         flush();
         do {
@@ -210,6 +214,8 @@ static void on_open(struct channel *channel, const char *service, struct reader 
     if (streq(service, SERVICE_SPOOL))
         strncpy(talk->run, get_string(args), sizeof talk->run - 1);
     channel_accept(channel, streq(service, SERVICE_FILES) ? &ops : &deaf, talk);
+    if (streq(service, SERVICE_ACCEPT)) /* so that a lie can be sent ahead of a close */
+        channel_advance_credit(channel, KIB);
     if (streq(service, lie->service) && !lie->request && !streq(service, SERVICE_INDEX)) {
         tell_lie(talk);
         return;
@@ -247,7 +253,7 @@ static void welcome(void)
 
 static const struct lie *find_lie(const char *name)
 {
-    const struct lie *const tables[] = { link_lies, run_lies, file_lies };
+    const struct lie *const tables[] = { link_lies, run_lies, file_lies, gateway_lies };
     for_each_row (table, tables)
         for (const struct lie *row = *table; row->name; row++)
             if (streq(row->name, name))
