@@ -320,3 +320,5 @@ int check_image_beside_from(const struct provider *provider, const struct option
 /* The state directory's id, and its absolute path. */
 const char *mount_owner(void);
 const char *mount_state_path(void);
+/* The folder of the files of secrets, which may not exist. No sandbox may see it. */
+const char *mount_secrets_path(void);

@@ -34,7 +34,6 @@ struct sandbox_gateway {
 /* options.c */
 
 extern const struct option_def gateway_options[];
-extern char *secrets_dir;
 bool is_gateway_option(const struct option_value *option);
 int gateway_check(const struct provider *provider, struct options *options, struct error *err);
 int gateway_check_changes(const struct sandbox *sandbox, struct options *changes,

@@ -23,8 +23,6 @@ const struct option_def gateway_options[] = {
     { 0 },
 };
 
-char *secrets_dir;
-
 void gateway_find_secrets(const char *config_file)
 {
     cleanup_free char *copy = xstrdup(config_file ?: "/nonexistent/");

@@ -139,6 +139,13 @@ const char *mount_owner(void)
     return state_owner();
 }
 
+char *secrets_dir;
+
+const char *mount_secrets_path(void)
+{
+    return secrets_dir ?: "";
+}
+
 const char *mount_state_path(void)
 {
     return state_path();

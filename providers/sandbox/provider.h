@@ -31,6 +31,9 @@ extern struct provider *providers;
 /* The bound on draining a sandbox, and on deleting it: -o destroy-timeout. */
 extern uint64_t destroy_timeout_ms;
 
+/* The folder `secrets` beside the configuration file, once that is known. */
+extern char *secrets_dir;
+
 /* The last failure anywhere, for the `error` file at the top. */
 extern struct error mount_error;
 

@@ -1,4 +1,5 @@
-/* The helper's resolver: a name that it accepts is a plain one, and its answer repeats the question. */
+/* The helper's resolver: a name that it accepts is a plain one, and its answer repeats the
+ * question. */
 #include "providers/guest/gateway/dns.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -16,7 +17,8 @@ void fuzz(struct span input)
     struct dns_question question;
     if (!dns_parse(input, &question))
         return;
-    check(strspn(question.name, "abcdefghijklmnopqrstuvwxyz0123456789-_.") == strlen(question.name));
+    check(strspn(question.name, "abcdefghijklmnopqrstuvwxyz0123456789-_.") ==
+          strlen(question.name));
     check(question.packet.len <= input.len);
     cleanup_buf struct buf answer = { 0 };
     dns_answer(&question, DNS_OK, NO_BYTES, &answer);

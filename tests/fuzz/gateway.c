@@ -1,7 +1,7 @@
 /*
- * A connection through the gateway's phases: its arrival, a TLS hello, HTTP/1 and HTTP/2. The input is
- * what the client sends and, after a mark, what the server does. Only allowed hosts may be dialled,
- * and the secret may go only to its own host.
+ * A connection through the gateway's phases: its arrival, a TLS hello, HTTP/1 and HTTP/2. The input
+ * is what the client sends and, after a mark, what the server does. Only allowed hosts may be
+ * dialled, and the secret may go only to its own host.
  */
 #include "providers/gateway/program/tls.h"
 #include "providers/gateway/secret.h"
@@ -13,8 +13,10 @@
 #define HTTP2_MAGIC "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 /* A hello that names api.test and offers h2, in two records. */
 #define HELLO                                                                                      \
-    "\x16\3\1\0\4\1\0\0\x45\x16\3\1\0\x45\3\3" "0123456789abcdef0123456789abcdef"                  \
-    "\0\0\2\x13\1\1\0\0\x1a\0\0\0\x0d\0\x0b\0\0\x08" "api.test\0\x10\0\5\0\3\2h2"
+    "\x16\3\1\0\4\1\0\0\x45\x16\3\1\0\x45\3\3"                                                     \
+    "0123456789abcdef0123456789abcdef"                                                             \
+    "\0\0\2\x13\1\1\0\0\x1a\0\0\0\x0d\0\x0b\0\0\x08"                                               \
+    "api.test\0\x10\0\5\0\3\2h2"
 
 struct gateway_settings settings;
 static bool input_has_value;
@@ -42,14 +44,15 @@ void sow(void)
                  "HEAD http://other.test HTTP/1.0\r\nX: " KEY "\r\n\r\n" MARK
                  "HTTP/1.1 100 Go\r\n\r\nHTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\na");
     SEED_ARRIVAL(ARRIVAL_NAME, "api.test", 80,
-                 "GET / HTTP/1.1\r\nAuthorization: Basic YTpi\r\nUpgrade: w\r\nConnection: upgrade\r\n\r\n"
-                 MARK "HTTP/1.1 101 Yes\r\n\r\nframes");
+                 "GET / HTTP/1.1\r\nAuthorization: Basic YTpi\r\nUpgrade: w\r\nConnection: "
+                 "upgrade\r\n\r\n" MARK "HTTP/1.1 101 Yes\r\n\r\nframes");
     SEED_ARRIVAL(ARRIVAL_PROXY, "", 1, "CONNECT other.test:443 HTTP/1.1\r\n\r\n" HELLO);
     SEED_ARRIVAL(ARRIVAL_NAME, "api.test", 443,
                  HELLO HTTP2_MAGIC "\0\0\6\4\0\0\0\0\0\0\1\0\1\0\0"
-                       "\0\0\x0c\1\0\0\0\0\1\x82\x84\x41\x08" "api.test"
-                       "\0\0\x20\x09\4\0\0\0\1\x40\1x\x1c" KEY MARK
-                       "\0\0\3\1\x0c\0\0\0\1\1\x88\0\0\0\1\0\1\0\0\0\1a");
+                                   "\0\0\x0c\1\0\0\0\0\1\x82\x84\x41\x08"
+                                   "api.test"
+                                   "\0\0\x20\x09\4\0\0\0\1\x40\1x\x1c" KEY MARK
+                                   "\0\0\3\1\x0c\0\0\0\1\1\x88\0\0\0\1\0\1\0\0\0\1a");
     SEED_ARRIVAL(ARRIVAL_NAME, "refused.test", 22, "SSH-2.0-client\r\n");
     SEED_ARRIVAL(ARRIVAL_REACH, "", 6000, "bytes");
 }

@@ -75,7 +75,7 @@ test_node_and_npm() { # timeout: 120
     jq '{name, "dist-tags": {latest: .version}, versions: {(.version): (. + {dist: {tarball: "https://api.test/demo.tgz"}})}}' \
         package/package.json >"$FILES/demo"
     printf '%s\n' registry=https://api.test/ '//api.test/:_authToken=${KEY}' update-notifier=false >"$SB/workspace/.npmrc"
-    assert run 'npm install --silent --no-audit demo && test -e node_modules/demo/package.json'
+    assert run 'npm install --loglevel=error --fetch-retries=0 --no-audit demo && test -e node_modules/demo/package.json'
     assert_eq "$(seen authorization)" 'Bearer the-real-key'
 }
 

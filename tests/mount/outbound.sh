@@ -102,3 +102,26 @@ test_a_secret_is_swapped_for_programs_that_ignore_the_proxy() {
         refute fetch "$way" -k https://private.test/ 2>/dev/null
     done
 }
+
+as_user() {
+    setpriv --reuid 4321 --regid 4321 --clear-groups env -u XDG_RUNTIME_DIR \
+        "DBUS_SESSION_BUS_ADDRESS=unix:path=$HOME/no-bus" "$SCRATCH/unmounted" "$HOME/state" "$@"
+}
+
+# That user may be unable to mount, so this goes through tests/programs/unmounted.c.
+test_an_ordinary_user_gets_the_same_walls() {
+    need setpriv slirp4netns
+    start_internet
+    mount -t tmpfs none /dev/net
+    mknod -m 666 /dev/net/tun c 10 200
+    cp "$BUILD/tests/unmounted" "$BUILD/tools/sbxfs-gateway" .
+    chown 4321:4321 "$HOME"
+    for options in network=outbound 'allow=*'; do
+        name=${options%=*}
+        as_user "$name" create "$options"
+        defer as_user "$name" destroy
+        assert_eq "$(as_user "$name" run public 'curl -fs --noproxy "*" http://api.test/')" 0
+        refute test "$(as_user "$name" run private 'curl -fs --noproxy "*" http://private.test/')" = 0
+    done
+    assert_eq "$(sort -u "$NET/connections")" 192.0.2.10:80
+}

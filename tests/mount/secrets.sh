@@ -221,3 +221,10 @@ test_a_sandbox_with_a_network_keeps_it_and_gains_nothing() {
     refute setpriv --reuid 65534 --regid 65534 --clear-groups curl -sk -x "$proxy" https://api.test/
     assert curl -sk -x "$proxy" https://api.test/ >/dev/null
 }
+
+test_a_volume_does_not_show_the_files_of_secrets() {
+    put_secret $VALUE
+    create local/box "volume=$SCRATCH:/host:ro"
+    assert run 'test -e /host/config.ini && test ! -e /host/secrets/KEY'
+    assert_create_fails EINVAL 'which no sandbox may see' local/other "volume=$SCRATCH/secrets:/keys:ro"
+}

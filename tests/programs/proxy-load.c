@@ -45,7 +45,8 @@ static _Noreturn void serve(const struct sockaddr_in *address)
         cleanup_close int fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC);
         read_head(fd);
         size_t left = strtoull(bytes + strlen("GET /"), NULL, 10);
-        left += (size_t)snprintf(bytes, sizeof bytes, "HTTP/1.1 200 OK\r\nContent-Length: %zu\r\n\r\n", left);
+        left += (size_t)snprintf(bytes, sizeof bytes,
+                                 "HTTP/1.1 200 OK\r\nContent-Length: %zu\r\n\r\n", left);
         for (size_t len; (len = MIN(left, sizeof bytes - 1)); left -= len)
             if (write_all(fd, (struct span){ bytes, len }) < 0)
                 err(1, "write");

@@ -71,25 +71,50 @@ static void expect_reach(const char *addresses, bool by_wildcard, bool by_name)
 Test(network_rules, each_kind_of_rule_has_its_addresses)
 {
     expect_reach("192.0.2.1 198.51.100.1 203.0.113.1 2001:db8::1 172.32.0.1 100.128.0.1 "
-                 "64:ff9b::c000:201 2002:c000:201::", true, true);
+                 "64:ff9b::c000:201 2002:c000:201::",
+                 true, true);
     expect_reach("10.0.0.1 172.16.0.1 172.31.255.255 192.168.1.1 100.64.0.1 198.18.0.1 fd12::1 "
-                 "::ffff:10.0.0.1 64:ff9b::a00:1 2002:a00:1::", false, true);
+                 "::ffff:10.0.0.1 64:ff9b::a00:1 2002:a00:1::",
+                 false, true);
     expect_reach("127.0.0.1 127.255.0.1 0.0.0.0 :: ::1 169.254.169.254 169.254.170.2 fe80::1 "
                  "100.100.100.200 168.63.129.16 192.0.0.192 fd00:ec2::254 fd20:ce::254 224.0.0.1 "
                  "255.255.255.255 ff02::1 ::ffff:127.0.0.1 ::ffff:0:7f00:1 ::127.0.0.1 "
-                 "64:ff9b::a9fe:a9fe 64:ff9b:1::1 2002:a9fe:a9fe:: 2001:0:1::1", false, false);
+                 "64:ff9b::a9fe:a9fe 64:ff9b:1::1 2002:a9fe:a9fe:: 2001:0:1::1",
+                 false, false);
 }
 
 Test(network_rules, a_host_has_one_reading)
 {
     static const char *const hosts[] = {
-        "", ".", "a..org", ".org", "a b.org", "127.1", "2130706433", "0x7f.1", "0x7f000001",
-        "010.0.0.1", "1.2.3.4.", "fe80::1%.org", "[::1", "[::1]x", "a.org:0", "a.org:65536",
-        "a.org:+80", "a.org:", "user@a.org", "a.org/", "b\xc3\xbc" "cher.org", "*.org",
+        "",
+        ".",
+        "a..org",
+        ".org",
+        "a b.org",
+        "127.1",
+        "2130706433",
+        "0x7f.1",
+        "0x7f000001",
+        "010.0.0.1",
+        "1.2.3.4.",
+        "fe80::1%.org",
+        "[::1",
+        "[::1]x",
+        "a.org:0",
+        "a.org:65536",
+        "a.org:+80",
+        "a.org:",
+        "user@a.org",
+        "a.org/",
+        "b\xc3\xbc"
+        "cher.org",
+        "*.org",
     };
     struct destination destination;
     struct error err;
     for_each_row (host, hosts)
-        cr_expect_lt(destination_parse(span_of(*host), PORT_HTTP, &destination, &err), 0, "%s", *host);
-    cr_expect_lt(destination_parse((struct span){ "a\0.org", 6 }, PORT_HTTP, &destination, &err), 0);
+        cr_expect_lt(destination_parse(span_of(*host), PORT_HTTP, &destination, &err), 0, "%s",
+                     *host);
+    cr_expect_lt(destination_parse((struct span){ "a\0.org", 6 }, PORT_HTTP, &destination, &err),
+                 0);
 }

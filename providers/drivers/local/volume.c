@@ -96,6 +96,9 @@ static const struct words *our_places(void)
     if (ours.count)
         return &ours;
     words_add(&ours, mount_state_path());
+    cleanup_free char *secrets = realpath(mount_secrets_path(), NULL);
+    if (secrets)
+        words_add(&ours, secrets);
     FILE *table = setmntent("/proc/self/mounts", "re");
     for (struct mntent *mount; table && (mount = getmntent(table));)
         if (streq(mount->mnt_type, "fuse.sbxfs"))

@@ -236,7 +236,8 @@ static void pass_ends(struct connection *connection, const struct http1 *http)
     bool is_client_done = connection->client.has_ended && !connection->client.input.len;
     if (connection->server.has_ended || (!expects_response && connection->server.input.len) ||
         (is_client_done && !expects_response)) {
-        end_output(connection, &connection->client); /* while TLS still knows how the server ended */
+        end_output(connection,
+                   &connection->client); /* while TLS still knows how the server ended */
         connection_leave_server(connection);
         connection->phase = discard_input;
     } else if (is_client_done) {

@@ -146,7 +146,8 @@ static int trust_authority(const char *certificate, struct error *err)
         return -1;
     return write_trusted(GUEST_BUNDLE, bundles, ARRAY_LEN(bundles), certificate,
                          "SSL_CERT_FILE CURL_CA_BUNDLE REQUESTS_CA_BUNDLE PIP_CERT GIT_SSL_CAINFO "
-                         "AWS_CA_BUNDLE CARGO_HTTP_CAINFO GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+                         "AWS_CA_BUNDLE CARGO_HTTP_CAINFO GRPC_DEFAULT_SSL_ROOTS_FILE_PATH "
+                         "npm_config_cafile",
                          err);
 }
 

@@ -37,7 +37,8 @@ static void false_arrivals(struct talk *talk, struct buf *out)
     };
     static size_t told;
     if (told < ARRAY_LEN(arrivals))
-        put_arrival(out, arrivals[told].kind, arrivals[told].name, arrivals[told].port, "../escape");
+        put_arrival(out, arrivals[told].kind, arrivals[told].name, arrivals[told].port,
+                    "../escape");
     else if (told == ARRAY_LEN(arrivals))
         buf_puts(out, "\xff\xff\xff\x7f\1 a message of 2 GiB");
     told++;
