@@ -1,5 +1,7 @@
-/* A run's record is renamed, not deleted, until the guest has dropped its spool. Otherwise the next
- * index would bring the run back. */
+/*
+ * A run's record is renamed to a marker, not deleted, until the guest has dropped its spool.
+ * Otherwise the next index would bring the run back.
+ */
 #include "providers/runs/remove.h"
 
 #include "common/file.h"
@@ -15,7 +17,8 @@
 #include <utlist.h>
 
 enum {
-    REMOVALS_A_TURN = 32
+    TURN_MS = 4,           /* for removals, before the loop serves others */
+    UNCONFIRMED_MAX = 256, /* a kill would wait behind these in the guest */
 };
 
 struct removal {
@@ -38,13 +41,21 @@ static uint64_t marked_token(const char *marker)
     return (uint64_t)dig_number(record, "token", 0);
 }
 
+static void remove_some(struct timer *timer);
+
+/* The marker goes to the trash, since an unlink can wait for the disk and this is the loop. */
 static void on_removed(void *context, const struct error *err, struct span result)
 {
     cleanup_free struct removal *removal = context;
-    if (!err && marked_token(removal->marker) == removal->token)
-        unlinkat(state_dir(), removal->marker, 0);
+    struct roster *roster = roster_of(removal->sandbox);
+    if (!err && marked_token(removal->marker) == removal->token) {
+        journal_discard(removal->marker, &(struct error){ 0 });
+        empty_trash_soon();
+    }
     free(removal->marker);
-    roster_of(removal->sandbox)->removals--;
+    roster->removals--;
+    if (roster->removal_queue && !roster->next_removals.handle)
+        timer_start(&roster->next_removals, 1, remove_some);
     op_finish(removal->op, err);
     sandbox_unref(removal->sandbox);
 }
@@ -83,7 +94,8 @@ static int remove_here(struct run *run, struct error *err)
     if (run->phase != RUN_NEW && renameat(state_dir(), record, state_dir(), marker) < 0 &&
         errno != ENOENT)
         return error_errno(err, "cannot remove %s/%s", state_path(), record);
-    if (run->phase != RUN_NEW && run->record_size > 4 * KIB) { /* the guest may never confirm */
+    /* A large marker is cut down to its token, since the guest may never confirm the removal. */
+    if (run->phase != RUN_NEW && run->record_size > 4 * KIB) {
         record_write(marker, json_pack("{s:I}", "token", (json_int_t)run->token));
         step_commit(&(struct error){ 0 });
     }
@@ -127,22 +139,17 @@ static void finish_first_queued(struct roster *roster, bool is_cancelled)
     run_unref(run);
 }
 
-static void on_next_turn(struct timer *timer);
-
-static void remove_some(struct roster *roster)
-{
-    for (; roster->removal_queue && roster->removals_this_turn < REMOVALS_A_TURN;
-         roster->removals_this_turn++)
-        finish_first_queued(roster, false);
-    if (roster->removals_this_turn)
-        timer_start(&roster->next_removals, 1, on_next_turn);
-}
-
-static void on_next_turn(struct timer *timer)
+static void remove_some(struct timer *timer)
 {
     struct roster *roster = container_of(timer, struct roster, next_removals);
-    roster->removals_this_turn = 0;
-    remove_some(roster);
+    uint64_t began = monotonic_ms();
+    while (roster->removal_queue && roster->removals < UNCONFIRMED_MAX) {
+        if (monotonic_ms() - began >= TURN_MS) {
+            timer_start(timer, 1, remove_some);
+            return;
+        }
+        finish_first_queued(roster, false);
+    }
 }
 
 void run_remove_in_turn(struct run *run, struct op *op)
@@ -151,7 +158,7 @@ void run_remove_in_turn(struct run *run, struct op *op)
     struct queued_removal *queued = NEW(struct queued_removal);
     *queued = (struct queued_removal){ run_ref(run), op };
     DL_APPEND(roster->removal_queue, queued);
-    remove_some(roster);
+    timer_start(&roster->next_removals, 1, remove_some);
 }
 
 void roster_cancel_removals(struct sandbox *sandbox)

@@ -21,7 +21,6 @@ struct roster {
     /* See remove.h. */
     size_t removals; /* that the guest has yet to confirm */
     struct queued_removal *removal_queue;
-    size_t removals_this_turn;
     struct timer next_removals;
 
     /* See index.h. */
