@@ -100,7 +100,8 @@ void run_settle(struct run *run) {}
 
 static void follow(struct pieces *pieces, struct buf *outcome)
 {
-    struct run run = { .id = "1", .phase = RUN_SUBMITTED };
+    static struct sandbox sandbox;
+    struct run run = { &sandbox, .id = "1", .phase = RUN_SUBMITTED };
     struct follower follower = { &run };
     size_t len = pieces->rest.len;
     run.follower = &follower;

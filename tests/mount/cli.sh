@@ -319,11 +319,11 @@ secret_is_stored() {
 }
 
 secret_has_a_name() {
-    grep -rqs -D skip 'hunter2\|hu"nt' "$STATE" "$REMOTE.guest"
+    grep -rqs -D skip 'hunter2\|hu"nt' "$STATE" "$REMOTE.guest" "$HOME"
 }
 
 linked_demo() {
-    create_checked a env.HISTFILE=/dev/null
+    create_checked a env.SHELL=/bin/bash
     SUPERVISOR=$(supervisor_pid)
 }
 
@@ -391,6 +391,22 @@ test_a_shell_keeps_nothing_when_its_client_is_killed() {
 test_a_shell_keeps_nothing_when_the_daemon_dies() {
     linked_demo
     lose_session crash_daemon
+}
+
+test_a_shell_that_ended_before_a_crash_is_removed() {
+    linked_demo
+    draft_run held transient
+    echo 'echo hunt"er2"' >"$RUN/cmd"
+    exec 3<"$RUN/follow"
+    ctl "$RUN/ctl/start" start
+    assert_eq "$(cat <&3)" hunter2
+    ctl "$RUN/ctl/kill" kill
+    kill_daemon
+    exec 3<&-
+    mount_sbxfs
+    refute test -e "$RUN"
+    (run true)
+    assert_nothing_kept
 }
 
 test_a_shell_is_recorded_only_when_asked() {

@@ -192,7 +192,9 @@ static int serve_until_end(const struct run_request *request, int wait_fd, struc
         poll(&(struct pollfd){ .fd = news[0], .events = POLLIN }, 1, -1);
         if (read(news[0], &what, 1) != 1)
             continue;
-        /* Our terminal has closed. Leaving hangs up the run's, which a signal to one job would not.
+        /*
+         * Our terminal has closed. Exiting makes the daemon close the run's terminal too, whereas a
+         * forwarded signal would reach only its foreground job.
          */
         if (what == SIGHUP && request->is_transient)
             return error_set(err, EINTR, "hung up");
@@ -215,7 +217,8 @@ static int start(enum direction first, struct error *err)
     }
     if (control(run_dir, "ctl/start", "start", NULL, err) == 0)
         return 0;
-    if (err->code == EINTR) /* which stops the wait, and not the start */
+    /* A signal ends only our wait for the start, so the run has to be killed. */
+    if (err->code == EINTR)
         return deliver("ctl/kill", "kill", err) < 0 ? -1 : error_set(err, EINTR, "interrupted");
     return -1;
 }

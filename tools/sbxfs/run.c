@@ -138,6 +138,9 @@ static bool names_variable(const struct words *env, const char *prefix)
 static void add_streams(struct run_request *run)
 {
     add_option(run, run->is_transient ? "transient" : "attended", "yes");
+    /* Otherwise the shell itself would save what was typed, in its history file. */
+    if (run->is_transient && !names_variable(&run->env, "HISTFILE="))
+        words_add(&run->env, "HISTFILE=");
     if (run->is_interactive)
         add_option(run, "stdin", "pipe");
     if (!run->has_terminal)
