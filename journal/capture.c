@@ -49,7 +49,10 @@ int capture_make_files(const struct journal *journal, const char *run, struct er
     return 0;
 }
 
-/* The cursor file is made before the first byte is stored, so without one nothing is owed. */
+/*
+ * The cursor file exists from before the first byte is stored until the run is done. Without one,
+ * `output` has shown everything.
+ */
 static void load_cursor(struct capture *capture)
 {
     cleanup_buf struct buf saved = { 0 };

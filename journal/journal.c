@@ -9,7 +9,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-/* By sandbox. One that is destroyed may still write its last events after its name is reused. */
+/*
+ * The journal that has each sandbox's name now. That of a destroyed sandbox may still write its
+ * last events after the name is used again.
+ */
 static struct journal *name_holders;
 
 static void give_up_name(struct journal *journal, const char *new_dir)
@@ -37,7 +40,10 @@ static bool is_archived(const char *dir, uint64_t number)
     return faccessat(state_dir(), path, F_OK, 0) == 0;
 }
 
-/* One that follows a taken one, by bisection: a name may be used again every few seconds. */
+/*
+ * Finds a free N for NAME~N by bisection, since a name that is reused every few seconds has
+ * thousands.
+ */
 static uint64_t free_number(const char *dir)
 {
     uint64_t taken = 0, vacant = 1;

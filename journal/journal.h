@@ -43,7 +43,7 @@ void journal_archive_run(struct journal *journal, const char *run);
 void journal_free(struct journal *journal);
 /* Closes its descriptor until it is next needed. */
 void journal_rest(struct journal *journal);
-/* Moves a folder of the state directory to trash/, at once; trash_empty deletes it. */
+/* Moves a file or folder of the state directory to trash/, at once; trash_empty deletes it. */
 int journal_discard(const char *dir, struct error *err);
 /* Blocks, so it is for another thread. */
 void trash_empty(void);

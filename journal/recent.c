@@ -2,7 +2,7 @@
 
 #include "common/base.h"
 
-/* The latest first. There are many more than one step writes to. */
+/* The most recently used is first. There is room for many more files than one step writes to. */
 static int *open_files[96];
 static size_t open_count;
 

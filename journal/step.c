@@ -162,7 +162,10 @@ int step_commit(struct error *err)
         was_refused |= write->is_required;
     }
     write_count = 0;
-    if (result < 0) /* the caller is told of a failure, so the next start must not make it good */
+    /*
+     * The caller is told that the step failed, so the next mount must not carry it out after all.
+     */
+    if (result < 0)
         step_forget();
     return result;
 }
@@ -202,7 +205,10 @@ int step_recover(remake_fn *remake, struct error *err)
     struct reader in = { .rest = buf_span(&saved) };
     uint64_t hash = get_u64(&in);
     struct reader list = { .rest = get_bytes(&in) };
-    /* A step that is not all there was never begun. */
+    /*
+     * If the copy in `redo` is incomplete, none of its writes had begun, and there is nothing to
+     * do.
+     */
     if (hash == XXH3_64bits(list.rest.data, list.rest.len))
         while (list.rest.len && !list.bad && redo_write(&list, remake))
             continue;

@@ -23,12 +23,17 @@ void step_require(bool must_fit);
 void step_tag(unsigned bits);
 /* Does all that it can, and gives the first failure. An append that fails leaves nothing. */
 int step_commit(struct error *err);
-/* Of the last step: the tags of the writes that were not made, and whether a required one failed.
+/*
+ * These describe the last step: the tags of the writes that were not made, and whether a required
+ * write failed.
  */
 unsigned step_missed(void);
 bool step_was_refused(void);
 
-/* Before files are moved or removed, so that the last step cannot land on their successors. */
+/*
+ * Call this before files are moved or removed. Otherwise a mount after a crash could repeat the
+ * last step on new files of the same names.
+ */
 void step_forget(void);
 typedef void remake_fn(struct reader *recipe, struct buf *bytes);
 int step_recover(remake_fn *remake, struct error *err);

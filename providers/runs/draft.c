@@ -194,7 +194,10 @@ int draft_truncate(struct run *run, enum draft which, uint64_t size, struct erro
     return 0;
 }
 
-/* A script whose every line ends in CRLF was saved that way; a CR in any other is meant. */
+/*
+ * If every line ends in CRLF, an editor saved it that way and the CRs go. In any other script a CR
+ * is kept, since its author put it there.
+ */
 static int add_script(struct buf *out, struct span saved, struct error *err)
 {
     cleanup_buf struct buf text = { 0 };

@@ -12,8 +12,11 @@
 #include "providers/sandbox/journal.h"
 
 enum {
-    HOLD_MS = 50,                /* of an unfinished line */
-    GROWTH_MAX = NAME_LIMIT + 5, /* of a byte on disk: a newline, and its line in `output` */
+    HOLD_MS = 50, /* of an unfinished line */
+    /*
+     * The most that one byte of output can take on disk: a newline makes a whole line in `output`.
+     */
+    GROWTH_MAX = NAME_LIMIT + 5,
     SLICE_MIN = 4096,
 };
 
@@ -66,7 +69,7 @@ static void hold_unfinished_line(struct follower *follower)
         timer_start(&follower->hold, HOLD_MS, on_hold_over);
 }
 
-/* It goes in slices, so that the journal's limit is passed by little. */
+/* Output is stored in slices, so that a large record cannot take the journal far past its limit. */
 int follower_store(struct follower *follower, int stream, uint64_t offset, struct span bytes,
                    const uint64_t *hash, struct error *err)
 {

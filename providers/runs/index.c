@@ -128,8 +128,10 @@ static int take_entries(struct sandbox *sandbox, struct span bytes, struct error
     return found < 0 ? error_set(err, EPROTO, "an index entry that is too long") : 0;
 }
 
-/* Credit is not returned at once, or a guest that does not wait for credit could hold the loop for
- * long. */
+/*
+ * Credit is returned later in the turn. Otherwise a guest that does not wait for credit could keep
+ * the loop busy for long.
+ */
 static void return_credit(struct soon *soon)
 {
     struct roster *roster = container_of(soon, struct roster, index.return_credit);

@@ -103,7 +103,10 @@ static void on_confirmed(void *context, const struct error *err, struct span res
     const struct sandbox *sandbox = killing->sandbox;
     killing->is_confirmed = true;
     killing->progress_at = monotonic_ms();
-    /* A run that the guest lacks has no process, nor has a sandbox that has stopped or gone. */
+    /*
+     * No process can be left if the guest does not know the run, or if the sandbox has stopped or
+     * gone.
+     */
     bool is_lifeless = sandbox->state == SB_STOPPED || sandbox->state == SB_GONE;
     if (err && err->code != ENOENT && !is_lifeless)
         answer(killing, err);

@@ -29,7 +29,8 @@ static int on_begin(struct run *run, struct reader *in, struct error *err)
         return 0;
     if (roster_check_commands(run->sandbox, err) < 0)
         return -1;
-    if (!journal_room(run->sandbox, err)) /* its end matters more than its text */
+    /* With a full journal the command is left out, so that the end can still be recorded. */
+    if (!journal_room(run->sandbox, err))
         spec.command = spec.env = NO_BYTES;
     bool was_attended = run->flags & RUN_ATTENDED;
     draft_adopt(run, &spec);
@@ -251,7 +252,11 @@ void listen_to_spool(struct follower *follower)
     put_u64(&args, follower_size(follower, STDERR));
     put_u64(&args, follower->run->token);
     put_u8(&args, run_has_lost_caller(follower->run));
-    follower->is_reviewed = false; /* or a session that this begins would follow it too */
+    /*
+     * link_open may begin a session, which follows every live run. This keeps it from opening a
+     * second channel for this one.
+     */
+    follower->is_reviewed = false;
     follower->channel = link_open(follower->run->sandbox->link, SERVICE_SPOOL, buf_span(&args),
                                   &ops, follower, &err);
     follower->is_reviewed = true;

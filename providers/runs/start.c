@@ -41,7 +41,10 @@ static void on_deadline(struct timer *timer)
     run_changed(starting->run);
 }
 
-/* The caller hears last, so that the run's files are ready for it. */
+/*
+ * The caller is answered only when the spool has confirmed the start or the failure, so that
+ * `status` and `exit` agree with the answer.
+ */
 static void finish(void *context, const struct error *unused, struct span result)
 {
     struct starting *starting = context;
@@ -114,7 +117,11 @@ static void send_start(struct starting *starting)
     if (run->origin != ORIGIN_NUMBERED && !starting->is_resent)
         run_resend_removal(run->sandbox, run->id, NULL);
     link_call(run->sandbox->link, SERVICE_START, buf_span(&spec), op_then(on_answer, starting));
-    starting->is_sent = true; /* only now, or a new session would ask for its spool first */
+    /*
+     * If this were set before the call, a session that the call begins would ask for the spool of a
+     * run that the guest has not heard of.
+     */
+    starting->is_sent = true;
     run_follow(run);
     release(starting);
 }

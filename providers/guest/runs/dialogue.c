@@ -23,7 +23,7 @@ static bool is_variable_name(const char *name, size_t len)
     return len > 0 && !isdigit((unsigned char)*name);
 }
 
-/* In front of the command, so that they last as long as the run does. */
+/* The assignments go in front of the command, so that they last only as long as the run does. */
 static int add_variables(struct buf *out, const struct guest_run *run, struct error *err)
 {
     struct span env = run->spec.env;
@@ -171,7 +171,9 @@ static const char *read_word(const char *at, struct buf *word)
     return at;
 }
 
-/* Lines of "export NAME=VALUE" or "declare -x NAME=VALUE". Arrays reach no child, so are left out.
+/*
+ * Reads lines of "export NAME=VALUE" or "declare -x NAME=VALUE". Arrays are left out, since no
+ * child process would get them.
  */
 static void read_exports(const char *at, struct buf *exports)
 {

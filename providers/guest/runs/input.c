@@ -105,7 +105,9 @@ void input_add(struct guest_run *run, struct channel *channel, struct span bytes
     deliver(run);
 }
 
-/* A terminal has no end, only Ctrl-D; in the middle of a line, the first one just sends the line.
+/*
+ * A terminal has no end of file, only Ctrl-D. In the middle of a line it takes two, since the first
+ * only sends the line.
  */
 static void type_eof(struct guest_run *run, struct channel *channel)
 {

@@ -30,7 +30,10 @@ static void tell(const struct kept_run *kept, const struct keeper_report *report
     send(kept->supervisor, report, sizeof *report, MSG_NOSIGNAL);
 }
 
-/* No signal but SIGKILL ends it, and none that is meant for the supervisor's group reaches it. */
+/*
+ * The keeper blocks every signal, and leaves the supervisor's process group, so that it outlives
+ * its run.
+ */
 static int become_keeper(struct kept_run *kept, struct error *err)
 {
     sigset_t set;
@@ -99,7 +102,7 @@ static bool reap(struct kept_run *kept)
     return has_children;
 }
 
-/* The direct ways come first: they are quicker than a search, and need no /proc. */
+/* A kill of the process group comes first, since it is quicker than a search and needs no /proc. */
 static void kill_all(const struct kept_run *kept)
 {
     if (kept->first && kill(-kept->first, SIGKILL) < 0)
@@ -134,7 +137,10 @@ static void take_order(struct kept_run *kept)
         kill(kept->first, number);
 }
 
-/* Deaths are collected before each order, so that a kill takes no credit for an earlier end. */
+/*
+ * Children are reaped before each order, so that one that had already ended is not reported as
+ * killed.
+ */
 static void watch_over(struct kept_run *kept)
 {
     for (unsigned rounds = 0;;) {

@@ -88,7 +88,9 @@ static void send_due_terms(void)
     }
 }
 
-/* The pause grows with the cost of a search, so that the loop and the dying get most of the time.
+/*
+ * The pause grows with the cost of a search, which leaves most of the processor to the loop and to
+ * the processes that are dying.
  */
 static void search(struct guest_timer *timer)
 {
@@ -147,7 +149,10 @@ static void on_reports(struct guest_watch *watch, uint32_t events)
     hear_reports(container_of(watch, struct keeper, reports));
 }
 
-/* A dead keeper's children pass to the supervisor, whose own never leave its session. */
+/*
+ * A dead keeper's children pass to the supervisor. They differ from the supervisor's own children
+ * in having another session.
+ */
 static bool is_stray(void *context, const struct guest_process *process,
                      const struct guest_process *ancestor)
 {

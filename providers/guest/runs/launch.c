@@ -69,7 +69,10 @@ void launch_add_shell(struct buf *argv, struct span env, bool is_login)
         list_add(argv, "-l");
 }
 
-/* The helper is known by its directory, which its successors have too. */
+/*
+ * The mark names the helper by its directory, so that a later supervisor recognises the processes
+ * of an earlier one.
+ */
 char *run_mark(const char *id)
 {
     struct stat st = { 0 };

@@ -76,7 +76,10 @@ static bool is_our_proc(int proc)
            strtol(self, NULL, 10) == getpid();
 }
 
-/* In small batches, so that a process that keeps moving to a new pid is seen while it is there. */
+/*
+ * /proc is read in small batches, so that a process that keeps forking to a new pid is seen while
+ * it still has the one that was listed.
+ */
 void each_pid(bool (*visit)(pid_t pid, void *context), void *context)
 {
     cleanup_close int proc = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -123,7 +126,10 @@ static bool find_ancestor(struct tree_scan *scan, const struct guest_process *pr
             *ancestor = known->ancestor;
             return true;
         }
-        /* If its parent has just gone it has a new one; if not, the parent is hidden from us. */
+        /*
+         * If the parent has just ended, the process has a new one, so the climb starts again.
+         * Otherwise the parent is hidden from this user.
+         */
         pid_t parent = ancestor->parent;
         if (!read_process(parent, ancestor) && (!read_process(process->pid, ancestor) ||
                                                 ancestor->parent == parent || step > KNOWN_SLOTS))

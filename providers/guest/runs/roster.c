@@ -39,7 +39,7 @@ uint64_t roster_last(void)
     return last_order;
 }
 
-/* In place and at a fixed width, which a full disk still allows. */
+/* The number is overwritten in place and has a fixed width, so this works on a full disk. */
 static int save_number(uint64_t number)
 {
     if (number <= last_number)
@@ -50,7 +50,7 @@ static int save_number(uint64_t number)
     return fd < 0 ? -1 : pwrite_all(fd, span_of(text), 0);
 }
 
-/* 0 for an id that no numbering could give. */
+/* Gives 0 for an id that is not a run number. */
 static uint64_t number_of(const char *id)
 {
     size_t digits = strspn(id, "0123456789");

@@ -87,8 +87,10 @@ static void dismiss_member(struct guest_shell *shell, struct guest_run *run)
     run_gone(run);
 }
 
-/* Goes by the last update of the process owners. While the keeper is killing, it is the keeper that
- * says when. */
+/*
+ * This relies on the last update of the process owners. While the keeper is killing everything,
+ * only the keeper can say that a run is gone.
+ */
 static void dismiss_gone(struct guest_shell *shell)
 {
     struct guest_run *run, *next;
@@ -149,7 +151,10 @@ static void on_socket(struct guest_watch *watch, uint32_t events)
     read_answer(shell);
 }
 
-/* An answer that is already here is heard first: a kill does not erase an earlier result. */
+/*
+ * An answer that has already arrived is read first, so that a kill does not replace the status of a
+ * run that had finished.
+ */
 static void kill_shell_process(struct guest_shell *shell)
 {
     if (shell->current && shell->current->kill_signal && !shell->sent_signal)
@@ -164,7 +169,7 @@ static void kill_shell_process(struct guest_shell *shell)
     }
 }
 
-/* Whether any is being sent SIGKILL. */
+/* Signals the processes of the runs that are being killed, and says whether any got SIGKILL. */
 static bool kill_members(struct guest_shell *shell)
 {
     struct guest_run *run;
@@ -188,7 +193,9 @@ static bool is_all_being_killed(const struct guest_shell *shell)
     return shell->is_dead || shell->kill_signal == SIGKILL;
 }
 
-/* The kernel tells the shell, not us, when a process left behind ends; so we look, ever less often.
+/*
+ * When a process that was left behind ends, the kernel tells the shell and not the helper. So the
+ * helper looks, at growing intervals.
  */
 static void on_review(struct guest_timer *timer)
 {
@@ -223,7 +230,7 @@ static void kill_run(struct guest_run *run)
     shell_review(run->shell);
 }
 
-/* The shell is spared if it can be; it gets the signal when it is itself what runs. */
+/* The shell itself gets the signal only if the run has no process, as in a loop of builtins. */
 static bool signal_run(struct guest_run *run, int number)
 {
     struct process_tree tree = process_tree_of_run(run);

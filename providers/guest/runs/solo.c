@@ -45,7 +45,10 @@ static bool is_in_group(void *group, const struct guest_process *process,
     return process->group == *(pid_t *)group;
 }
 
-/* Whom Ctrl-C would reach; or, when the first process has ended, all that it left behind. */
+/*
+ * A signal goes where Ctrl-C would. Once the first process has ended, it goes to all that was left
+ * behind.
+ */
 static bool solo_signal(struct guest_run *run, int number)
 {
     struct process_tree tree = solo_processes(run);

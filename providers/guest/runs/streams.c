@@ -53,7 +53,10 @@ static void keep_pace(struct guest_timer *timer)
 static void on_output(struct guest_watch *watch, uint32_t events)
 {
     struct output *output = container_of(watch, struct output, pipe);
-    /* Only for a run that prints a lot: a user's pipes have a limited size between them. */
+    /*
+     * Only a run that prints a lot gets a larger pipe, since the kernel limits the total size of
+     * one user's pipes.
+     */
     if (collect(output) >= BUSY_READ && !output->is_widened) {
         fcntl(watch->fd, F_SETPIPE_SZ, MIB);
         output->is_widened = true;
@@ -161,7 +164,10 @@ int streams_open(struct guest_run *run, struct error *err)
     return open_pipes(run) < 0 ? error_errno(err, "cannot make the run's pipes") : 0;
 }
 
-/* A terminal can be closed and opened again, as /dev/tty; one end stays, so that it lasts. */
+/*
+ * The helper keeps one descriptor of a terminal open, since a run may close all of its own and then
+ * open /dev/tty again.
+ */
 void streams_hand_over(struct guest_run *run)
 {
     for (int fd = run_has_terminal(run); fd <= STDERR_FILENO; fd++)
