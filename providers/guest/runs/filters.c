@@ -7,6 +7,7 @@
  */
 #include "providers/guest/runs/run.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
 
