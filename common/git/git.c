@@ -3,6 +3,7 @@
 #include "common/text.h"
 
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 enum {
@@ -66,6 +67,7 @@ static _Noreturn void become_git(const struct git_call *call, const char *const 
         dup2(stdio[fd], fd);
     close_others(NULL, 0);
     reset_signals();
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
     set_environment(call);
     if (!call->dir || chdir(call->dir) == 0)
         execvp("git", argv.word);

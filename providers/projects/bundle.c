@@ -23,9 +23,12 @@ bool is_own_ref(const char *name)
 static int run_git(const struct bundler *bundler, const char *const *args, struct span input,
                    struct buf *output, struct error *err)
 {
-    return git_run(
-        &(struct git_call){ .git_dir = bundler->spec->git_dir, .input = input, .output = output },
-        args, err);
+    /* A few bytes of a hostile object can claim any size. */
+    const struct git_call call = { .git_dir = bundler->spec->git_dir,
+                                   .env = GIT_ARGS("GIT_ALLOC_LIMIT=2g"),
+                                   .input = input,
+                                   .output = output };
+    return git_run(&call, args, err);
 }
 
 static int write_file(const struct bundler *bundler, const char *name, struct span text,

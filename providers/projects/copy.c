@@ -7,6 +7,7 @@
 #include "providers/projects/worker.h"
 
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 /* Packing a history can take as long as sending the files, so another process does it meanwhile. */
@@ -24,6 +25,7 @@ static int staging_start(struct staging *staging, const struct selection *select
     if (staging->outcome == MAP_FAILED || (staging->pid = _Fork()) < 0)
         return error_errno(err, "cannot start a process to copy the history");
     if (staging->pid == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
         close_others(NULL, 0);
         _exit(stage_histories(selection, stage, work->kept, staging->outcome) < 0);
     }

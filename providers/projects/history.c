@@ -1,14 +1,13 @@
 #include "providers/projects/history.h"
 
 #include "common/json.h"
-#include "common/protocol.h"
+#include "providers/projects/index.h"
 #include "providers/projects/settings.h"
 #include "providers/projects/subdirectory.h"
 
 #include <utlist.h>
 
 struct new_repository {
-    const struct selection *selection;
     const struct checkout *checkout;
     struct git_settings settings;
     const char *path;
@@ -99,59 +98,6 @@ static int make_refs(const struct new_repository *repository, struct error *err)
     return *checkout->prefix ? rewrite_branch(repository, branch, err) : copy_refs(repository, err);
 }
 
-/* Adds the paths whose contents in the index are a filter's work, such as a pointer of git-lfs. */
-static int add_filtered(const struct checkout *checkout, struct span paths, struct buf *set_aside,
-                        struct error *err)
-{
-    cleanup_buf struct buf answer = { 0 };
-    if (git_run(&(struct git_call){ checkout->dir, .is_users = true, .input = paths,
-                                    .output = &answer },
-                GIT_ARGS("check-attr", "-z", "--stdin", "filter"), err) < 0)
-        return -1;
-    struct span rest = buf_span(&answer);
-    for (const char *path, *value;
-         (path = list_next(&rest)) && list_next(&rest) && (value = list_next(&rest));)
-        if (!streq(value, "unspecified") && !streq(value, "unset"))
-            list_add(set_aside, path);
-    return 0;
-}
-
-/*
- * Git inside is told not to look at files that were left out, which `git commit -a` would delete,
- * nor at those of a filter that it lacks, which it would commit unfiltered.
- */
-static int make_index(const struct new_repository *repository, struct error *err)
-{
-    const struct checkout *checkout = repository->checkout;
-    cleanup_buf struct buf entries = { 0 };
-    cleanup_buf struct buf present = { 0 };
-    cleanup_buf struct buf set_aside = { 0 };
-    bool has_attributes = *checkout->prefix; /* A directory above may have them. */
-    struct span rest = buf_span(&checkout->index);
-    for (struct index_line line; index_next(&rest, &line);) {
-        cleanup_free char *path =
-            xasprintf("%s%s%s", checkout->place, line.path, line.is_submodule ? "/" : "");
-        const bool is_present = !line.is_set_aside && selection_has(repository->selection, path);
-        list_add(&entries, line.info);
-        if (!line.is_unmerged)
-            list_add(is_present ? &present : &set_aside, line.path);
-        has_attributes |= streq(basename(line.path), ".gitattributes");
-    }
-    if (run_with(repository,
-                 GIT_ARGS("-c", "core.protectNTFS=false", "-c", "core.fsync=none", "update-index",
-                          "-z", "--index-info"),
-                 buf_span(&entries), NULL, err) < 0 ||
-        (repository->settings.has_filters && has_attributes &&
-         add_filtered(checkout, buf_span(&present), &set_aside, err) < 0))
-        return -1;
-    if (!set_aside.len)
-        return 0;
-    return run_with(repository,
-                    GIT_ARGS("-c", "core.protectNTFS=false", "update-index", "--skip-worktree",
-                             "-z", "--stdin"),
-                    buf_span(&set_aside), NULL, err);
-}
-
 /* Deltas that the host has are used again, and with no window git looks for no new ones. */
 static int make_pack(const struct new_repository *repository, struct error *err)
 {
@@ -200,7 +146,6 @@ static int stage_history(const struct selection *selection, const struct checkou
     cleanup_free char *objects = xasprintf("%s.objects/%zu", stage, json_array_size(records));
     cleanup_free char *variable = xasprintf("GIT_OBJECT_DIRECTORY=%s", objects);
     struct new_repository repository = {
-        selection,
         checkout,
         .path = path,
         .git = { .git_dir = path, .env = GIT_ARGS(variable) },
@@ -210,11 +155,13 @@ static int stage_history(const struct selection *selection, const struct checkou
                             "sha256", checkout->is_sha256, "tips"),
     };
     json_array_append_new(records, repository.record);
-    bool is_made = settings_read(&repository.settings, checkout, err) == 0 &&
-                   git_make_repository(path, checkout->is_sha256, err) == 0 &&
-                   borrow_objects(objects, checkout->objects, err) == 0 &&
-                   make_refs(&repository, err) == 0 && make_index(&repository, err) == 0 &&
-                   make_pack(&repository, err) == 0 && write_settings(&repository, err) == 0;
+    bool is_made =
+        settings_read(&repository.settings, checkout, err) == 0 &&
+        git_make_repository(path, checkout->is_sha256, err) == 0 &&
+        borrow_objects(objects, checkout->objects, err) == 0 && make_refs(&repository, err) == 0 &&
+        make_index(selection, checkout, repository.git, repository.settings.has_filters, err) ==
+            0 &&
+        make_pack(&repository, err) == 0 && write_settings(&repository, err) == 0;
     settings_free(&repository.settings);
     return is_made ? 0 : error_prefix(err, "cannot copy the history of %s", checkout->dir);
 }

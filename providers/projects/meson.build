@@ -8,6 +8,7 @@ daemon_sources += files(
   'git_files.c',
   'history.c',
   'ignore.c',
+  'index.c',
   'manifest.c',
   'part.c',
   'patch.c',

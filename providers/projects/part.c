@@ -98,6 +98,7 @@ static void on_copied(void *context, const struct error *err, struct span result
         return;
     }
     project_new(setup->sandbox, json_loadb(result.data, result.len, 0, NULL));
+    save_link_up(setup->sandbox); /* The link came up before there was a project. */
     checkpoints_refresh(setup->sandbox, op_then(finish_setup, setup));
 }
 
@@ -133,6 +134,7 @@ static int inherit(struct sandbox *fork, const struct sandbox *source, struct er
             return error_set(err, EIO, "cannot make %s/%s: %s", state_path(), new, strerror(errno));
     }
     project_new(fork, json_incref(source->project->about));
+    save_link_up(fork);
     return 0;
 }
 

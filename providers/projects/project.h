@@ -11,9 +11,9 @@ struct project {
     int64_t saved_at;
     struct error save_failure; /* of the last try */
     bool is_at_rest;           /* it was saved as it stopped, and has not been reached since */
-    bool is_due;               /* a run has ended since the last save began */
+    bool is_due;               /* runs may have changed it since the last save began */
     bool is_saving;
     uint64_t began_at, took_ms;
     struct op *waiters, *next_waiters; /* for the save under way, and for the one after it */
-    struct timer delay;
+    struct timer delay, watch;
 };

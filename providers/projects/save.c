@@ -20,6 +20,12 @@ enum {
     DELAY_MOST_MS = 30000,
 };
 
+/* A provider may expire a sandbox in the middle of a long run, so its work is saved meanwhile. */
+enum {
+    WATCH_MS = 5000,
+    WHILE_BUSY_MS = 60000,
+};
+
 static void begin_save(struct project *project);
 
 static char *due_path(const struct sandbox *sandbox)
@@ -49,6 +55,19 @@ static void schedule(struct project *project)
         timer_start(&project->delay,
                     MIN(MAX(DELAY_FACTOR * project->took_ms, DELAY_LEAST_MS), DELAY_MOST_MS),
                     on_due);
+}
+
+static void watch_runs(struct timer *timer)
+{
+    struct project *project = container_of(timer, struct project, watch);
+    if (!link_is_up(project->sandbox->link))
+        return;
+    timer_start(timer, WATCH_MS, watch_runs);
+    if (sandbox_is_busy(project->sandbox) &&
+        (!project->began_at || monotonic_ms() - project->began_at >= WHILE_BUSY_MS)) {
+        project->is_due = true;
+        schedule(project);
+    }
 }
 
 static void on_saved(void *context, const struct error *err, struct span result)
@@ -113,8 +132,7 @@ static void save_now(struct project *project, struct op *op)
 
 struct last_save {
     struct project *project;
-    enum verb verb;
-    bool can_be_refused;
+    bool deletes, can_be_refused;
     struct op *op;
 };
 
@@ -122,7 +140,7 @@ struct last_save {
 static void on_last_save(void *context, const struct error *err, struct span result)
 {
     cleanup_free struct last_save *last = context;
-    if (last->verb != VERB_DESTROY) {
+    if (!last->deletes) {
         last->project->is_at_rest = !err;
         op_finish(last->op, NULL);
     } else if (err && last->can_be_refused) {
@@ -138,7 +156,9 @@ static void on_last_save(void *context, const struct error *err, struct span res
 
 bool save_is_needed(const struct sandbox *sandbox)
 {
-    return sandbox->project && !(sandbox->project->is_at_rest && sandbox->state == SB_STOPPED);
+    if (!sandbox->project || sandbox_was_never_made(sandbox))
+        return false;
+    return !sandbox->project->is_at_rest || sandbox->state != SB_STOPPED;
 }
 
 void save_before_going_down(struct sandbox *sandbox, const struct order *order, struct op *op)
@@ -148,9 +168,16 @@ void save_before_going_down(struct sandbox *sandbox, const struct order *order, 
         return;
     }
     struct last_save *last = NEW(struct last_save);
-    *last =
-        (struct last_save){ sandbox->project, order->verb, !order->force && !order->persists, op };
-    save_now(sandbox->project, op_then(on_last_save, last));
+    *last = (struct last_save){ sandbox->project, order->verb == VERB_DESTROY,
+                                !order->force && !order->persists, op };
+    if (sandbox->state != SB_FAILED) {
+        save_now(sandbox->project, op_then(on_last_save, last));
+        return;
+    }
+    const struct error *why =
+        ERROR(EHOSTDOWN, "it has failed, and its journal has only the last save");
+    note_failure(sandbox->project, why);
+    on_last_save(last, why, NO_BYTES);
 }
 
 void save_after_run(struct sandbox *sandbox, const char *run)
@@ -170,6 +197,8 @@ void save_link_up(struct sandbox *sandbox)
         project->is_at_rest = false;
         sandbox_keep(sandbox);
     }
+    if (!project->watch.handle && sandbox->is_listed)
+        timer_start(&project->watch, WATCH_MS, watch_runs);
     schedule(project);
 }
 
@@ -185,6 +214,7 @@ void save_close(struct sandbox *sandbox)
     if (!project)
         return;
     timer_stop(&project->delay);
+    timer_stop(&project->watch);
     if (!project->is_due && !project->is_saving)
         return;
     cleanup_free char *due = due_path(sandbox);

@@ -1,6 +1,7 @@
 #include "providers/projects/source.h"
 
 #include "journal/state.h"
+#include "providers/sandbox/provider.h"
 
 #include <mntent.h>
 #include <pwd.h>
@@ -29,7 +30,7 @@ static int bar(struct project_source *source, const char *place, struct error *e
 {
     if (path_from(place, source->path))
         return error_set(err, EINVAL,
-                         "%s is in %s, which belongs to sbxfs: to copy a sandbox, use ctl/fork",
+                         "%s is in %s, which belongs to sbxfs and goes into no sandbox",
                          source->path, place);
     if (path_from(source->path, place))
         words_add(&source->barred, path_from(source->path, place));
@@ -41,7 +42,10 @@ static int bar_our_places(struct project_source *source, struct error *err)
     FILE *table = setmntent("/proc/self/mounts", "re");
     if (!table)
         return error_errno(err, "cannot read /proc/self/mounts");
+    cleanup_free char *secrets = secrets_dir ? realpath(secrets_dir, NULL) : NULL;
     int result = bar(source, state_path(), err);
+    if (result == 0 && secrets)
+        result = bar(source, secrets, err);
     for (struct mntent *mount; result == 0 && (mount = getmntent(table));)
         if (streq(mount->mnt_type, "fuse.sbxfs"))
             result = bar(source, mount->mnt_dir, err);

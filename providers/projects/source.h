@@ -5,8 +5,8 @@
 
 struct project_source {
     char *path; /* absolute, with no link in it */
-    /* The mounts of sbxfs and its state directory, where they lie below `path`, as relative paths.
-     * Whoever can read those can read other sandboxes, so nothing enters them. */
+    /* The mounts of sbxfs, its state directory and its folder of secrets, where they lie below
+     * `path`, as relative paths. Nothing enters them. */
     struct words barred;
 };
 

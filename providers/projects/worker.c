@@ -201,6 +201,7 @@ static void on_ended(struct watch *watch, int events)
     const struct work_report *report = worker->report;
     if (!report->is_finished)
         end_process(worker, ERROR(EIO, "the process that was %s ended early", worker->what));
+    kill(-worker->pid, SIGKILL); /* One that gave up may have left a git at work. */
     waitpid(worker->pid, NULL, 0);
     worker_finish(worker, worker->failure.code ? &worker->failure
                           : report->error.code ? &report->error

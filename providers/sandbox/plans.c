@@ -277,7 +277,7 @@ const struct cell lifecycle_table[SB_STATES][VERBS] = {
     },
     [SB_CREATING]    = { [VERB_DESTROY] = DO(move_intend_destroy, move_delete),
                          REFUSE_THE_REST(EHOSTDOWN) },
-    [SB_FAILED]      = { [VERB_DESTROY] = DO(move_intend_destroy, move_delete_failed),
+    [SB_FAILED]      = { [VERB_DESTROY] = DO(move_intend_destroy, move_preserve, move_delete_failed),
                          [VERB_START]   = DO(need_restartable, start, now_running, greet),
                          REFUSE_ALL_BUT_START(EHOSTDOWN) },
     [SB_DESTROYING]  = { [VERB_DESTROY] = DO(move_intend_destroy, move_delete),

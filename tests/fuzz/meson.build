@@ -64,6 +64,15 @@ fuzz_targets = {
     'providers/drivers/plugin/describe.c',
     'providers/drivers/plugin/message.c',
   ],
+  'project': [
+    'common/transfer/item.c',
+    'common/transfer/map.c',
+    'common/transfer/rules.c',
+    'common/transfer/wire.c',
+    'providers/projects/changes.c',
+    'providers/projects/manifest.c',
+    'providers/projects/refs.c',
+  ],
   'transfer': [
     'common/protocol.c',
     'common/transfer/contents.c',

@@ -67,6 +67,13 @@ test_is_saved_after_runs_and_outlasts_the_sandbox_going() {
     assert_eq "$(fetch_saved app)" heads/main=inside
 }
 
+test_is_saved_during_a_long_run() {
+    open_app
+    start_run 'echo more >>README; sleep 600'
+    wait_for_text "$JOURNAL/diff" +more
+    assert_file "$RUN/status" running
+}
+
 test_save_that_an_unmount_cut_off_is_made_later() {
     open_app
     run 'echo more >>README'
@@ -113,7 +120,7 @@ test_failure_refuses_a_plain_destroy_but_not_force() {
     open_app
     run 'echo more >>README; git commit -qam inside; truncate -s 600M huge'
     assert_fails 'File too large' ctl "$SB/ctl/destroy" destroy
-    assert_error "$SB" "nothing was deleted, since its work could not be saved ('force' goes on"
+    assert_error "$SB" "nothing was deleted, since its work could not be saved"
     assert_file "$SB/status" running
     assert_contains "$(json_field "$SB/info" unsaved)" 'such as huge'
     destroy force
@@ -133,6 +140,40 @@ test_force_and_ttl_save_what_they_can() {
     ctl "$SB/ctl/set" ttl=+1s
     wait_until not test -e "$SB"
     assert_contains "$(cat "$JOURNAL/diff")" +expired
+}
+
+test_auto_remove_saves_it() {
+    open_app auto-remove
+    echo more >>"$SB/workspace/README"
+    unmount_sbxfs
+    assert_contains "$(cat "$JOURNAL/diff")" +more
+    assert_eq "$(json_field "$JOURNAL/info" status)" gone
+}
+
+test_failed_one_is_not_destroyed_unsaved_but_a_gone_one_is() {
+    need jq
+    make_checkout app
+    PATH=$SOURCE/providers/drivers/plugin:$PATH
+    configure '[dir]' "root = $SCRATCH/boxes"
+    for name in failed gone; do
+        create "dir/$name" "project=$SCRATCH/app"
+        run 'echo more >>README'
+        ctl "$SB/ctl/stop" stop
+    done
+    unmount_sbxfs
+    sed -i s/stopped/failed/ boxes/failed/report
+    rm -r boxes/gone
+    mount_sbxfs
+    wait_for "$SB/status" gone
+    assert_eq "$(json_field "$SB/journal/info" status)" gone
+    destroy
+    assert_contains "$(cat "$STATE/journal/dir/gone/diff")" +more
+
+    SB=$MNT/dir/failed
+    wait_for "$SB/status" failed
+    assert_errno EHOSTDOWN ctl "$SB/ctl/destroy" destroy
+    assert_error "$SB" 'its journal has only the last save'
+    destroy force
 }
 
 test_unreachable_one_is_not_destroyed_unsaved() {

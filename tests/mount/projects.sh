@@ -135,9 +135,13 @@ test_include_and_exclude() {
     put app/build/cache/x
     put app/src/a.o
     commit_all app
+    put app/docs/staged hunter3
+    put app/src/secret hunter3
+    git -C app add -A
     open_project app include=.env include=build/ exclude=cache exclude=./docs \
         "exclude=$SCRATCH/app/src/secret"
     assert_eq "$(copied)" '.env .gitignore README build/out src/main.c'
+    assert_nowhere_inside hunter3
     assert_eq "$(inside status --porcelain)" ''
     assert_file "$SB/diffs/base" ''
     echo more | tee -a "$REMOTE/.env" >"$REMOTE/build/new"
@@ -147,7 +151,7 @@ test_include_and_exclude() {
 
     open_project app exclude=.git
     refute test -e "$REMOTE/.git"
-    assert_eq "$(copied)" '.gitignore README docs/big src/main.c src/secret'
+    assert_eq "$(copied)" '.gitignore README docs/big docs/staged src/main.c src/secret'
 }
 
 test_build_output_in_a_later_checkpoint_is_ignored() {
@@ -395,6 +399,15 @@ test_never_enters_the_mount_or_the_state_directory() {
         assert test -e "$REMOTE/file"
         [ $kind = checkout ] || git init -q mounts
     done
+}
+
+test_never_copies_the_folder_of_secrets() {
+    put settings/secrets/KEY hunter2
+    CONFIG=$SCRATCH/settings/config.ini
+    : >"$CONFIG"
+    open_project settings
+    assert_eq "$(copied)" config.ini
+    assert_refused EINVAL 'belongs to sbxfs' "project=$SCRATCH/settings/secrets"
 }
 
 test_nothing_in_the_workspace_is_replaced() {
