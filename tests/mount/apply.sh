@@ -281,3 +281,17 @@ test_a_full_disk_changes_nothing() {
     assert_fails 'nothing was applied: cannot write large: No space' sbxfs apply "$SB"
     assert_eq "$(git -C app status -s --ignored)" ''
 }
+
+test_random_edits_arrive_in_random_parts() { # timeout: 120
+    mkdir app
+    scramble "${SEED:-1}" 40 app
+    create_linked box 0 "project=$SCRATCH/app"
+    for round in $(seq "${ROUNDS:-6}"); do
+        scramble "${SEED:-1}$round" 15 "$REMOTE"
+        # A choice may be impossible, such as a file in the place of a directory that is kept.
+        awk -v seed="$round" 'BEGIN { srand(seed); while (n++ < 200) print rand() < 0.5 ? "y" : "n" }' |
+            sbxfs apply -p "$SB" >/dev/null 2>said || assert_contains "$(cat said)" conflict
+        sbxfs apply "$SB" >/dev/null
+        assert_same_to_git app "$REMOTE" "in round $round"
+    done
+}
