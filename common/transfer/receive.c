@@ -230,7 +230,9 @@ static int take_survey(struct receiver *receiver, const char *path, const char *
                        struct message *next, struct error *err)
 {
     survey_begin(receiver);
-    if (take_tree(receiver, path, name, err) < 0 || wire_next(receiver->wire, next, err) < 0)
+    next->type = TRANSFER_ASK;
+    if (take_tree(receiver, path, name, err) < 0 ||
+        (!receiver->wire->speaks_version_1 && wire_next(receiver->wire, next, err) < 0))
         return -1;
     return survey_end(receiver, next->type == TRANSFER_ASK, err);
 }

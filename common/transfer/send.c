@@ -284,7 +284,7 @@ static int send_all(struct sender *sender, const char *top, const struct stat *s
                     struct error *err)
 {
     struct wire *wire = sender->wire;
-    if (!(wire->rules.flags & TRANSFER_OUTLINE) &&
+    if (!(wire->rules.flags & TRANSFER_OUTLINE) && !wire->speaks_version_1 &&
         (survey(sender, top, st, err) < 0 ||
          (sender->wanted.len && survey(sender, top, st, err) < 0)))
         return -1;

@@ -14,6 +14,9 @@
  * before it writes anything. If it refuses, or if this is a dry run, it sends a NOTE for each path
  * and the transfer ends. The receiver names the top of the tree itself.
  *
+ * Version 1, which a helper of release 0.1.0 speaks, has no rules, ASK or notes. Its surveys are
+ * always answered, and its receiver refuses nothing.
+ *
  * Fields may be added at the end of a message; any other change needs a new version.
  */
 #pragma once
@@ -90,6 +93,7 @@ struct wire {
     volatile sig_atomic_t stopped; /* for a signal handler to set */
     bool is_broken;                /* the error was the channel's, not a file's */
 
+    bool speaks_version_1;
     struct transfer_rules rules;
     const struct transfer_guard *guard; /* NULL in the sandbox */
 

@@ -34,12 +34,14 @@ static void put_request(struct exchange *exchange)
 {
     struct wire *wire = &exchange->wire;
     size_t mark = message_begin(&wire->out, TRANSFER_REQUEST);
-    put_u32(&wire->out, TRANSFER_VERSION);
+    put_u32(&wire->out, wire->speaks_version_1 ? 1 : TRANSFER_VERSION);
     put_u8(&wire->out, exchange->direction);
     put_string(&wire->out, exchange->remote);
     put_string(&wire->out, exchange->direction == TRANSFER_PUSH ? last_name(exchange->local) : "");
     put_u32(&wire->out, wire->rules.flags);
     message_end(&wire->out, mark);
+    if (wire->speaks_version_1)
+        return;
     buf_add_span(&wire->out, buf_span(&wire->rules.messages));
     wire_put(wire, TRANSFER_END);
 }
@@ -67,7 +69,7 @@ static void explain_break(const struct mount_place *sandbox, struct error *err)
         explain_failure(sandbox->path, CHANNEL, err);
 }
 
-int exchange_run(struct exchange *exchange, struct error *err)
+static int run_once(struct exchange *exchange, struct error *err)
 {
     struct wire *wire = running = &exchange->wire;
     cleanup_close int fd = wire->fd = open_in(exchange->sandbox->path, CHANNEL, O_RDWR, err);
@@ -87,4 +89,40 @@ int exchange_run(struct exchange *exchange, struct error *err)
     if (wire->is_broken)
         explain_break(exchange->sandbox, err);
     return -1;
+}
+
+static bool is_absent_or_empty(const char *path)
+{
+    cleanup_dir DIR *listing = opendir(path);
+    return listing ? !next_entry(listing) : errno == ENOENT;
+}
+
+/* Without a whole survey, nothing can be refused or deleted before the writing begins. */
+static bool needs_no_survey(const struct exchange *exchange)
+{
+    unsigned flags = exchange->wire.rules.flags;
+    return flags == TRANSFER_FORCE ||
+           (!flags && exchange->direction == TRANSFER_PULL && is_absent_or_empty(exchange->local));
+}
+
+/* The helper of an earlier release stays for as long as it has a live run. */
+int exchange_run(struct exchange *exchange, struct error *err)
+{
+    struct wire *wire = &exchange->wire;
+    if (run_once(exchange, err) == 0)
+        return 0;
+    if (err->code != EOPNOTSUPP || !strstr(err->text, "helper is too old"))
+        return -1;
+    if (!needs_no_survey(exchange))
+        return error_set(err, EOPNOTSUPP,
+                         "until its runs end, %s has the helper of an earlier release, which cannot "
+                         "compare files first: pull into a new directory, or give --force without "
+                         "--delete or --dry-run",
+                         exchange->sandbox->in_mount);
+    buf_clear(&wire->in);
+    buf_clear(&wire->out);
+    wire->tally = (struct tally){ 0 };
+    wire->is_broken = false;
+    wire->speaks_version_1 = true;
+    return run_once(exchange, err);
 }
