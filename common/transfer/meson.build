@@ -5,6 +5,7 @@ common_sources += files(
   'folder.c',
   'item.c',
   'map.c',
+  'offers.c',
   'receive.c',
   'rules.c',
   'send.c',

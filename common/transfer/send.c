@@ -1,18 +1,13 @@
 /* The sending end of a transfer: one walk to survey the tree, and one to send it. */
 #include "common/hash.h"
 #include "common/transfer/contents.h"
+#include "common/transfer/offers.h"
 #include "common/transfer/wire.h"
 
 /* Up to this much is sent unasked, which is quicker than a round trip to learn what is held. */
 #define UNASKED_BYTES_MAX (2 * MIB)
 #define UNASKED_FILES_MAX 1000
 #define DATA_MAX (256 * KIB)
-
-/* A regular file in the survey. The tree may change between walks, so it is known by a key. */
-struct offer {
-    uint64_t key;   /* a hash of its path, size, mode and time */
-    uint64_t bytes; /* 0 for a second name of a file */
-};
 
 struct sender {
     struct wire *wire;
@@ -47,11 +42,6 @@ static const char *path_of(struct sender *sender, const struct folder *folder, c
     return buf_string(&sender->scratch);
 }
 
-static size_t count_offers(const struct buf *offers)
-{
-    return offers->len / sizeof(struct offer);
-}
-
 static bool is_worth_asking(const struct sender *sender)
 {
     return sender->wire->tally.total_bytes > UNASKED_BYTES_MAX ||
@@ -63,18 +53,6 @@ static uint64_t key_of(struct sender *sender, const struct folder *folder, struc
     path_of(sender, folder, item.name);
     put_item(&sender->scratch, &item);
     return XXH3_64bits(sender->scratch.data, sender->scratch.len);
-}
-
-static int compare_offers(const void *left, const void *right)
-{
-    const struct offer *a = left, *b = right;
-    return (a->key > b->key) - (a->key < b->key);
-}
-
-static bool is_among(const struct buf *offers, uint64_t key)
-{
-    return offers->len && bsearch(&(struct offer){ key }, offers->data, count_offers(offers),
-                                  sizeof(struct offer), compare_offers);
 }
 
 static bool is_held(struct sender *sender, const struct folder *folder, struct item item)
@@ -234,23 +212,6 @@ static int send_tree(struct sender *sender, const char *top, const struct stat *
     return 0;
 }
 
-/* Puts the offers whose bits are set into `chosen`, sorted, and gives the bytes in them. */
-static uint64_t choose_offers(const struct sender *sender, struct span bits, struct buf *chosen)
-{
-    const struct offer *offers = (void *)sender->offers.data;
-    uint64_t bytes = 0;
-    buf_clear(chosen);
-    for (size_t i = 0; i < count_offers(&sender->offers); i++) {
-        if (isset(bits.data, i)) {
-            buf_add(chosen, &offers[i], sizeof *offers);
-            bytes += offers[i].bytes;
-        }
-    }
-    if (chosen->len)
-        qsort(chosen->data, count_offers(chosen), sizeof *offers, compare_offers);
-    return bytes;
-}
-
 static int ask(struct sender *sender, struct error *err)
 {
     struct wire *wire = sender->wire;
@@ -262,8 +223,8 @@ static int ask(struct sender *sender, struct error *err)
     size_t len = howmany(count_offers(&sender->offers), NBBY);
     if (answer.type != TRANSFER_HELD || held.len != len || wanted.len != len)
         return wire_protocol_error(err);
-    choose_offers(sender, wanted, &sender->wanted);
-    wire->tally.total_bytes -= choose_offers(sender, held, &sender->held);
+    choose_offers(&sender->offers, wanted, &sender->wanted);
+    wire->tally.total_bytes -= choose_offers(&sender->offers, held, &sender->held);
     wire->tally.files = count_offers(&sender->held);
     return 0;
 }

@@ -71,7 +71,7 @@ test_what_was_left_behind_is_never_changed() {
     open_project exclude=private
     : >"$REMOTE/.gitignore"
     sbxfs apply "$SB"
-    git -C app checkout -q .gitignore
+    cp app/.env saved && mv saved app/.env # as an editor saves it
 
     # The same contents first, so that the file might come to count as the sandbox's.
     put "$REMOTE/.env" TOKEN=1
@@ -81,7 +81,7 @@ test_what_was_left_behind_is_never_changed() {
     put "$REMOTE/empty.o" evil
     put "$REMOTE/notes/private" evil
     for from in base guessed; do
-        assert_refused '.env: conflict: it is ignored or excluded' --markers --from $from
+        assert_refused '.env: conflict: it stayed behind' --markers --from $from
     done
     rm "$REMOTE/.env"
     assert_refused '.env: conflict' --markers --from guessed
@@ -89,6 +89,15 @@ test_what_was_left_behind_is_never_changed() {
     rm -r "$REMOTE/dir" "$REMOTE/empty.o" "$REMOTE/notes/private"
     put "$REMOTE/dir"
     assert_refused 'dir: conflict: it is a directory with other files'
+}
+
+test_ignore_rules_that_came_by_git_unprotect_nothing() {
+    put app/.env TOKEN=1
+    open_project
+    : >"$REMOTE/.gitignore"
+    : >app/.gitignore
+    put "$REMOTE/.env" evil
+    assert_refused '.env: conflict: it stayed behind' --markers
 }
 
 test_attributes_do_not_steer_the_merge() {
@@ -134,10 +143,10 @@ test_what_was_shown_is_what_is_applied() {
         rm "$REMOTE/extra"
     done
 
-    PAGER=cat on_terminal "sbxfs diff $SB" >/dev/null
+    PAGER='cat' on_terminal "sbxfs diff $SB" >/dev/null
     put "$REMOTE/file" later
     assert_refused "file: it has changed since 'sbxfs diff' showed it"
-    PAGER=cat on_terminal "sbxfs diff $SB" >/dev/null
+    PAGER='cat' on_terminal "sbxfs diff $SB" >/dev/null
     sbxfs apply "$SB"
     put "$REMOTE/file" unseen
     sbxfs apply "$SB"

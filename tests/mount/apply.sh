@@ -1,4 +1,5 @@
 # sbxfs diff and sbxfs apply, used as they are meant. apply-hostile.sh has the sandbox that is not.
+# shellcheck disable=SC2119
 . "$SOURCE/tests/support/trees.sh"
 . "$SOURCE/tests/support/git.sh"
 . "$SOURCE/tests/support/apply.sh"
@@ -32,9 +33,9 @@ test_every_kind_of_change_arrives() {
     describe_tree app >before
     sbxfs apply --dry-run "$SB" >planned
     assert_described before describe_tree app
-    sbxfs apply "$SB" >done
-    assert cmp planned done
-    assert_contains "$(cat done)" 'A "new dir/-odd\n\"\377"'
+    sbxfs apply "$SB" >written
+    assert cmp planned written
+    assert_contains "$(cat written)" 'A "new dir/-odd\n\"\377"'
     assert diff -r --no-dereference -x .git -x ignored.o app "$REMOTE"
     refute test -e app/ignored.o
     assert_eq "$(stat -c %a app/private)" 700

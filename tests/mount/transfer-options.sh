@@ -240,4 +240,8 @@ test_git_obeys_nothing_that_was_pulled() {
     ln "$REMOTE/.git/config" "$REMOTE/.a-first-name"
     assert_contains "$(sbxfs pull "$SB" again 2>&1)" '.git/config: left out'
     refute test -e again/.git/config
+
+    ctl "$SB/ctl/set" trust=git
+    sbxfs pull "$SB" trusted
+    assert_same_tree "$REMOTE" trusted
 }

@@ -42,7 +42,7 @@ static int check_as_shown(const struct change_source *source, const struct chang
                           struct error *err)
 {
     cleanup_changes struct change_list shown = { 0 };
-    if (source_read_record(source, RECORD_SHOWN, &shown, err) < 0)
+    if (source_read_record(source, source->shown_subject, &shown, err) < 0)
         return -1;
     size_t count = 0;
     for_each_change(change, pending)
@@ -139,6 +139,13 @@ static int refuse_forbidden_writes(const struct merge_plan *plan, size_t checked
     return refuse_forbidden(plan->tree, &writes, err);
 }
 
+static bool changes_ignore_rules(const struct merge_plan *plan)
+{
+    for_each_step(step, plan) if (step_writes(step) &&
+                                  strcasestr(step->change.path, ".gitignore")) return true;
+    return false;
+}
+
 struct finished_apply {
     const struct delivery *delivery;
     const struct merge_plan *plan;
@@ -147,7 +154,8 @@ struct finished_apply {
 static int record(void *context, struct error *err)
 {
     const struct finished_apply *finished = context;
-    return source_write_record(finished->plan->source, RECORD_SHOWN, NO_BYTES, err) < 0
+    return source_write_record(finished->plan->source, finished->plan->source->shown_subject,
+                               NO_BYTES, err) < 0
                ? -1
                : delivery_record(finished->delivery, finished->plan, err);
 }
@@ -166,6 +174,9 @@ static int merge_and_write(const struct apply_options *options, const struct del
                          "nothing was applied, because of %zu conflict%s; --markers applies the "
                          "rest, and marks those in text files",
                          conflicts, plural(conflicts));
+    if (!options->is_dry_run && changes_ignore_rules(&plan) &&
+        left_behind_record(&plan.left_behind, err) < 0)
+        return -1;
     if (!options->is_dry_run &&
         commit_plan(&plan, record, &(struct finished_apply){ delivery, &plan }, err) < 0)
         return -1;

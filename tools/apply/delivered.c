@@ -27,7 +27,7 @@ int delivery_open(struct delivery *delivery, const struct change_source *source,
     cleanup_free char *identity = directory_identity(tree->fd);
     struct change_list *earlier = &delivery->earlier;
     delivery->source = source;
-    delivery->subject = xasprintf("%s %s", identity, tree->path);
+    delivery->subject = xasprintf("delivered %s %s %s", source->from, identity, tree->path);
     if (forgets && !source->paths.count)
         return 0;
     if (source_read_record(source, delivery->subject, earlier, err) < 0)

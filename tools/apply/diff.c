@@ -51,7 +51,7 @@ static int diff(struct change_source *source, bool wants_statistics, struct erro
     if (wants_statistics)
         return print_statistics(&chosen, err);
     if (is_for_a_person)
-        return source_write_record(source, RECORD_SHOWN, source->encoded, err) < 0
+        return source_write_record(source, source->shown_subject, source->encoded, err) < 0
                    ? -1
                    : show_changes(&chosen, err);
     cleanup_buf struct buf patch = { 0 };

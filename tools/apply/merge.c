@@ -1,7 +1,6 @@
 #include "tools/apply/merge.h"
 
 #include "tools/apply/ask_git.h"
-#include "tools/transfer/ignored.h"
 
 const char conflict_edited_here[] = "deleted in the sandbox, and changed here";
 const char conflict_deleted_here[] = "changed in the sandbox, and deleted here";
@@ -81,44 +80,6 @@ struct merge_step *find_step(const struct merge_plan *plan, const char *path)
     return bsearch(path, plan->step, plan->count, sizeof *plan->step, compare_step);
 }
 
-/* Whether the rules skip the path or a directory above it. */
-static bool is_covered(const struct transfer_rules *rules, const char *path)
-{
-    cleanup_free char *above = xstrdup(path);
-    for (bool is_dir = false; !rules_skip(rules, above, is_dir); is_dir = true) {
-        char *slash = strrchr(above, '/');
-        if (!slash)
-            return false;
-        *slash = '\0';
-    }
-    return true;
-}
-
-static bool project_lists(const struct merge_plan *plan, const char *key, const char *path)
-{
-    struct transfer_rules rules = { 0 };
-    const json_t *globs = dig(plan->source->info, key);
-    for (size_t i = 0; i < json_array_size(globs); i++)
-        rules_add(&rules, RULE_EXCLUDE, dig_text(json_array_get(globs, i), ""));
-    bool is_listed = is_covered(&rules, path);
-    rules_free(&rules);
-    return is_listed;
-}
-
-int is_left_behind(struct merge_plan *plan, const char *path, struct error *err)
-{
-    if (project_lists(plan, "project.exclude", path))
-        return 1;
-    if (project_lists(plan, "project.include", path))
-        return 0;
-    if (!plan->ignored) {
-        plan->ignored = NEW(struct transfer_rules);
-        if (add_ignored_on_host(plan->ignored, RULE_SKIP, plan->tree->path, err) < 0)
-            return -1;
-    }
-    return is_covered(plan->ignored, path);
-}
-
 /* A file that is known to have gone in, or that an earlier apply made, was not left behind. */
 static int protect_left_behind(struct merge_plan *plan, struct merge_step *step, struct error *err)
 {
@@ -128,7 +89,7 @@ static int protect_left_behind(struct merge_plan *plan, struct merge_step *step,
                      (source_is_verified(plan->source) || (earlier && earlier->after.mode));
     if (is_shared || !step->present.version.mode)
         return 0;
-    int is_left = is_left_behind(plan, path, err);
+    int is_left = is_left_behind(&plan->left_behind, path, !step->change.before.mode, err);
     if (is_left <= 0)
         return is_left;
     /* Even a file with the same contents must not come to count as the sandbox's. */
@@ -136,7 +97,7 @@ static int protect_left_behind(struct merge_plan *plan, struct merge_step *step,
     if (!step_writes(step) && !step->conflict)
         return 0;
     return conflict(step, step->present.version,
-                    "it is ignored or excluded here, and apply never changes such a file");
+                    "it stayed behind as ignored or excluded, and apply never changes such a file");
 }
 
 /* The file or link that stands where a directory above the step is needed. */
@@ -173,6 +134,7 @@ static void check_room(struct merge_plan *plan)
 
 int merge_plan_make(struct merge_plan *plan, const struct change_list *changes, struct error *err)
 {
+    plan->left_behind = (struct left_behind){ plan->source, plan->tree };
     plan->step = xcalloc(changes->count, sizeof *plan->step);
     for_each_change(change, changes)
     {
@@ -193,7 +155,5 @@ void merge_plan_free(struct merge_plan *plan)
 {
     free(plan->step);
     changes_free(&plan->memory);
-    if (plan->ignored)
-        rules_free(plan->ignored);
-    free(plan->ignored);
+    left_behind_free(&plan->left_behind);
 }

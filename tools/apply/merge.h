@@ -2,9 +2,7 @@
  */
 #pragma once
 
-#include "common/transfer/rules.h"
-#include "tools/apply/source.h"
-#include "tools/apply/work_tree.h"
+#include "tools/apply/left_behind.h"
 
 /* One path. */
 struct merge_step {
@@ -23,8 +21,8 @@ struct merge_plan {
 
     struct merge_step *step; /* sorted by path */
     size_t count;
-    struct change_list memory;      /* owns the contents that were read or merged */
-    struct transfer_rules *ignored; /* what git ignores in DEST; NULL until it is needed */
+    struct change_list memory; /* owns the contents that were read or merged */
+    struct left_behind left_behind;
 };
 
 #define for_each_step(each, plan)                                                                  \
@@ -47,8 +45,6 @@ static inline bool step_writes(const struct merge_step *step)
 int merge_versions(struct merge_plan *plan, const struct file_change *change, struct version ours,
                    struct merge_step *step, struct error *err);
 struct merge_step *find_step(const struct merge_plan *plan, const char *path);
-/* Whether the project left that file of DEST on the host: 1, 0 or -1. */
-int is_left_behind(struct merge_plan *plan, const char *path, struct error *err);
 
 /* renames.c: settles the conflicts in which one side has renamed a file that the other edited. */
 int follow_renames(struct merge_plan *plan, struct error *err);

@@ -6,6 +6,7 @@ tool_sources += files(
   'delivered.c',
   'diff.c',
   'forbidden.c',
+  'left_behind.c',
   'merge.c',
   'pick.c',
   'renames.c',

@@ -76,12 +76,12 @@ static struct span take_until_hunk(struct span *patch)
 }
 
 /* One side of a file, which is read once from start to end. */
-struct side {
+struct line_reader {
     struct span rest;
     size_t line; /* how many have been taken */
 };
 
-static struct span take_lines_until(struct side *side, size_t line)
+static struct span take_lines_until(struct line_reader *side, size_t line)
 {
     const char *start = side->rest.data;
     for (; side->line < line && side->rest.len; side->line++) {
@@ -93,7 +93,7 @@ static struct span take_lines_until(struct side *side, size_t line)
 }
 
 /* Reads START[,COUNT] of a hunk's heading, and gives the lines of the side before it and in it. */
-static void take_range(const char *text, struct side *side, struct span *skipped,
+static void take_range(const char *text, struct line_reader *side, struct span *skipped,
                        struct span *within)
 {
     char *end;
@@ -106,7 +106,7 @@ static void take_range(const char *text, struct side *side, struct span *skipped
 static void pick_lines(struct picker *picker, const struct file_change *change, struct span hunks,
                        struct buf *result)
 {
-    struct side before = { change->before.bytes }, after = { change->after.bytes };
+    struct line_reader before = { change->before.bytes }, after = { change->after.bytes };
     while (hunks.len) {
         struct span hunk = take_until_hunk(&hunks), unchanged, old_lines, new_lines;
         take_range(strchr(hunk.data, '-') + 1, &before, &unchanged, &old_lines);

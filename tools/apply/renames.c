@@ -68,7 +68,8 @@ static int add_new_files(struct merge_plan *plan, struct change_list *moves, str
     struct span rest = changes_keep(&plan->memory, &listing);
     for (const char *path; (path = list_next(&rest));) {
         struct present_file file;
-        int is_left = may_be_new_here(plan, path) ? is_left_behind(plan, path, err) : 1;
+        int is_left =
+            may_be_new_here(plan, path) ? is_left_behind(&plan->left_behind, path, false, err) : 1;
         if (is_left < 0 || (!is_left && work_tree_read(plan->tree, path, &file, moves, err) < 0))
             return -1;
         if (!is_left && file.version.mode)

@@ -6,6 +6,7 @@
 
 #include <fnmatch.h>
 #include <inttypes.h>
+#include <stdio.h>
 
 #define CHANGES_LIMIT (2 * GIB)
 
@@ -56,6 +57,7 @@ int source_find(struct change_source *source, const char *name, struct error *er
 {
     bool is_chosen = source->from;
     source->from = is_chosen ? source->from : "base";
+    snprintf(source->shown_subject, sizeof source->shown_subject, "shown %s", source->from);
     if (check_name("checkpoint", source->from, err) < 0 ||
         find_sandbox(name, &source->sandbox, err) < 0 ||
         !(source->info = read_json(source->sandbox.path, "info", err)))
@@ -103,23 +105,22 @@ bool source_selects(const struct change_source *source, const char *path)
     return source->paths.count == 0;
 }
 
-static char *record_file(const struct change_source *source, const char *subject)
+static char *record_file(const char *subject)
 {
-    cleanup_free char *key = xasprintf("%s %s", source->from, subject);
-    return xasprintf(".applied/%016" PRIx64, (uint64_t)XXH3_64bits(key, strlen(key)));
+    return xasprintf(".applied/%016" PRIx64, (uint64_t)XXH3_64bits(subject, strlen(subject)));
 }
 
 int source_read_record(const struct change_source *source, const char *subject,
                        struct change_list *list, struct error *err)
 {
-    cleanup_free char *file = record_file(source, subject);
+    cleanup_free char *file = record_file(subject);
     return read_changes(source, file, list, &(struct span){ 0 }, err);
 }
 
 int source_write_record(const struct change_source *source, const char *subject,
                         struct span encoded, struct error *err)
 {
-    cleanup_free char *file = record_file(source, subject);
+    cleanup_free char *file = record_file(subject);
     cleanup_close int fd = open_in(source->sandbox.path, file, O_WRONLY, err);
     cleanup_buf struct buf length = { 0 };
     put_u64(&length, encoded.len);

@@ -9,6 +9,8 @@
 struct change_source {
     struct mount_place sandbox;
     const char *from; /* a checkpoint */
+    /* The record of what `sbxfs diff` last showed on a terminal. */
+    char shown_subject[sizeof "shown " + NAME_LIMIT];
     json_t *info;
     struct words paths; /* that the user has chosen; none means all */
     /* One snapshot of diffs/.FROM. Nothing that is shown or applied comes from a later one. */
@@ -29,10 +31,8 @@ int source_read_changes(struct change_source *source, struct error *err);
 bool source_is_verified(const struct change_source *source);
 bool source_selects(const struct change_source *source, const char *path);
 
-/* The daemon keeps a list of changes for each checkpoint and `subject`. One never kept is empty. */
+/* The daemon keeps a list of changes for each `subject`. One never kept is empty. */
 int source_read_record(const struct change_source *source, const char *subject,
                        struct change_list *list, struct error *err);
 int source_write_record(const struct change_source *source, const char *subject,
                         struct span encoded, struct error *err);
-/* The subject for what `sbxfs diff` last showed on a terminal. */
-#define RECORD_SHOWN "shown"

@@ -114,11 +114,12 @@ int exchange_run(struct exchange *exchange, struct error *err)
     if (err->code != EOPNOTSUPP || !strstr(err->text, "helper is too old"))
         return -1;
     if (!needs_no_survey(exchange))
-        return error_set(err, EOPNOTSUPP,
-                         "until its runs end, %s has the helper of an earlier release, which cannot "
-                         "compare files first: pull into a new directory, or give --force without "
-                         "--delete or --dry-run",
-                         exchange->sandbox->in_mount);
+        return error_set(
+            err, EOPNOTSUPP,
+            "until its runs end, %s has the helper of an earlier release, which cannot "
+            "compare files first: pull into a new directory, or give --force without "
+            "--delete or --dry-run",
+            exchange->sandbox->in_mount);
     buf_clear(&wire->in);
     buf_clear(&wire->out);
     wire->tally = (struct tally){ 0 };

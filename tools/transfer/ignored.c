@@ -2,15 +2,14 @@
 
 #include "common/git/git.h"
 #include "common/protocol.h"
+#include "common/text.h"
 #include "tools/sbxfs/mount_table.h"
 #include "tools/sbxfs/scratch.h"
 #include "tools/transfer/own_places.h"
 
 struct ignore_search {
-    struct transfer_rules *rules;
-    enum transfer_rule kind;
-    const char *top;       /* where the paths of the rules start */
-    struct buf *unignored; /* if set, it gets the paths that are not ignored, and `rules` nothing */
+    const char *top;                 /* where the listed paths start */
+    struct buf *ignored, *unignored; /* one of the two is NULL */
 };
 
 /* Runs ls-files in the folder `below` the top. Git is told to stay out of sbxfs's own places. */
@@ -43,8 +42,7 @@ static int add_ignored(const struct ignore_search *search, struct git_call call,
     struct span rest = buf_span(&paths);
     for (const char *path; (path = list_next(&rest));) {
         size_t len = strlen(path) - (path[strlen(path) - 1] == '/');
-        cleanup_free char *from_top = xasprintf("%s%.*s", below, (int)len, path);
-        rules_add(search->rules, search->kind, from_top);
+        buf_printf(search->ignored, "%s%.*s%c", below, (int)len, path, '\0');
     }
     return 0;
 }
@@ -54,7 +52,7 @@ static int search_nested(const struct ignore_search *search, struct git_call cal
                          const char *below, struct error *err)
 {
     cleanup_buf struct buf paths = { 0 };
-    if ((!search->unignored && add_ignored(search, call, below, err) < 0) ||
+    if ((search->ignored && add_ignored(search, call, below, err) < 0) ||
         list_files(call, below, GIT_ARGS("--cached", "--others"), &paths, err) < 0)
         return -1;
     struct span rest = buf_span(&paths);
@@ -104,20 +102,18 @@ static int search_host(const struct ignore_search *search, struct error *err)
     return strstr(err->text, "not a git repository") ? search_plain(search, search->top, err) : -1;
 }
 
-int add_ignored_on_host(struct transfer_rules *rules, enum transfer_rule kind, const char *dir,
-                        struct error *err)
+int list_ignored(const char *dir, struct buf *paths, struct error *err)
 {
-    return search_host(&(struct ignore_search){ rules, kind, dir }, err);
+    return search_host(&(struct ignore_search){ dir, .ignored = paths }, err);
+}
+
+int list_ignored_by_files(const char *top, const char *dir, struct buf *paths, struct error *err)
+{
+    const struct ignore_search search = { dir, .ignored = paths };
+    return is_directory(dir) ? search_plain(&search, top, err) : 0;
 }
 
 int list_unignored(const char *dir, struct buf *paths, struct error *err)
 {
-    return search_host(&(struct ignore_search){ .top = dir, .unignored = paths }, err);
-}
-
-int add_ignored_by_files(struct transfer_rules *rules, enum transfer_rule kind, const char *top,
-                         const char *dir, struct error *err)
-{
-    return is_directory(dir) ? search_plain(&(struct ignore_search){ rules, kind, dir }, top, err)
-                             : 0;
+    return search_host(&(struct ignore_search){ dir, .unignored = paths }, err);
 }

@@ -1,6 +1,7 @@
 /* sbxfs push and pull: their options, and what they tell the user. */
 #include "tools/transfer/transfer.h"
 
+#include "common/protocol.h"
 #include "tools/sbxfs/command.h"
 #include "tools/sbxfs/scratch.h"
 #include "tools/sbxfs/visible.h"
@@ -84,8 +85,8 @@ static void say_nothing(const char *path, const char *why)
 }
 
 /* Pulls the names in the remote tree, with only its .gitignore files whole, for git to read. */
-static int add_ignored_in_sandbox(struct exchange *exchange, enum transfer_rule kind,
-                                  struct error *err)
+static int list_ignored_in_sandbox(const struct exchange *exchange, struct buf *paths,
+                                   struct error *err)
 {
     const char *remote = exchange->remote;
     bool is_in_workspace = !strchr("/~", *remote) && !strstr(remote, "..");
@@ -105,7 +106,13 @@ static int add_ignored_in_sandbox(struct exchange *exchange, enum transfer_rule 
         return err->code == ENOENT || err->code == ENOTDIR ? 0 : -1;
     if (is_in_workspace && copy_rules_above(exchange, top, err) < 0)
         return -1;
-    return add_ignored_by_files(&exchange->wire.rules, kind, top, dir, err);
+    return list_ignored_by_files(top, dir, paths, err);
+}
+
+static void add_paths(struct transfer_rules *rules, enum transfer_rule kind, struct span paths)
+{
+    for (const char *path; (path = list_next(&paths));)
+        rules_add(rules, kind, path);
 }
 
 /* What the source ignores is not copied, and what the destination ignores is not deleted. */
@@ -114,11 +121,13 @@ static int add_ignored(struct exchange *exchange, struct error *err)
     struct transfer_rules *rules = &exchange->wire.rules;
     bool is_push = exchange->direction == TRANSFER_PUSH, deletes = rules->flags & TRANSFER_DELETE;
     rules_add(rules, RULE_EXCLUDE, ".git");
-    if ((is_push || deletes) &&
-        add_ignored_on_host(rules, is_push ? RULE_SKIP : RULE_KEEP, exchange->local, err) < 0)
+    cleanup_buf struct buf here = { 0 };
+    cleanup_buf struct buf there = { 0 };
+    if (((is_push || deletes) && list_ignored(exchange->local, &here, err) < 0) ||
+        ((!is_push || deletes) && list_ignored_in_sandbox(exchange, &there, err) < 0))
         return -1;
-    if (!is_push || deletes)
-        return add_ignored_in_sandbox(exchange, is_push ? RULE_KEEP : RULE_SKIP, err);
+    add_paths(rules, is_push ? RULE_SKIP : RULE_KEEP, buf_span(&here));
+    add_paths(rules, is_push ? RULE_KEEP : RULE_SKIP, buf_span(&there));
     return 0;
 }
 
