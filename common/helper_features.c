@@ -2,6 +2,8 @@
 
 #include "common/protocol.h"
 
+#include <fcntl.h>
+
 /* Only the name travels, so rows may be in any order, but a released name never changes. */
 static const struct feature_row {
     const char *name, *ability;
@@ -13,6 +15,8 @@ static const struct feature_row {
                                  "keep a terminal's output off its disk (--record accepts that)" },
     [FEATURE_MERGED_OUTPUT] = { "merged-output", "send stderr into stdout" },
     [FEATURE_INTERPRETER_LINE] = { "interpreter-line", "honour a script's #! line" },
+    [FEATURE_SAFE_RESTORE] = { "safe-restore", "restore a checkpoint safely" },
+    [FEATURE_RUN_CHECKPOINTS] = { "run-checkpoints", "take a checkpoint for each run" },
 };
 
 _Static_assert(HELPER_FEATURES < 64, "a feature_set has a bit for each feature");
@@ -36,4 +40,19 @@ feature_set features_parse(struct span list)
             if (streq(feature->name, name))
                 found |= FEATURE_BIT(feature - features);
     return found;
+}
+
+int supervisor_lock(int lock)
+{
+    return fcntl(lock, F_SETLK, &(struct flock){ .l_type = F_WRLCK, .l_len = HELPER_FEATURES });
+}
+
+/* A helper that reports no features locks the whole file, which shows as a length of 0. */
+bool supervisor_is_older(int lock, pid_t *pid)
+{
+    struct flock held = { .l_type = F_WRLCK };
+    if (fcntl(lock, F_GETLK, &held) < 0 || held.l_type == F_UNLCK)
+        return false;
+    *pid = held.l_pid;
+    return held.l_len < HELPER_FEATURES;
 }

@@ -19,6 +19,8 @@ enum helper_feature {
     FEATURE_TRANSIENT_RUNS,
     FEATURE_MERGED_OUTPUT,
     FEATURE_INTERPRETER_LINE,
+    FEATURE_SAFE_RESTORE,
+    FEATURE_RUN_CHECKPOINTS,
     HELPER_FEATURES
 };
 
@@ -35,3 +37,12 @@ const char *feature_ability(enum helper_feature feature);
 void features_list(struct buf *list);
 /* The features in such a list. Names that only a newer build knows are ignored. */
 feature_set features_parse(struct span list);
+
+/*
+ * A supervisor holds a record lock on GUEST_LOCK, which names it to other processes and which no
+ * child inherits. The lock's length is the number of its features, so that they can also tell that
+ * it is older without talking to it. Gives what fcntl does.
+ */
+int supervisor_lock(int lock);
+/* False if there is none. *pid is 0 if it is outside the caller's pid namespace. */
+bool supervisor_is_older(int lock, pid_t *pid);

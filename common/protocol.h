@@ -94,8 +94,19 @@ enum {
 #define SERVICE_RESTORE "restore"
 #define SERVICE_DROP_CHECKPOINT "drop-checkpoint"
 #define SERVICE_CHANGES "changes" /* the channel carries the text of changes/NAME */
-/* -> the list of names. */
+/* string "", u8 1 -> a list of "NAME TIME TOKEN": when each was taken, and the token of its run or
+ * 0. Without the u8, or from an older helper, a list of names. */
 #define SERVICE_CHECKPOINTS "checkpoints"
+/* string name, bytes list of paths (none for all) -> error: why it cannot be undone, if so. It
+ * stops when its channel closes, and runs that are started meanwhile wait. */
+#define SERVICE_RESTORE_PATHS "restore-paths"
+/* u8 whether to stay open. EBUSY during a restore. If it stays open it sends one byte, and restores
+ * are refused until it is closed. */
+#define SERVICE_HOLD_RESTORES "hold-restores"
+/* The channel carries a byte whenever the list of checkpoints may have changed. */
+#define SERVICE_WATCH_CHECKPOINTS "watch-checkpoints"
+/* Answers once the checkpoints of the runs that have started or ended so far are taken. */
+#define SERVICE_AWAIT_CHECKPOINTS "await-checkpoints"
 
 enum index_entry {
     INDEX_RUN = 1, /* string id, u64 token, perhaps u32 flags; in the order of their starts */
@@ -118,6 +129,7 @@ enum run_flag {
     RUN_ATTENDED = 1 << 5,  /* its status goes to its own caller, so it displaces no job */
     RUN_TRANSIENT = 1 << 6, /* its output is kept only for its caller, and other mounts ignore it */
     RUN_MERGED = 1 << 7,    /* its stderr is its stdout */
+    RUN_CHECKPOINT = 1 << 16, /* the workspace is saved at its start and at its end */
 };
 
 /* Decoded fields point into the message. */

@@ -1,10 +1,9 @@
 /* The tree, from its leaves up. A new file is a row here and a function. */
+#include "fs/checkpoints.h"
 #include "fs/crawlers.h"
 #include "fs/diffs.h"
 #include "fs/tree.h"
 #include "fs/workspace/workspace.h"
-#include "providers/checkpoints/checkpoint.h"
-#include "providers/projects/part.h"
 #include "providers/runs/follow.h"
 #include "providers/runs/info.h"
 #include "providers/runs/remove.h"
@@ -75,6 +74,7 @@ static const struct entry run_files[] = {
     { "exit", VALUE(render_run_exit), .prepare = await_main },
     { "info", PRIVATE_VALUE(render_run_info), .prepare = measure_run },
     { ERROR_FILE },
+    { "diff", S_IFREG | 0400, .bind = bind_run_diff, .prepare = make_run_diff, .type = &diff_file },
     { "wait", LINK(to_wait) },
     { "follow", LINK(to_follow) },
     { "follow-stderr", LINK(to_follow_stderr) },
@@ -155,69 +155,6 @@ static void list_shells(const struct place *place, struct listing *listing)
 
 static const struct changing_children shells = { find_shell, list_shells };
 
-/* checkpoints/NAME and changes/NAME */
-
-/* Only over a link that is up: a crawler must not put the helper into every sandbox it passes. */
-static void refresh_checkpoints(const struct place *place, struct op *op)
-{
-    if (link_is_up(place->sandbox->link))
-        checkpoints_refresh(place->sandbox, op);
-    else
-        op_finish(op, NULL);
-}
-
-static const struct entry *find_checkpoint(struct place *place, const char *name)
-{
-    static const struct entry row = { VIEW(VIEW_CHECKPOINT) };
-    set_string(&place->name, name);
-    return checkpoint_exists(place->sandbox, name) ? &row : NULL;
-}
-
-static void list_checkpoints_as(const struct place *place, struct listing *listing, mode_t mode)
-{
-    for (size_t i = 0; i < place->sandbox->checkpoints.count; i++)
-        listing_add(listing, place->sandbox->checkpoints.word[i], mode);
-}
-
-static void list_checkpoints(const struct place *place, struct listing *listing)
-{
-    list_checkpoints_as(place, listing, S_IFDIR);
-}
-
-static void remove_checkpoint(const struct place *child, struct op *op)
-{
-    struct error err;
-    if (project_check_drop(child->sandbox, child->name, &err) < 0) {
-        op_finish(op, &err);
-        return;
-    }
-    workspace_drop_checkpoint(child->sandbox, child->name);
-    checkpoint_drop(child->sandbox, child->name, op);
-}
-
-static void fetch_changes(const struct place *place, struct op *op)
-{
-    checkpoint_changes(place->sandbox, place->name, op);
-}
-
-static const struct entry *find_changes(struct place *place, const char *name)
-{
-    static const struct entry row = { .mode = S_IFREG | 0400,
-                                      .prepare = fetch_changes,
-                                      .type = &fetched_file };
-    return find_checkpoint(place, name) ? &row : NULL;
-}
-
-static void list_changes(const struct place *place, struct listing *listing)
-{
-    list_checkpoints_as(place, listing, S_IFREG);
-}
-
-static const struct changing_children checkpoints = { find_checkpoint, list_checkpoints,
-                                                      .remove = remove_checkpoint };
-static const struct changing_children changes = { find_changes, list_changes };
-static const struct changing_children diffs = { find_diff, list_changes };
-
 /* PROVIDER/NAME */
 
 static const struct entry only_error[] = { { ERROR_FILE, .traits = UNLISTED }, { 0 } };
@@ -262,11 +199,11 @@ static const struct entry sandbox_files[] = {
     { "runs", CHANGING_DIRECTORY, .children = runs_files, .changing = &runs },
     { "shells", DIRECTORY, .children = only_error, .changing = &shells },
     { "checkpoints", CHANGING_DIRECTORY, .prepare = refresh_checkpoints, .children = only_error,
-      .changing = &checkpoints, .is_listed = may_be_crawled },
+      .changing = &checkpoint_views, .is_listed = may_be_crawled },
     { "changes", DIRECTORY, .prepare = refresh_checkpoints, .children = only_error,
-      .changing = &changes, .is_listed = may_be_crawled },
+      .changing = &checkpoint_changes_files, .is_listed = may_be_crawled },
     { "diffs", DIRECTORY, .prepare = refresh_checkpoints, .children = only_error,
-      .changing = &diffs, .is_listed = may_be_crawled },
+      .changing = &checkpoint_diffs, .is_listed = may_be_crawled },
     { 0 },
 };
 

@@ -1,6 +1,7 @@
 daemon_sources += files(
   'caller.c',
   'applied.c',
+  'checkpoints.c',
   'control.c',
   'crawlers.c',
   'daemon.c',

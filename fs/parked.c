@@ -33,6 +33,7 @@ static void parked_free(struct parked *parked)
 {
     timer_stop(&parked->second_look);
     buf_free(&parked->op.result);
+    free(parked->name);
     free(parked);
 }
 

@@ -159,9 +159,8 @@ void tree_node_drop(struct tree_node *node, uint64_t references)
     free(node);
 }
 
-static void tree_lookup(fuse_req_t req, fuse_ino_t id, const char *name)
+static void answer_lookup(fuse_req_t req, struct tree_node *parent, const char *name)
 {
-    struct tree_node *parent = tree_node_of(id);
     __attribute__((cleanup(found_free))) struct found found;
     struct fuse_entry_param answer = { 0 };
     find_child(parent, name, &found);
@@ -186,6 +185,27 @@ static void tree_lookup(fuse_req_t req, fuse_ino_t id, const char *name)
         else if (!found.is_fixed)
             sweep_note(node, parent, name);
     }
+}
+
+/* If the helper cannot be asked, what is in memory is the best answer. */
+static void resume_lookup(struct parked *parked, const struct error *err)
+{
+    answer_lookup(parked->io.req, (struct tree_node *)parked->node, parked->name);
+}
+
+static void tree_lookup(fuse_req_t req, fuse_ino_t id, const char *name)
+{
+    struct tree_node *parent = tree_node_of(id);
+    const struct changing_children *changing = parent->key.entry->changing;
+    if (!changing || !changing->confirm || !is_owner(req)) {
+        answer_lookup(req, parent, name);
+        return;
+    }
+    struct parked *parked = park(&(struct io){ req }, resume_lookup);
+    parked->node = parent;
+    parked->name = xstrdup(name);
+    parked->is_brief = true;
+    changing->confirm(&parent->place, name, &parked->op);
 }
 
 static void tree_forget(fuse_req_t req, fuse_ino_t id, uint64_t lookups)

@@ -60,6 +60,8 @@ struct changing_children {
     int (*make)(const struct place *place, const char *name, struct error *err);
     void (*remove)(const struct place *child, struct op *op);
     bool is_fixed; /* for as long as the mount lasts */
+    /* For children that the helper keeps: before a lookup, brings memory up to date about one. */
+    void (*confirm)(const struct place *place, const char *name, struct op *op);
 };
 
 struct tree_node {
@@ -166,7 +168,8 @@ struct parked {
     struct op op;
     struct io io;
     const struct tree_node *node;
-    int flags; /* of an open */
+    int flags;  /* of an open */
+    char *name; /* of a lookup */
     void (*resume)(struct parked *parked, const struct error *err);
     /* If set, answers an interrupt in place of EINTR. */
     void (*interrupted)(struct parked *parked);

@@ -118,6 +118,8 @@ struct driver {
     bool starts_only_helper; /* as in a report, for all of its sandboxes */
     uint64_t idle_link_ms;   /* close a link that nothing has used for this long; 0 for never */
     enum copying copying;
+    bool forks_take_options; /* `fork` heeds the copy's options where they differ from its source's
+                              */
 
     unsigned enforces;                 /* bits of enum standard_option */
     unsigned changes;                  /* those of them that `set` changes in place */

@@ -5,6 +5,7 @@
 #include "providers/manage/prune.h"
 #include "providers/ports/forward.h"
 #include "providers/runs/roster.h"
+#include "providers/sandbox/fork.h"
 #include "providers/sandbox/options.h"
 
 int give_order(struct command *command, struct order order)
@@ -39,12 +40,29 @@ static int set(struct command *command, struct error *err)
     return give_order(command, (struct order){ .changes = &command->options });
 }
 
-static int copy(struct command *command, struct error *err)
+static int snapshot(struct command *command, struct error *err)
 {
-    const char *what = command->entry->which == VERB_FORK ? "sandbox" : "snapshot";
-    if (check_one_name(command, what, err) < 0)
+    if (check_one_name(command, "snapshot", err) < 0)
         return -1;
     return give_order(command, (struct order){ .name = command->words.word[0] });
+}
+
+static int make_forks(struct command *command, struct error *err)
+{
+    cleanup_words struct words names = { 0 };
+    cleanup_words struct words options = { 0 };
+    for (size_t i = 0; i < command->words.count; i++)
+        words_add(options.count || strchr(command->words.word[i], '=') ? &options : &names,
+                  command->words.word[i]);
+    if (!names.count)
+        return misused(command, err);
+    if ((options.count && sandbox_options_parse(command->place.provider, options.word,
+                                                &command->options, err) < 0) ||
+        fork_check(command->place.sandbox, &names, &command->options, err) < 0)
+        return -1;
+    return give_order(command, (struct order){ .words = &command->words,
+                                               .copies = names.count,
+                                               .changes = &command->options });
 }
 
 static int forget(struct command *command, struct error *err)
@@ -66,9 +84,12 @@ static int checkpoint(struct command *command, struct error *err)
 
 static int restore(struct command *command, struct error *err)
 {
-    if (check_one_name(command, "checkpoint", err) < 0)
+    char **word = command->words.word;
+    if (command->words.count == 0)
+        return misused(command, err);
+    if (check_checkpoint_name(word[0], err) < 0)
         return -1;
-    checkpoint_restore(command->place.sandbox, command->words.word[0], &command->op);
+    checkpoint_restore(command->place.sandbox, word[0], word + 1, &command->op);
     return 0;
 }
 
@@ -133,9 +154,9 @@ const struct entry sandbox_verbs[] = {
     { "resume", ORDER(change_state, "[resume]", VERB_RESUME) },
     { "set", ORDER(set, "KEY=VALUE...", VERB_SET) },
     { "checkpoint", VERB(checkpoint, "NAME") },
-    { "restore", VERB(restore, "NAME") },
-    { "snapshot", ORDER(copy, "NAME", VERB_SNAPSHOT) },
-    { "fork", ORDER(copy, "NAME", VERB_FORK) },
+    { "restore", VERB(restore, "NAME [PATH...] | .undo") },
+    { "snapshot", ORDER(snapshot, "NAME", VERB_SNAPSHOT) },
+    { "fork", ORDER(make_forks, "NAME... [KEY=VALUE...]", VERB_FORK) },
     { "forward", VERB(forward, "[LOCAL:]PORT | close LOCAL") },
     { "reach", ORDER(reach, "[PORT:]HOST:PORT | PORT | close PORT", VERB_SET) },
     { "destroy", ORDER(destroy, "[destroy | force | if-unused]", VERB_DESTROY) },
@@ -147,7 +168,7 @@ void render_capabilities(const struct place *place, struct buf *out)
 {
     struct error lack;
     for (const struct entry *row = sandbox_verbs; row->name; row++)
-        if ((row->verb != change_state && row->verb != copy) ||
+        if ((row->verb != change_state && row->verb != snapshot && row->verb != make_forks) ||
             lifecycle_can(place->provider, row->which, &lack) == 0)
             buf_printf(out, "%s\n", row->name);
     render_own_verbs(place->provider, out);

@@ -2,6 +2,7 @@
 #include "fs/workspace/git.h"
 #include "fs/workspace/links.h"
 #include "fs/workspace/ops.h"
+#include "fs/workspace/undelivered.h"
 
 #include <sys/statvfs.h>
 
@@ -108,6 +109,7 @@ void change_begin(struct call *call, struct inode *inode)
 {
     inode->changes++;
     inode->last_change = call;
+    undelivered_add(call);
     inode->attr.ctime = time_now();
 }
 

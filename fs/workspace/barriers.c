@@ -1,11 +1,13 @@
 /* Keeps runs and files in step: a run sees every write before it, and its end shows its own. */
 #include "fs/workspace/ops.h"
+#include "fs/workspace/undelivered.h"
 
 /* Each loss fails one run at most, and none if its writer has been told. */
 static void report_losses(struct workspace *workspace, struct op *op)
 {
     struct error lost = workspace->lost;
     workspace->lost.code = 0;
+    undelivered_review(workspace, NULL);
     for (struct file *file = workspace->files; file; file = file->hh.next) {
         if (file->failure && file->is_dirty && !file->is_reported &&
             !the_mount.options.is_sync_lazy) {

@@ -62,7 +62,9 @@ struct workspace {
     struct file *files;    /* by node */
     struct file *deferred;
     struct timer deferral;
-    struct error lost; /* a change that failed after its caller had gone on */
+    struct error lost;                   /* a change that failed after its caller had gone on */
+    const struct call *last_undelivered; /* these three are undelivered.c's */
+    bool has_loss_mark, is_going_down;
 
     /* Stamps. What is not trusted is good only if it was learnt after these. */
     uint64_t doubted_at;
@@ -214,6 +216,7 @@ static inline bool is_root(const struct inode *inode)
 }
 
 /* workspace.c */
+struct workspace *workspace_for(struct sandbox *sandbox); /* made at first need */
 struct workspace *workspace_ref(struct workspace *workspace);
 void workspace_unref(struct workspace *workspace);
 void tree_free(struct tree *tree);

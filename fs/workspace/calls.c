@@ -1,6 +1,7 @@
 #include "fs/walks.h"
 #include "fs/workspace/ops.h"
 #include "fs/workspace/replay.h"
+#include "fs/workspace/undelivered.h"
 #include "providers/link/link.h"
 
 enum {
@@ -65,6 +66,7 @@ static void end_call(struct call *call, int code, struct reader *result, bool is
         reply_stale(call->workspace, call->req);
     else if (call->req)
         fuse_reply_err(call->req, result && result->bad ? EIO : code);
+    undelivered_review(call->workspace, call);
     if (call->kind->echoes)
         sandbox_unuse(call->workspace->sandbox);
 

@@ -22,6 +22,7 @@ daemon_sources += files(
   'replay.c',
   'replayer.c',
   'symlink.c',
+  'undelivered.c',
   'workspace.c',
   'write.c',
   'xattrs.c',

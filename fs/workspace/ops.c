@@ -4,6 +4,7 @@
 #include "fs/workspace/git.h"
 #include "fs/workspace/links.h"
 #include "fs/workspace/replay.h"
+#include "fs/workspace/undelivered.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -23,7 +24,8 @@ static bool refuse(fuse_req_t req, bool is_wrong, int code)
 
 static bool refuse_change(fuse_req_t req, fuse_ino_t id)
 {
-    return refuse(req, inode_of(id)->tree->view == VIEW_CHECKPOINT, EROFS);
+    return refuse(req, inode_of(id)->tree->view == VIEW_CHECKPOINT, EROFS) ||
+           refuse_undeliverable(req, workspace_of(inode_of(id)));
 }
 
 static bool refuse_retired(fuse_req_t req, fuse_ino_t id)

@@ -3,6 +3,7 @@
 #include "fs/workspace/git.h"
 #include "fs/workspace/ops.h"
 #include "fs/workspace/replay.h"
+#include "fs/workspace/undelivered.h"
 #include "providers/link/link.h"
 #include "providers/sandbox/part.h"
 
@@ -39,7 +40,7 @@ void workspace_unref(struct workspace *workspace)
     free(workspace);
 }
 
-static struct workspace *workspace_for(struct sandbox *sandbox)
+struct workspace *workspace_for(struct sandbox *sandbox)
 {
     if (sandbox->files)
         return sandbox->files;
@@ -181,6 +182,10 @@ static void apply_changes(struct sandbox *sandbox, const struct order *order, st
 const struct sandbox_part cache_part = {
     .options = git_options,
     .apply_changes = apply_changes,
+    .load = undelivered_load,
+    .hold_still = workspace_hold_still,
+    .verb_ended = workspace_verb_ended,
+    .awaits_answer = workspace_awaits_answer,
     .flush = workspace_flush,
     .settle = workspace_settle,
     .close = detach,

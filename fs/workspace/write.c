@@ -3,6 +3,7 @@
  * fails, so does every later write, close and fsync of the descriptors that were open for writing.
  */
 #include "fs/workspace/ops.h"
+#include "fs/workspace/undelivered.h"
 
 #define UNWRITTEN_MAX (24 * MIB)
 #define QUEUED_MAX (2 * MIB) /* beyond what the link has in flight */
@@ -87,7 +88,7 @@ void do_write(fuse_req_t req, struct file *file, struct span data, uint64_t offs
 {
     struct inode *inode = file->inode;
     uint64_t place = appends ? FILE_APPEND : offset;
-    if (refuse_failed(req, file))
+    if (refuse_failed(req, file) || refuse_undeliverable(req, workspace_of(inode)))
         return;
     struct call *call = joinable_write(file, data.len, place);
     if (!call) {
@@ -172,7 +173,7 @@ static void on_synced(struct call *call, struct reader *result)
         fuse_reply_err(steal(&call->req), code);
     }
     if (code)
-        lost->code = 0;
+        lost->code = 0; /* the end of this call removes the mark on disk */
 }
 
 static void on_not_synced(struct call *call, int code)

@@ -1,176 +1,168 @@
-/* Checkpoints are the guest's work. This side orders it after writes, and keeps the names. */
-#include "providers/checkpoints/checkpoint.h"
+/* The requests that the helper carries out: taking, restoring, dropping and comparing. */
+#include "providers/checkpoints/internal.h"
 #include "providers/runs/roster.h"
 #include "providers/runs/start.h"
-#include "providers/sandbox/part.h"
-#include "providers/sandbox/records.h"
-
-enum {
-    CHECKPOINTS_MAX = 10000
-};
+#include "providers/sandbox/journal.h"
 
 struct checkpoint_call {
     struct sandbox *sandbox;
     const char *service;
     char *name;
+    struct buf args;
     struct op *op;
+    /* Acts on the helper's answer, or on the reason why it was never asked, and calls `finish`. */
+    then_fn *on_answer;
     struct error outcome;
 };
 
-bool checkpoint_exists(const struct sandbox *sandbox, const char *name)
+static struct checkpoint_call *call_new(struct sandbox *sandbox, const char *service,
+                                        const char *name, then_fn *on_answer, struct op *op)
 {
-    for (size_t i = 0; i < sandbox->checkpoints.count; i++)
-        if (streq(sandbox->checkpoints.word[i], name))
-            return true;
-    return false;
+    struct checkpoint_call *call = NEW(struct checkpoint_call);
+    *call = (struct checkpoint_call){ sandbox_ref(sandbox), service, xstrdup(name), .op = op,
+                                      .on_answer = on_answer };
+    put_string(&call->args, name);
+    return call;
 }
 
-static void note(struct sandbox *sandbox, const char *name, bool exists)
+static void call_free(struct checkpoint_call *call)
 {
-    struct words names = { 0 };
-    for (size_t i = 0; i < sandbox->checkpoints.count; i++)
-        if (!streq(sandbox->checkpoints.word[i], name))
-            words_add(&names, sandbox->checkpoints.word[i]);
-    if (exists)
-        words_add(&names, name);
-    words_free(&sandbox->checkpoints);
-    sandbox->checkpoints = names;
-    sandbox_keep(sandbox);
+    sandbox_unref(call->sandbox);
+    buf_free(&call->args);
+    free(call->name);
+    free(call);
 }
 
-static void take_names(struct sandbox *sandbox, struct span list)
+static void finish(struct checkpoint_call *call, const struct error *err)
 {
-    struct words names = { 0 };
-    struct error unfit;
-    bool is_news = false;
-    for (const char *name; names.count < CHECKPOINTS_MAX && (name = list_next(&list));) {
-        if (check_name("checkpoint", name, &unfit) < 0)
-            continue;
-        is_news = is_news || names.count >= sandbox->checkpoints.count ||
-                  !streq(sandbox->checkpoints.word[names.count], name);
-        words_add(&names, name);
-    }
-    is_news |= names.count != sandbox->checkpoints.count;
-    words_free(&sandbox->checkpoints);
-    sandbox->checkpoints = names;
-    if (is_news)
-        sandbox_keep(sandbox);
-}
-
-static void finish(void *context, const struct error *unused, struct span result)
-{
-    cleanup_free struct checkpoint_call *errand = context;
-    roster_of(errand->sandbox)->restores -= streq(errand->service, SERVICE_RESTORE);
-    op_finish(errand->op, errand->outcome.code ? &errand->outcome : NULL);
-    sandbox_unuse(errand->sandbox);
-    sandbox_unref(errand->sandbox);
-    free(errand->name);
-}
-
-static void on_answer(void *context, const struct error *err, struct span result)
-{
-    struct checkpoint_call *errand = context;
-    bool takes = streq(errand->service, SERVICE_CHECKPOINT);
-    if (err)
-        errand->outcome = *err;
-    else if (takes || streq(errand->service, SERVICE_DROP_CHECKPOINT))
-        note(errand->sandbox, errand->name, takes);
-    else if (streq(errand->service, SERVICE_CHECKPOINTS))
-        take_names(errand->sandbox, result);
-    else if (streq(errand->service, SERVICE_CHANGES))
-        buf_add_span(&errand->op->result, result);
-
-    /* Even a restore that failed may have changed files. */
-    if (streq(errand->service, SERVICE_RESTORE))
-        sandbox_settle(errand->sandbox, 0, op_then(finish, errand));
-    else
-        finish(errand, NULL, NO_BYTES);
+    op_finish(call->op, err);
+    sandbox_unuse(call->sandbox);
+    call_free(call);
 }
 
 static void on_flushed(void *context, const struct error *err, struct span result)
 {
-    struct checkpoint_call *errand = context;
-    cleanup_buf struct buf args = { 0 };
-    put_string(&args, errand->name);
+    struct checkpoint_call *call = context;
     if (err)
-        on_answer(errand, err, NO_BYTES);
+        call->on_answer(call, err, NO_BYTES);
     else
-        link_call(errand->sandbox->link, errand->service, buf_span(&args),
-                  op_then(on_answer, errand));
+        link_call(call->sandbox->link, call->service, buf_span(&call->args),
+                  op_then(call->on_answer, call));
 }
 
-static struct checkpoint_call *errand_new(struct sandbox *sandbox, const char *service,
-                                          const char *name, struct op *op)
+static void send_after_writes(struct checkpoint_call *call)
 {
-    struct checkpoint_call *errand = NEW(struct checkpoint_call);
-    *errand = (struct checkpoint_call){ sandbox_ref(sandbox), service, xstrdup(name), op };
-    sandbox_use(sandbox);
-    return errand;
+    sandbox_use(call->sandbox);
+    sandbox_flush(call->sandbox, op_then(on_flushed, call));
 }
 
-static void after_writes(struct checkpoint_call *errand)
+static void on_taken(void *context, const struct error *err, struct span result)
 {
-    sandbox_flush(errand->sandbox, op_then(on_flushed, errand));
+    struct checkpoint_call *call = context;
+    if (!err)
+        list_note(call->sandbox, call->name, true);
+    finish(call, err);
 }
 
 void checkpoint_take(struct sandbox *sandbox, const char *name, struct op *op)
 {
-    if (sandbox->checkpoints.count >= CHECKPOINTS_MAX)
+    if (HASH_COUNT(checkpoints_first(sandbox)) >= CHECKPOINTS_MAX)
         op_finish(
             op, ERROR(EDQUOT, "%s has %d checkpoints: rmdir some", sandbox->path, CHECKPOINTS_MAX));
+    else if (checkpoints_each_run(sandbox) && after_prefix(name, RUN_CHECKPOINT_PREFIX))
+        op_finish(op, ERROR(EINVAL, "with checkpoint=runs, names that start with "
+                                    "'" RUN_CHECKPOINT_PREFIX "' belong to runs: choose another"));
     else
-        after_writes(errand_new(sandbox, SERVICE_CHECKPOINT, name, op));
+        send_after_writes(call_new(sandbox, SERVICE_CHECKPOINT, name, on_taken, op));
 }
 
-void checkpoint_restore(struct sandbox *sandbox, const char *name, struct op *op)
+static void on_dropped(void *context, const struct error *err, struct span result)
 {
-    /* The guest knows of the runs that have processes, but not of those about to start. */
-    for (struct run *run = roster_of(sandbox)->runs; run; run = run->hh.next) {
-        if (run->phase != RUN_NEW && run_is_unsent(run)) {
-            op_finish(op, ERROR(EBUSY, "run %s is about to start: kill it first", run->id));
-            return;
-        }
-    }
-    roster_of(sandbox)->restores++;
-    after_writes(errand_new(sandbox, SERVICE_RESTORE, name, op));
+    struct checkpoint_call *call = context;
+    if (!err)
+        list_note(call->sandbox, call->name, false);
+    finish(call, err);
+}
+
+/* It does not wait for writes, so that one that was lost for want of space cannot fail it. */
+void checkpoint_drop(struct sandbox *sandbox, const char *name, struct op *op)
+{
+    sandbox_use(sandbox);
+    on_flushed(call_new(sandbox, SERVICE_DROP_CHECKPOINT, name, on_dropped, op), NULL, NO_BYTES);
+}
+
+static void on_changes(void *context, const struct error *err, struct span result)
+{
+    struct checkpoint_call *call = context;
+    if (!err)
+        buf_add_span(&call->op->result, result);
+    finish(call, err);
 }
 
 void checkpoint_changes(struct sandbox *sandbox, const char *name, struct op *op)
 {
-    after_writes(errand_new(sandbox, SERVICE_CHANGES, name, op));
+    send_after_writes(call_new(sandbox, SERVICE_CHANGES, name, on_changes, op));
 }
 
-void checkpoint_drop(struct sandbox *sandbox, const char *name, struct op *op)
+static void on_restore_shown(void *context, const struct error *unused, struct span result)
 {
-    on_flushed(errand_new(sandbox, SERVICE_DROP_CHECKPOINT, name, op), NULL, NO_BYTES);
+    struct checkpoint_call *call = context;
+    roster_of(call->sandbox)->restores--;
+    checkpoints_of(call->sandbox)->restores--;
+    finish(call, call->outcome.code ? &call->outcome : NULL);
 }
 
-void checkpoints_refresh(struct sandbox *sandbox, struct op *op)
+static void on_restored(void *context, const struct error *err, struct span result)
 {
-    on_flushed(errand_new(sandbox, SERVICE_CHECKPOINTS, "", op), NULL, NO_BYTES);
+    struct checkpoint_call *call = context;
+    struct error why;
+    bool lacks_undo = !err && get_error(&(struct reader){ .rest = result }, &why);
+    if (err)
+        call->outcome = *err;
+    else
+        list_note(call->sandbox, UNDO_CHECKPOINT, !lacks_undo);
+    if (lacks_undo) {
+        error_format_prefix(&why, "%s was restored, but that cannot be undone", call->name);
+        sandbox_set_error(call->sandbox, &why);
+        sandbox_say(call->sandbox, "%s", why.text);
+    }
+    /* Even a restore that failed may have changed files. */
+    sandbox_settle(call->sandbox, 0, op_then(on_restore_shown, call));
 }
 
-static void load(struct sandbox *sandbox, const json_t *record)
+/* The helper knows of the runs that have processes, but not of those that are about to start. */
+static int check_may_restore(struct sandbox *sandbox, struct error *err)
 {
-    size_t i;
-    json_t *name;
-    struct error unfit;
-    json_array_foreach (dig(record, "checkpoints"), i, name)
-        if (check_name("checkpoint", dig_text(name, ""), &unfit) == 0)
-            words_add(&sandbox->checkpoints, json_string_value(name));
+    for (struct run *run = roster_of(sandbox)->runs; run; run = run->hh.next)
+        if (run->phase != RUN_NEW && run_is_unsent(run))
+            return error_set(err, EBUSY, "run %s is about to start: kill it first", run->id);
+    if (checkpoints_of(sandbox)->is_held)
+        return error_set(err, EBUSY, "%s is being paused, stopped or copied: try again",
+                         sandbox->path);
+    return 0;
 }
 
-static void save(const struct sandbox *sandbox, json_t *record)
+static void on_helper_fit(void *context, const struct error *err, struct span result)
 {
-    json_t *names = json_array();
-    for (size_t i = 0; i < sandbox->checkpoints.count; i++)
-        json_array_append_new(names, json_string(sandbox->checkpoints.word[i]));
-    json_object_set_new(record, "checkpoints", names);
+    struct checkpoint_call *call = context;
+    struct error refusal;
+    if (err || check_may_restore(call->sandbox, &refusal) < 0) {
+        op_finish(call->op, err ? err : &refusal);
+        call_free(call);
+        return;
+    }
+    roster_of(call->sandbox)->restores++;
+    checkpoints_of(call->sandbox)->restores++;
+    send_after_writes(call);
 }
 
-static void release(struct sandbox *sandbox)
+void checkpoint_restore(struct sandbox *sandbox, const char *name, char *const *paths,
+                        struct op *op)
 {
-    words_free(&sandbox->checkpoints);
+    struct checkpoint_call *call = call_new(sandbox, SERVICE_RESTORE_PATHS, name, on_restored, op);
+    cleanup_buf struct buf list = { 0 };
+    for (; *paths; paths++)
+        list_add(&list, *paths);
+    put_bytes(&call->args, buf_span(&list));
+    helper_require(sandbox, FEATURE_SAFE_RESTORE, op_then(on_helper_fit, call));
 }
-
-const struct sandbox_part checkpoints_part = { .load = load, .save = save, .release = release };

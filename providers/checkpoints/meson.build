@@ -1,3 +1,6 @@
 daemon_sources += files(
   'checkpoint.c',
+  'hold.c',
+  'list.c',
+  'part.c',
 )

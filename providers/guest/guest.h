@@ -39,6 +39,16 @@ void load_environment(void);
 service_fn dial_service;
 
 /* workers.c */
+struct worker_options {
+    /* Called once, when the worker has answered or is dead, and so can change nothing more. */
+    void (*ended)(void *context, const struct error *err);
+    void *context;
+    bool dies_with_channel;
+};
+
+/* `channel` is NULL for work that no mount has asked for. */
+void start_worker(struct channel *channel, struct reader *args, worker_fn *work,
+                  const struct worker_options *spec);
 void serve_in_worker(struct channel *channel, struct reader *args, worker_fn *work);
 /* Writes it to each worker's guest.run_ends. One that is behind in reading misses it. */
 void tell_workers_of_end(uint64_t token);

@@ -9,6 +9,7 @@ guest_sources += files(
   'session.c',
   'setup.c',
   'supervisor.c',
+  'takeover.c',
   'workers.c',
 )
 subdir('runs')

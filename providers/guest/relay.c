@@ -2,6 +2,7 @@
 #include "common/file.h"
 #include "providers/guest/guest.h"
 #include "providers/guest/lines.h"
+#include "providers/guest/takeover.h"
 
 #include <signal.h>
 #include <sys/socket.h>
@@ -43,6 +44,7 @@ int reach_supervisor(const char *path, struct error *err)
 {
     if (guest.dir < 0 && open_guest_dir(path, err) < 0)
         return -1;
+    end_older_supervisor();
     pid_t spawned = 0;
     for (uint64_t began = monotonic_ms(); monotonic_ms() - began < START_MS; usleep(500)) {
         int fd = guest_socket(false);

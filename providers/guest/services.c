@@ -11,7 +11,6 @@ static const struct service {
     const char *name;
     service_fn *serve;
     worker_fn *work;
-    bool needs_quiet; /* refused while a run has processes */
 } services[] = {
     { SERVICE_SETUP, .serve = setup_service },
     { SERVICE_VARIABLES, .serve = variables_service },
@@ -32,9 +31,13 @@ static const struct service {
     { SERVICE_KILL_SHELL, .serve = kill_shell_service },
     { SERVICE_FILES, .work = files_worker },
     { SERVICE_TRANSFER, .work = transfer_worker },
-    { SERVICE_CHECKPOINT, .work = checkpoint_worker },
-    { SERVICE_RESTORE, .work = restore_worker, .needs_quiet = true },
-    { SERVICE_DROP_CHECKPOINT, .work = drop_checkpoint_worker },
+    { SERVICE_CHECKPOINT, .serve = checkpoint_service },
+    { SERVICE_RESTORE, .serve = restore_service },
+    { SERVICE_RESTORE_PATHS, .serve = restore_service },
+    { SERVICE_HOLD_RESTORES, .serve = hold_restores_service },
+    { SERVICE_DROP_CHECKPOINT, .serve = drop_checkpoint_service },
+    { SERVICE_WATCH_CHECKPOINTS, .serve = watch_checkpoints_service },
+    { SERVICE_AWAIT_CHECKPOINTS, .serve = await_checkpoints_service },
     { SERVICE_CHANGES, .work = changes_worker },
     { SERVICE_CHECKPOINTS, .work = checkpoints_worker },
     { SERVICE_PROJECT, .work = project_worker },
@@ -53,9 +56,6 @@ static int check_service(const struct service *service, struct error *err)
 {
     if (!guest.workspace && service->serve != setup_service)
         return error_set(err, EREMOTEIO, "the sandbox has no workspace");
-    const char *busy = service->needs_quiet ? runs_first_busy() : NULL;
-    if (busy)
-        return error_set(err, EBUSY, "run %s still has processes: kill it first", busy);
     return 0;
 }
 

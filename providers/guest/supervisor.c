@@ -1,5 +1,6 @@
 /* The process that outlives every stream: its directory, its socket, its start and its end. */
 #include "common/file.h"
+#include "common/helper_features.h"
 #include "common/text.h"
 #include "providers/guest/guest.h"
 #include "providers/guest/loop.h"
@@ -112,11 +113,10 @@ static void raise_file_limit(void)
     setrlimit(RLIMIT_NOFILE, &files);
 }
 
-/* A record lock, because it names its holder to `stop` and no child inherits it. */
 static int take_lock(struct error *err)
 {
     lock = openat(guest.dir, GUEST_LOCK, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (lock < 0 || fcntl(lock, F_SETLK, &(struct flock){ .l_type = F_WRLCK }) < 0)
+    if (lock < 0 || supervisor_lock(lock) < 0)
         return error_errno(err, "cannot lock %s/" GUEST_LOCK, guest.path);
     return 0;
 }

@@ -1,4 +1,4 @@
-/* Joins a channel to a process of its own, for work that may block. */
+/* Work that may block is done by a worker, a process of its own, and never by the supervisor. */
 #include "common/file.h"
 #include "providers/guest/bridge.h"
 #include "providers/guest/guest.h"
@@ -7,8 +7,12 @@
 #include <sys/socket.h>
 #include <utlist.h>
 
+/* It is freed when both its channel and its process have gone. */
 struct worker {
+    struct worker_options spec;
+    struct guest_child process;
     struct bridge bridge;
+    bool has_channel;
     struct guest_watch verdict; /* where it writes its error and result */
     struct buf said;
     int run_ends;
@@ -21,11 +25,20 @@ enum {
     THEIRS
 };
 
+#define WAS_KILLED ERROR(EIO, "the helper's worker process was killed")
+
 static struct worker *workers;
 
-static void worker_free(struct bridge *bridge)
+static void tell_end(struct worker *worker, const struct error *err)
 {
-    struct worker *worker = container_of(bridge, struct worker, bridge);
+    if (worker->spec.ended)
+        steal (&worker->spec.ended)(worker->spec.context, err);
+}
+
+static void free_if_gone(struct worker *worker)
+{
+    if (worker->has_channel || worker->process.pid)
+        return;
     DL_DELETE(workers, worker);
     watch_close(&worker->verdict);
     close_at(&worker->run_ends);
@@ -33,25 +46,59 @@ static void worker_free(struct bridge *bridge)
     free(worker);
 }
 
-static void on_socket_ended(struct bridge *bridge, int failure)
+/* False if more is to come. */
+static bool read_verdict(struct worker *worker)
 {
-    watch_set(&container_of(bridge, struct worker, bridge)->verdict, EPOLLIN);
+    return read_all(worker->verdict.fd, MUX_ARGS_MAX, &worker->said) == 0 || errno != EAGAIN;
+}
+
+/* Gives whether the work failed. */
+static bool parse_verdict(const struct worker *worker, struct error *err, struct span *result)
+{
+    struct reader said = { .rest = buf_span(&worker->said) };
+    bool has_failed = !said.rest.len || get_error(&said, err);
+    if (!worker->said.len)
+        *err = *WAS_KILLED;
+    *result = has_failed ? NO_BYTES : said.rest;
+    return has_failed;
 }
 
 static void on_verdict(struct guest_watch *watch, uint32_t events)
 {
     struct worker *worker = container_of(watch, struct worker, verdict);
-    if (read_all(watch->fd, MUX_ARGS_MAX, &worker->said) < 0 && errno == EAGAIN)
-        return;
-    struct reader said = { .rest = buf_span(&worker->said) };
     struct error err;
-    if (said.rest.len == 0)
-        bridge_finish(&worker->bridge, ERROR(EIO, "the helper's worker process was killed"),
-                      NO_BYTES);
-    else if (get_error(&said, &err))
-        bridge_finish(&worker->bridge, &err, NO_BYTES);
-    else
-        bridge_finish(&worker->bridge, NULL, said.rest);
+    struct span result;
+    if (!read_verdict(worker))
+        return;
+    const struct error *failure = parse_verdict(worker, &err, &result) ? &err : NULL;
+    tell_end(worker, failure);
+    bridge_finish(&worker->bridge, failure, result);
+}
+
+static void on_process_ended(struct guest_child *child, int status, const struct rusage *usage)
+{
+    struct worker *worker = container_of(child, struct worker, process);
+    struct error err;
+    struct span result;
+    read_verdict(worker);
+    tell_end(worker, parse_verdict(worker, &err, &result) ? &err : NULL);
+    free_if_gone(worker);
+}
+
+static void on_channel_gone(struct bridge *bridge)
+{
+    struct worker *worker = container_of(bridge, struct worker, bridge);
+    worker->has_channel = false;
+    watch_close(&worker->verdict);
+    close_at(&worker->run_ends);
+    if (worker->spec.dies_with_channel && worker->process.pid)
+        kill(worker->process.pid, SIGKILL);
+    free_if_gone(worker);
+}
+
+static void on_socket_ended(struct bridge *bridge, int failure)
+{
+    watch_set(&container_of(bridge, struct worker, bridge)->verdict, EPOLLIN);
 }
 
 static _Noreturn void be_worker(int fd, int verdict, struct reader *args, worker_fn *work)
@@ -73,13 +120,11 @@ static int make_pair(int ends[2])
     return set_nonblocking(ends[OURS]);
 }
 
-void serve_in_worker(struct channel *channel, struct reader *args, worker_fn *work)
+/* Gives our end of the socket that carries the worker's bytes, or -1. */
+static int start_process(struct worker *worker, struct reader *args, worker_fn *work,
+                         struct error *err)
 {
-    static const struct channel_ops channel_ops =
-        BRIDGE_CHANNEL(MAX(WORKER_WINDOW, MUX_FLIGHT_MAX));
-    static const struct bridge_ops ops = { on_socket_ended, worker_free };
     int data[2] = { -1, -1 }, verdict[2] = { -1, -1 }, run_ends[2] = { -1, -1 };
-    struct error err;
     pid_t pid = -1;
     if (make_pair(data) == 0 && make_pair(verdict) == 0 && make_pair(run_ends) == 0) {
         for_each_row (end, data)
@@ -90,24 +135,47 @@ void serve_in_worker(struct channel *channel, struct reader *args, worker_fn *wo
         guest.run_ends = run_ends[THEIRS];
         be_worker(data[THEIRS], verdict[THEIRS], args, work);
     }
-    if (pid < 0)
-        error_format_errno(&err, "the helper cannot start a worker process");
     close_at(&data[THEIRS]);
     close_at(&verdict[THEIRS]);
     close_at(&run_ends[THEIRS]);
-
-    struct worker *worker = NEW(struct worker);
-    worker->bridge.conduit.withholds_eof = true;
     worker->verdict = (struct guest_watch){ .fd = verdict[OURS], .ready = on_verdict };
     worker->run_ends = run_ends[OURS];
-    DL_APPEND(workers, worker);
-    bridge_accept(&worker->bridge, &ops, channel, &channel_ops);
-    if (pid > 0) {
-        bridge_open(&worker->bridge, data[OURS]);
-    } else {
+    if (pid < 0) {
         close_at(&data[OURS]);
-        bridge_finish(&worker->bridge, &err, NO_BYTES);
+        return error_errno(err, "the helper cannot start a worker process");
     }
+    worker->process = (struct guest_child){ pid, on_process_ended };
+    child_watch(&worker->process);
+    return data[OURS];
+}
+
+void start_worker(struct channel *channel, struct reader *args, worker_fn *work,
+                  const struct worker_options *spec)
+{
+    static const struct channel_ops channel_ops =
+        BRIDGE_CHANNEL(MAX(WORKER_WINDOW, MUX_FLIGHT_MAX));
+    static const struct bridge_ops ops = { on_socket_ended, on_channel_gone };
+    struct worker *worker = NEW(struct worker);
+    struct error err;
+    worker->spec = *spec;
+    DL_APPEND(workers, worker);
+    cleanup_close int data = start_process(worker, args, work, &err);
+    if (data < 0) {
+        tell_end(worker, &err);
+        if (channel)
+            channel_close(channel, &err, NO_BYTES);
+        free_if_gone(worker);
+    } else if (channel) {
+        worker->has_channel = true;
+        worker->bridge.conduit.withholds_eof = true;
+        bridge_accept(&worker->bridge, &ops, channel, &channel_ops);
+        bridge_open(&worker->bridge, steal_fd(&data));
+    }
+}
+
+void serve_in_worker(struct channel *channel, struct reader *args, worker_fn *work)
+{
+    start_worker(channel, args, work, &(struct worker_options){ 0 });
 }
 
 void tell_workers_of_end(uint64_t token)

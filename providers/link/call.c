@@ -14,8 +14,13 @@ static const struct service_traits {
     bool may_take_long, sends_text;
 } services[] = {
     { SERVICE_KILL, true }, /* a kill has a deadline of its own */
-    { SERVICE_KILL_SHELL, true },    { SERVICE_INPUT, true },   { SERVICE_EOF, true },
-    { SERVICE_CHECKPOINT, true },    { SERVICE_RESTORE, true }, { SERVICE_DROP_CHECKPOINT, true },
+    { SERVICE_KILL_SHELL, true },
+    { SERVICE_INPUT, true },
+    { SERVICE_EOF, true },
+    { SERVICE_CHECKPOINT, true },
+    { SERVICE_RESTORE_PATHS, true },
+    { SERVICE_AWAIT_CHECKPOINTS, true },
+    { SERVICE_DROP_CHECKPOINT, true },
     { SERVICE_CHANGES, true, true },
 };
 

@@ -10,6 +10,7 @@
 
 void parts_register(void)
 {
+    part_register(&helper_part);
     part_register(&ports_part);
     part_register(&gateway_part); /* before any part whose link_up may start a run */
     part_register(&runs_part);

@@ -92,12 +92,14 @@ static void set_message(struct http_call *call)
     if (streq(request->method, "HEAD")) {
         curl.easy_setopt(easy, CURLOPT_NOBODY, 1L);
     } else if (request->body.len || request->method[0] == 'P') { /* POST, PUT and PATCH */
-        curl.easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.len);
-        curl.easy_setopt(easy, CURLOPT_POSTFIELDS, buf_span(&request->body).data);
+        struct span lent = request->options.lent_body;
+        struct span body = lent.len ? lent : buf_span(&request->body);
+        curl.easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.len);
+        curl.easy_setopt(easy, CURLOPT_POSTFIELDS, body.data);
     }
     /* These take away headers that libcurl would add. */
     call->headers = curl.slist_append(call->headers, "Expect:");
-    if (!request->body.len)
+    if (!request->body.len && !request->options.lent_body.len)
         call->headers = curl.slist_append(call->headers, "Content-Type:");
     curl.easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method);
     curl.easy_setopt(easy, CURLOPT_HTTPHEADER, call->headers);

@@ -33,6 +33,7 @@ struct http_request {
     const char *const *secrets; /* ends in NULL: more text that no error may quote */
     json_t *json;               /* the body; the call takes this reference */
     struct span body;           /* or this, with a Content-Type among the headers */
+    struct span lent_body;      /* or this, which is not copied and must outlast the call */
 
     /* For all attempts, and for a streamed reply until it opens. 0 for the endpoint's. */
     uint64_t timeout_ms;

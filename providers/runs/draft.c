@@ -251,8 +251,8 @@ int draft_pack(struct run *run, struct buf *out, struct error *err)
     const char *inherit = options_text(&options, "inherit", NULL);
     set_string(&run->shell, options_text(&options, "shell", NULL));
     run->output_limit = options_number(&options, "output-limit", OUTPUT_LIMIT);
-    run->flags = (run->flags & RUN_KILLED) | (run->draft[DRAFT_ARGV].len ? RUN_ARGV : 0) |
-                 (inherit ? RUN_INHERIT : 0);
+    run->flags = (run->flags & (RUN_KILLED | RUN_CHECKPOINT)) |
+                 (run->draft[DRAFT_ARGV].len ? RUN_ARGV : 0) | (inherit ? RUN_INHERIT : 0);
     for_each_row (option, flag_options)
         run->flags |= options_number(&options, option->key, 0) ? option->flag : 0;
     if (run->flags & RUN_TRANSIENT)

@@ -33,7 +33,8 @@ static void release(struct starting *starting)
 static void on_deadline(struct timer *timer)
 {
     struct starting *starting = container_of(timer, struct starting, deadline);
-    if (!starting->outcome.code)
+    /* One that waits for a large checkpoint is queued, as one in a busy shell is. */
+    if (!starting->outcome.code && !(starting->run->flags & RUN_CHECKPOINT))
         error_format(&starting->outcome, ETIMEDOUT,
                      "the helper in %s has not said whether run %s started",
                      starting->run->sandbox->path, starting->run->id);
@@ -147,6 +148,7 @@ static feature_set features_needed(struct run *run)
     } flags[] = {
         { RUN_TRANSIENT, FEATURE_TRANSIENT_RUNS },
         { RUN_MERGED, FEATURE_MERGED_OUTPUT },
+        { RUN_CHECKPOINT, FEATURE_RUN_CHECKPOINTS },
     };
     cleanup_buf struct buf packed = { 0 };
     struct run_spec spec;
@@ -203,6 +205,9 @@ void run_start(struct run *run, struct op *op)
         return;
     }
     enum run_phase before = run->phase;
+    run->flags &= ~(uint32_t)RUN_CHECKPOINT;
+    if (streq(options_text(&run->sandbox->options, "checkpoint", ""), "runs"))
+        run->flags |= RUN_CHECKPOINT;
     struct starting *starting = run->starting = NEW(struct starting);
     *starting = (struct starting){ run_ref(run), op, 2, .is_resent = before == RUN_SUBMITTED };
     starting->unchecked = features_needed(run);

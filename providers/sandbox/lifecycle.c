@@ -137,6 +137,7 @@ static void transition_end(struct transition *transition, const struct error *er
 {
     stop_waiting(transition);
     DL_DELETE(transition->sandbox->transitions, transition);
+    tell_parts(verb_ended, transition->sandbox);
     op_finish_all(&transition->waiters, err);
     if (transition->order.source)
         sandbox_unref(transition->order.source);
@@ -244,7 +245,7 @@ void lifecycle_await(struct sandbox *sandbox, struct op *op)
         op_finish(op, NULL);
 }
 
-static int check_name_is_free(struct provider *provider, const char *name, struct error *err)
+int lifecycle_check_name(struct provider *provider, const char *name, struct error *err)
 {
     cleanup_free char *records = sandbox_record_dir(provider, name);
     cleanup_free char *record = xasprintf("%s/sandbox.json", records);
@@ -263,7 +264,7 @@ static struct sandbox *begin_create(struct provider *provider, const char *name,
                                     struct options *options, struct sandbox *source,
                                     move_fn *const *plan, struct op *op, struct error *err)
 {
-    if (check_name_is_free(provider, name, err) < 0 ||
+    if (lifecycle_check_name(provider, name, err) < 0 ||
         sandbox_options_check(provider, name, options, err) < 0 ||
         options_set(options, TABLES(core_options), "label." OWNER_LABEL, state_owner(), err) < 0)
         return NULL;

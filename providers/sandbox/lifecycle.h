@@ -27,8 +27,12 @@ struct order {
     const struct options *changes;
     const struct driver_verb *own;
     const struct words *words;
+    size_t copies;          /* fork: how many of `words` are the names of copies */
     struct sandbox *source; /* create: what it is a fork of */
 };
+
+/* EEXIST if a sandbox has that name, or has it on record. */
+int lifecycle_check_name(struct provider *provider, const char *name, struct error *err);
 
 /* A repeated verb joins the one under way; another waits for it. */
 void lifecycle_order(struct sandbox *sandbox, const struct order *order, struct op *op);

@@ -5,6 +5,8 @@ daemon_sources += files(
   'expiry.c',
   'for_drivers.c',
   'home.c',
+  'fork.c',
+  'helper.c',
   'job.c',
   'journal.c',
   'keys.c',

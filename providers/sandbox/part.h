@@ -33,6 +33,10 @@ struct sandbox_part {
     part_step_fn *set_up;
     /* After a ctl/set, when sandbox->options has order->changes, secret ones included. */
     part_step_fn *apply_changes;
+    /* Before a pause, stop, snapshot or fork: waits until the files are fit to be kept or copied.
+     * The part keeps them so until verb_ended, which follows every verb. */
+    part_step_fn *hold_still;
+    void (*verb_ended)(struct sandbox *sandbox);
     /* Before a stop or a destroy: ends what runs, and fetches what it wrote. `force` skips it. */
     part_step_fn *drain;
     /* After the draining: saves what must outlive the sandbox. `force` does not skip it, but its
@@ -45,6 +49,8 @@ struct sandbox_part {
     void (*link_up)(struct sandbox *sandbox);
     /* Whether it has work inside that is not over, such as a live run. */
     bool (*is_busy)(const struct sandbox *sandbox);
+    /* Whether it waits for an answer that closing the link would lose, other than a link_call's. */
+    bool (*awaits_answer)(const struct sandbox *sandbox);
     /* See sandbox_flush and sandbox_settle. */
     void (*flush)(struct sandbox *sandbox, struct op *op);
     void (*settle)(struct sandbox *sandbox, uint64_t run_token, struct op *op);
@@ -60,7 +66,7 @@ struct sandbox_part {
 };
 
 enum {
-    PARTS_MAX = 8
+    PARTS_MAX = 12
 };
 
 /* Ends in NULL. */

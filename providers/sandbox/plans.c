@@ -1,4 +1,5 @@
 /* What each verb does in each state. */
+#include "providers/sandbox/fork.h"
 #include "providers/sandbox/options.h"
 #include "providers/sandbox/setup.h"
 #include "providers/sandbox/transition.h"
@@ -57,9 +58,17 @@ static void now_paused(struct transition *transition)
     arrive(transition, SB_PAUSED);
 }
 
+static void on_held_still(struct transition *transition, const struct error *err)
+{
+    if (err)
+        transition_next(transition, err);
+    else
+        sandbox_flush(transition->sandbox, transition_op(transition, transition_next));
+}
+
 static void flush(struct transition *transition)
 {
-    sandbox_flush(transition->sandbox, transition_op(transition, transition_next));
+    transition_ask_parts(transition, PART_HOOK(hold_still), on_held_still);
 }
 
 static void cut_link(struct transition *transition)
@@ -123,18 +132,9 @@ static void own_verb(struct transition *transition)
 
 static void copy(struct transition *transition)
 {
-    struct sandbox *source = transition->sandbox;
-    cleanup_options struct options options = { 0 };
-    struct error err;
-    options_merge(&options, &source->options);
-    options_remove(&options, "label." OWNER_LABEL);
-    /* Beside `from` it was the default of its time, which may since have changed. */
-    if (options_find(&options, "from") &&
-        sandbox_options_check(source->provider, transition->order.name, &options, &err) < 0)
-        options_remove(&options, "image");
-    struct op *made = transition_op(transition, transition_next);
-    if (!lifecycle_create(source->provider, transition->order.name, &options, source, made, &err))
-        op_finish(made, &err);
+    const struct order *order = &transition->order;
+    fork_copies(transition->sandbox, &(struct words){ order->words->word, order->copies },
+                order->changes, transition_op(transition, transition_next));
 }
 
 /* Whatever became of the copy, the sandbox was running and is to run again. */

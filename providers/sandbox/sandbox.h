@@ -2,6 +2,7 @@
 #pragma once
 
 #include "providers/link/link.h"
+#include "providers/sandbox/helper.h"
 #include "providers/sandbox/provider.h"
 
 #include <uthash.h>
@@ -46,7 +47,7 @@ struct sandbox {
     struct roster *roster;
     struct forward *forwards;
     struct sandbox_gateway *gateway;
-    struct words checkpoints;
+    struct checkpoints *checkpoints;
     struct workspace *files;
     struct project *project;
 
@@ -68,7 +69,7 @@ struct sandbox {
     uint64_t changed_at, used_at; /* monotonic */
     uint64_t seen_in;             /* the number of the last listing that had it */
     json_t *isolation;
-    uint64_t helper_features; /* see helper.h */
+    struct helper helper;
     struct journal *journal;
     struct link *link;
     struct job *dialling;

@@ -46,7 +46,7 @@ static void learn(struct sandbox *sandbox, struct span result)
         link_distrust(sandbox->link, ERROR(EPROTO, "a malformed answer to setup"));
         return;
     }
-    sandbox->helper_features = features_parse(features);
+    helper_note_features(sandbox, features_parse(features));
     json_decref(sandbox->isolation);
     sandbox->isolation = read_facts(facts);
     if (sandbox->workspace && streq(sandbox->workspace, workspace))
@@ -70,7 +70,7 @@ void setup_open(struct sandbox *sandbox, struct mux *mux)
     static const struct channel_ops ops = { .closed = on_closed };
     cleanup_buf struct buf args = { 0 };
     put_setup(&args, sandbox, &sandbox->options);
-    sandbox->helper_features = 0; /* a new session may have reached another helper */
+    sandbox->helper.features = 0; /* a new session may have reached another helper */
     mux_open_first(mux, SERVICE_SETUP, buf_span(&args), &ops, sandbox);
 }
 
@@ -84,42 +84,4 @@ void setup_call(struct sandbox *sandbox, const struct options *env, struct op *o
     cleanup_buf struct buf args = { 0 };
     put_setup(&args, sandbox, env ? env : &sandbox->options);
     link_call(sandbox->link, SERVICE_SETUP, buf_span(&args), op_then(on_answer, op));
-}
-
-bool helper_has(const struct sandbox *sandbox, enum helper_feature feature)
-{
-    return sandbox->helper_features & FEATURE_BIT(feature);
-}
-
-struct requirement {
-    struct sandbox *sandbox;
-    enum helper_feature feature;
-    struct op *op;
-};
-
-static void on_features_known(void *context, const struct error *err, struct span result)
-{
-    cleanup_free struct requirement *requirement = context;
-    struct sandbox *sandbox = requirement->sandbox;
-    if (err || helper_has(sandbox, requirement->feature))
-        op_finish(requirement->op, err);
-    else
-        op_finish(requirement->op,
-                  ERROR(EOPNOTSUPP,
-                        "the helper in %s is from an earlier release and cannot %s: stop and start "
-                        "the sandbox to replace it",
-                        sandbox->path, feature_ability(requirement->feature)));
-    sandbox_unref(sandbox);
-}
-
-void helper_require(struct sandbox *sandbox, enum helper_feature feature, struct op *op)
-{
-    if (link_is_up(sandbox->link) && helper_has(sandbox, feature)) {
-        op_finish(op, NULL);
-        return;
-    }
-    /* The setup that opens the session is answered before this one, which only marks the time. */
-    struct requirement *requirement = NEW(struct requirement);
-    *requirement = (struct requirement){ sandbox_ref(sandbox), feature, op };
-    setup_call(sandbox, NULL, op_then(on_features_known, requirement));
 }

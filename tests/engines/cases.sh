@@ -121,10 +121,13 @@ case_copies() {
     echo kept >"$SB/workspace/file"
     ctl "$SB/ctl/snapshot" saved
     assert_errno EEXIST ctl "$SB/ctl/snapshot" saved
+    ctl "$SB/ctl/checkpoint" base
     ctl "$SB/ctl/pause" pause
-    ctl "$SB/ctl/fork" second
+    ctl "$SB/ctl/fork" second memory=96M
     assert_file "$SB/status" paused
     SB=$BOX/second
+    assert_file "$SB/checkpoints/base/file" kept
+    assert_eq "$(inspect second .HostConfig.Memory)" $((96 << 20))
     assert_eq "$(run 'echo $PWD $(cat file) $TOKEN')" '/srv/app kept inherited'
     assert_eq "$(info .isolation.interfaces)" lo
     create box/third from=saved network=outbound

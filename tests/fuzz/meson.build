@@ -28,7 +28,9 @@ fuzz_targets = {
   'records': [
     'common/options.c',
     'journal/record.c',
-    'providers/checkpoints/checkpoint.c',
+    'common/checkpoint_name.c',
+    'providers/checkpoints/list.c',
+    'providers/checkpoints/part.c',
     'providers/sandbox/records.c',
     'providers/sandbox/options.c',
     'providers/runs/phase.c',

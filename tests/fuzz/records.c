@@ -6,7 +6,7 @@
 #include "common/file.h"
 #include "common/log.h"
 #include "journal/state.h"
-#include "providers/checkpoints/checkpoint.h"
+#include "providers/checkpoints/internal.h"
 #include "providers/runs/announce.h"
 #include "providers/runs/info.h"
 #include "providers/runs/quota.h"
@@ -29,7 +29,8 @@ static struct provider the_provider = { "p", &driver };
 static struct sandbox the_sandbox;
 static struct run the_run;
 static struct buf written;
-const struct sandbox_part *sandbox_parts[PARTS_MAX + 1] = { &checkpoints_part };
+static const struct sandbox_part checkpoint_list = { .load = list_load, .save = list_save };
+const struct sandbox_part *sandbox_parts[PARTS_MAX + 1] = { &checkpoint_list };
 static int scratch = -1, reports;
 
 struct sandbox *sandbox_add(struct provider *provider, const char *name, const char *native_name,
@@ -110,13 +111,15 @@ static void copy_sandbox(struct span text)
     check(reports == !the_sandbox.is_listed);
     sandbox_save(&the_sandbox, &(struct error){ 0 });
     check(!written.len == !the_sandbox.is_listed);
-    for (size_t i = 0; i < the_sandbox.checkpoints.count; i++)
-        check(check_name("checkpoint", the_sandbox.checkpoints.word[i], &(struct error){ 0 }) == 0);
+    for (const struct listed_checkpoint *each = checkpoints_first(&the_sandbox); each;
+         each = each->hh.next)
+        check(check_checkpoint_name(each->name, &(struct error){ 0 }) == 0);
     json_decref(the_sandbox.memo);
     json_decref(the_sandbox.facts);
     json_decref(the_sandbox.isolation);
     options_free(&the_sandbox.options);
-    words_free(&the_sandbox.checkpoints);
+    list_free(checkpoints_of(&the_sandbox));
+    free(the_sandbox.checkpoints);
     free(the_sandbox.native_name);
     free(the_sandbox.workspace);
     free(the_sandbox.id);
@@ -171,7 +174,8 @@ void sow(void)
 {
     SEED(SANDBOX("\"id\":\"x\",\"reason\":\"why\",\"options\":[\"label.a=b\",\"ttl=1d\"],"
                  "\"workspace\":\"/w\""));
-    SEED(SANDBOX("\"memo\":{\"a\":[1.5]},\"facts\":{},\"isolation\":{},\"checkpoints\":[\"one\"]"));
+    SEED(SANDBOX(
+        "\"memo\":{\"a\":[1.5]},\"facts\":{},\"isolation\":{},\"checkpoints\":[\"a 1 2\"]"));
     SEED(RUN("\"exit\":137,\"signal\":9,\"reason\":\"it was asked\",\"stdout_size\":5"));
     SEED("{\"format\":1,\"phase\":\"new\",\"token\":-7,\"env_names\":\"A\\n\",\"argv\":\"a%00b\"}");
     /* A status that would wrap round to success, and a name that leaves its directory. */

@@ -143,6 +143,7 @@ test_random_histories() {
         assert_file "$SB/changes/c$seed" ''
         rmdir "$SB/checkpoints/c$seed"
     done
+    rmdir "$SB/checkpoints/.undo"
     assert_eq "$(find "$REMOTE.guest/sbxfs-checkpoints" -type f)" ''
 }
 
@@ -241,7 +242,7 @@ test_only_what_changed_is_stored() {
 
     rmdir "$SB/checkpoints/one" "$SB/checkpoints/three"
     assert cmp "$REMOTE/folder/large" "$SB/checkpoints/two/moved/large"
-    rmdir "$SB/checkpoints/two"
+    rmdir "$SB/checkpoints/two" "$SB/checkpoints/.undo"
     assert test "$(stored_kib)" -lt 100
 }
 
@@ -371,6 +372,7 @@ test_a_killed_worker_loses_nothing() {
     restore first
     assert_described saved describe_tree "$REMOTE"
     save second
+    rmdir "$SB/checkpoints/.undo"
     assert test "$(find "$REMOTE.guest/sbxfs-checkpoints" -type f | wc -l)" -le 3006
 }
 
@@ -406,6 +408,7 @@ test_damage_is_reported_and_not_inherited() {
     echo contents >"$REMOTE/file"
     save first
     truncate -s 3 "$REMOTE.guest"/sbxfs-checkpoints/.objects/*
+    echo contents >"$REMOTE/file" # or saving it for .undo would mend the checkpoint
     refute ctl "$SB/ctl/restore" first
     assert_error "$SB" damaged
     assert_file "$REMOTE/file" contents
@@ -414,4 +417,54 @@ test_damage_is_reported_and_not_inherited() {
     rm "$REMOTE/file"
     restore second
     assert_file "$REMOTE/file" contents
+}
+
+test_a_store_through_a_mapping_is_seen_on_a_tmpfs() {
+    need python3
+    mount_small_disk 8M "$SCRATCH/remote"
+    create_linked box
+    echo 0 >"$REMOTE/file"
+    wait_until is_settled "$REMOTE/file"
+    save zero
+    python3 -c '
+import mmap, sys
+with open(sys.argv[1], "r+b") as file:
+    page = mmap.mmap(file.fileno(), 0)
+page[0] += 1' "$REMOTE/file"
+    assert_file "$SB/changes/zero" 'M file'
+    restore zero
+    assert_file "$REMOTE/file" 0
+}
+
+# A checkpoint with no time in it counts as one from before this boot.
+test_what_a_power_cut_truncated_is_not_inherited() {
+    create_linked box
+    echo contents >"$REMOTE/file"
+    wait_until is_settled "$REMOTE/file"
+    save first
+    store=$REMOTE.guest/sbxfs-checkpoints
+    : >"$(grep -lx contents "$store"/.objects/*)"
+    truncate -s -16 "$store/first/root"
+    save second
+    rm "$REMOTE/file"
+    restore second
+    assert_file "$REMOTE/file" contents
+}
+
+test_a_restored_file_is_read_once_and_still_watched() {
+    create_linked box
+    echo old >"$REMOTE/file"
+    save start
+    rm "$REMOTE/file"
+    restore start
+    wait_until is_settled "$REMOTE/file"
+    assert_file "$SB/changes/start" ''
+    # If the stored copy were read again, this would show as a change.
+    object=$(grep -lx old "$REMOTE.guest"/sbxfs-checkpoints/.objects/*)
+    echo bad >"$object"
+    assert_file "$SB/changes/start" ''
+    echo old >"$object"
+    echo new 1<>"$REMOTE/file"
+    touch -r "$object" "$REMOTE/file"
+    assert_file "$SB/changes/start" 'M file'
 }

@@ -143,3 +143,71 @@ test_a_lost_lazy_write_fails_fsync_a_run_or_unmount() {
     head -c 1M /dev/zero >"$W/f" 2>/dev/null || :
     assert_fails 'No space left' sbxfs unmount "$MNT"
 }
+
+test_lazy_writes_that_a_crash_lost_are_reported_by_the_next_mount() {
+    mount_sbxfs -o sync=lazy
+    open_workspace 0
+    echo delivered >"$W/delivered"
+    sync "$W/delivered"
+    kill_daemon
+    mount_sbxfs -o sync=lazy
+    assert run true
+
+    ls "$W" >/dev/null
+    mute_daemon
+    echo lost >"$W/lost"
+    kill_daemon
+    # It is remembered until something has failed for it, whatever the later mounts' mode.
+    mount_sbxfs
+    kill_daemon
+    mend_link
+    mount_sbxfs
+    assert_error "$SB" 'may be missing or incomplete'
+    assert grep -q sandbox.writes_lost "$SB/journal/events"
+    ctl "$SB/ctl/run" 'touch ran'
+    assert_file "$SB/wait" failed
+    refute test -e "$REMOTE/ran"
+    remount_sbxfs
+    assert run true
+}
+
+append_line() {
+    sh -c '/bin/echo "$1" >&7' sh "$1"
+}
+
+test_a_write_to_a_sandbox_that_is_down_is_refused() {
+    for sync in close lazy; do
+        mount_sbxfs -o sync=$sync
+        create "local/$sync"
+        exec 7>>"$SB/workspace/log"
+        for verbs in pause:resume stop:start; do
+            append_line "before-${verbs%:*}"
+            ctl "$SB/ctl/${verbs%:*}"
+            assert_errno EHOSTDOWN append_line lost
+            assert_errno EHOSTDOWN mkdir "$SB/workspace/lost"
+            ctl "$SB/ctl/${verbs#*:}"
+        done
+        append_line after
+        exec 7>&-
+        assert_eq "$(run 'ls; cat log' | xargs)" 'log before-pause before-stop after'
+        unmount_sbxfs
+    done
+}
+
+test_no_write_is_lost_while_a_sandbox_is_being_paused() {
+    need python3
+    create local/box
+    python3 -c '
+import os, sys
+log, written = os.open(sys.argv[1], os.O_WRONLY | os.O_CREAT), 0
+try:
+    while True:
+        written += os.write(log, b"x")
+except OSError:
+    print(written)' "$SB/workspace/log" >written &
+    wait_until test -s "$SB/workspace/log"
+    assert ctl "$SB/ctl/pause"
+    wait $!
+    ctl "$SB/ctl/resume"
+    assert_eq "$(run 'wc -c <log')" "$(cat written)"
+}

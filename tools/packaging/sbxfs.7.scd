@@ -126,8 +126,14 @@ In a sandbox's:
 *set* _KEY_=_VALUE_...
 	Change its labels, ttl, idle or network.
 
-*checkpoint*, *restore*, *snapshot*, *fork* _NAME_
-	Save or put back the workspace; take the provider's snapshot; copy it.
+*checkpoint*, *snapshot* _NAME_
+	Save the workspace; take the provider's snapshot.
+
+*restore* _NAME_ [_PATH_...] | .undo
+	Put the workspace, or those paths, back; take the last restore back.
+
+*fork* _NAME_... [_KEY_=_VALUE_...]
+	Make a copy under each name, with the checkpoints.
 
 *forward* [_LOCAL_:]_PORT_ | close _LOCAL_
 	Reach its loopback port from 127.0.0.1.
@@ -142,7 +148,7 @@ In a run's: *start*, *kill*, *signal* _NAME_, *eof*, *resize* _ROWS_ _COLS_.
 *image*, *from*, *command*, *cpus*, *memory*, *pids*, *disk*,
 *network=none|outbound|host*, *profile=development|standard|maximum*,
 *workspace*, *project*, *include*, *exclude*, *volume*, *env.*_NAME_, *label.*_NAME_, *ttl*, *idle*, *auto-remove*, *trust=git*,
-*journal-limit* and a driver's own. One that the provider cannot enforce is refused. Sizes are
+*checkpoint=runs*, *journal-limit* and a driver's own. One that the provider cannot enforce is refused. Sizes are
 such as 512M or 2GiB, and times such as 90, 500ms, 1h30m or 7d.
 
 *allow=*_RULE_,... and *deny=*_RULE_,... let it reach those hosts and no others.

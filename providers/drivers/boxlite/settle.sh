@@ -25,10 +25,11 @@ place=${place%/}
 dir=$place/.sbxfs-box-$box
 install_helper
 
-# A clone has its parent's files. It keeps the environment, but the runs were not its own.
+# A clone has its parent's files. It keeps the environment and the checkpoints, but not the runs.
 for parent in "$place"/.sbxfs-box-*; do
     [ "$parent" != "$dir" ] || continue
     mv "$parent/sbxfs-env" "$dir" 2>/dev/null
+    mv "$parent/sbxfs-checkpoints" "$dir" 2>/dev/null
     rm -rf "$parent"
 done
 

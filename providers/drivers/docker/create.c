@@ -125,9 +125,19 @@ static void ask_to_start(struct task *task)
 void make_container(struct task *task)
 {
     static step_fn *const plan[] = {
-        fetch_engine_info, ask_to_create,   fetch_container,  fetch_chosen_runtime,
-        verify_container,  find_user,       upload_helper,    provide_workspace,
-        ask_to_start,      fetch_container, report_container, NULL,
+        fetch_engine_info,
+        ask_to_create,
+        fetch_container,
+        fetch_chosen_runtime,
+        verify_container,
+        find_user,
+        upload_helper,
+        carry_checkpoints,
+        provide_workspace,
+        ask_to_start,
+        fetch_container,
+        report_container,
+        NULL,
     };
     task_enter(task, plan);
 }

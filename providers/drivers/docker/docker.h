@@ -164,6 +164,9 @@ step_fn make_container;
 void inherit_confinement(const struct task *task, json_t *host);
 void inherit_mounts(const struct task *task, json_t *mounts);
 
+/* checkpoints.c: a step that gives a fork its original's checkpoints. */
+step_fn carry_checkpoints;
+
 /* workspace.c: a step that lets a new container's user write its workspace. */
 step_fn provide_workspace;
 

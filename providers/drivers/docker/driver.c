@@ -18,7 +18,7 @@ static const char *const credential_variables[] = { LOGINS_VARIABLE, NULL };
 
 /* clang-format off */
 #define ENGINE_DRIVER                                                                              \
-    .has_unique_ids = true,                                                                        \
+    .has_unique_ids = true, .forks_take_options = true,                                            \
     .enforces = TAKES_IMAGE | TAKES_FROM | TAKES_COMMAND | TAKES_CPUS | TAKES_MEMORY |             \
                 TAKES_PIDS | TAKES_DISK | TAKES_NETWORK | TAKES_PROFILE | TAKES_VOLUME,            \
     .changes = TAKES_CPUS | TAKES_MEMORY | TAKES_PIDS,                                             \

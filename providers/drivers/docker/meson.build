@@ -1,5 +1,6 @@
 daemon_sources += files(
   'archive.c',
+  'checkpoints.c',
   'connect.c',
   'container.c',
   'copy.c',

@@ -5,6 +5,7 @@
 #include "providers/drivers/local/cgroup.h"
 #include "providers/drivers/local/limits.h"
 #include "providers/drivers/local/process.h"
+#include "providers/drivers/local/renew.h"
 #include "providers/drivers/local/view.h"
 
 #include <signal.h>
@@ -222,7 +223,7 @@ int box_launch(struct box *box, struct error *err)
         return -1;
     }
     unlinkat(box->dir, BOX_STOPPED, 0);
-    return 0;
+    return box_restore_shared_memory(box, err);
 }
 
 int box_halt(struct box *box, int grace_ms, struct error *err)

@@ -33,6 +33,7 @@
 #define BOX_STOPPED "stopped" /* these three are empty marks */
 #define BOX_PAUSED "paused"
 #define BOX_FREEZING "freezing" /* it may be frozen, and is not meant to stay so */
+#define BOX_RENEWING "renewing" /* it may be down for a moment: see renew.h */
 
 /* Beside the sandboxes, under names that none can have. */
 #define SHELF_IMAGES ".images"

@@ -2,6 +2,7 @@
 #include "providers/drivers/local/limits.h"
 #include "providers/drivers/local/local.h"
 #include "providers/drivers/local/process.h"
+#include "providers/drivers/local/renew.h"
 #include "providers/drivers/local/view.h"
 
 #include <stdio.h>
@@ -101,7 +102,7 @@ static void local_destroy(struct job *job)
     worker_start(job, destroy, NULL);
 }
 
-static void local_connect(struct job *job)
+static void connect_now(struct job *job)
 {
     struct error err;
     cleanup_box struct box box = box_of(job->sandbox);
@@ -109,6 +110,27 @@ static void local_connect(struct job *job)
     if (fd >= 0)
         job->stream = stream_from_fds(fd, fd);
     job_done(job, fd < 0 ? &err : NULL);
+}
+
+static int renew(struct job *job, struct error *err)
+{
+    cleanup_box struct box box = box_of(job->sandbox);
+    return box_lock(&box, err) < 0 ? -1 : box_renew(&box, err);
+}
+
+static void connect_after_renewal(struct job *job)
+{
+    describe_sandbox(job);
+    connect_now(job);
+}
+
+static void local_connect(struct job *job)
+{
+    cleanup_box struct box box = box_of(job->sandbox);
+    if (box_open(&box, &(struct error){ 0 }) == 0 && box_may_need_renewal(&box))
+        worker_start_before(job, renew, connect_after_renewal);
+    else
+        connect_now(job);
 }
 
 /* Undoes what a pause or a copy left when it was cut short. */
@@ -126,6 +148,15 @@ static void cancel_and_mend(struct job *job)
     worker_start_detached(job, mend);
 }
 
+static int await_renewal(struct job *job, struct error *err)
+{
+    cleanup_box struct box box = box_of(job->sandbox);
+    if (box_lock(&box, err) < 0)
+        return -1;
+    unlinkat(box.dir, BOX_RENEWING, 0);
+    return 0;
+}
+
 /* A sandbox whose files have been deleted is not gone until its processes are, so they are ended.
  */
 static void local_inspect(struct job *job)
@@ -136,6 +167,8 @@ static void local_inspect(struct job *job)
         job_done(job, ERROR(EREMOTEIO, "%s", err.text));
     } else if (box.dir < 0 || (faccessat(box.dir, BOX_FILES, F_OK, 0) < 0 && errno == ENOENT)) {
         worker_start(job, destroy, report_sandbox);
+    } else if (box_has(&box, BOX_RENEWING)) {
+        worker_start(job, await_renewal, report_sandbox);
     } else {
         if (box_has(&box, BOX_FREEZING))
             worker_start_detached(job, mend);
@@ -238,6 +271,7 @@ const struct driver local_driver = {
     .name = "local",
     .is_always_there = true,
     .stays_linked = true,
+    .forks_take_options = true,
     .starts_only_helper = true,
     .is_on_this_host = true,
     .enforces = TAKES_IMAGE | TAKES_FROM | TAKES_CPUS | TAKES_MEMORY | TAKES_PIDS | TAKES_NETWORK |

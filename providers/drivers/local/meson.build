@@ -16,6 +16,7 @@ daemon_sources += files(
   'public_only.c',
   'report.c',
   'set.c',
+  'renew.c',
   'snapshot.c',
   'verbs.c',
   'view.c',

@@ -30,6 +30,9 @@ static int become_cp(const struct box *to, void *context, struct error *err)
             jail_add(&jail, *dir + strlen(BOX_FILES "/"));
     if (box_has(from, BOX_GUEST "/" GUEST_ENV))
         jail_add(&jail, &(BOX_GUEST "/" GUEST_ENV)[strlen(BOX_FILES "/")]);
+    /* A fork has its source's checkpoints. A snapshot, which has no options, does not. */
+    if (to->options && box_has(from, BOX_GUEST "/" GUEST_CHECKPOINTS))
+        jail_add(&jail, &(BOX_GUEST "/" GUEST_CHECKPOINTS)[strlen(BOX_FILES "/")]);
     return jail_seal(&jail, err) < 0 ? -1 : jail_exec(&jail, err);
 }
 

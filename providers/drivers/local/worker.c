@@ -17,7 +17,7 @@ struct worker_report {
 
 struct box_worker {
     struct job *job; /* NULL once nobody awaits it */
-    job_fn *then;
+    job_fn *then, *next;
     pid_t pid;
     int pidfd;
     struct watch ended;
@@ -65,6 +65,13 @@ static void finish_job(const struct box_worker *worker, int status)
 {
     struct job *job = worker->job;
     const struct worker_report *report = worker->report;
+    if (worker->next) {
+        if (report->error.code)
+            sandbox_set_error(job->sandbox, &report->error);
+        job->cancel = NULL;
+        worker->next(job);
+        return;
+    }
     if (!report->is_finished) {
         job_done(job, ERROR(EREMOTEIO, "the process that was doing it ended with status %d",
                             exit_status(status)));
@@ -149,6 +156,25 @@ void worker_start(struct job *job, work_fn *work, job_fn *then)
     job->data = worker;
     if (!job->cancel)
         job->cancel = worker_cancel;
+}
+
+static void let_worker_finish(struct job *job)
+{
+    struct box_worker *worker = job->data;
+    worker->job = NULL;
+}
+
+void worker_start_before(struct job *job, work_fn *work, job_fn *next)
+{
+    struct box_worker *worker = worker_new(job, work, &(struct error){ 0 });
+    if (!worker) {
+        next(job);
+        return;
+    }
+    worker->job = job;
+    worker->next = next;
+    job->data = worker;
+    job->cancel = let_worker_finish;
 }
 
 void worker_start_detached(struct job *job, work_fn *work)

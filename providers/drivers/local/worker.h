@@ -11,6 +11,9 @@ typedef int work_fn(struct job *job, struct error *err);
 
 /* Calls `then` in the daemon if the work succeeded, and then ends the job. `then` may be NULL. */
 void worker_start(struct job *job, work_fn *work, job_fn *then);
+/* Work that runs to its end even if the job is cancelled. A failure goes to the sandbox's `error`,
+ * and in any case `next` takes the job over. */
+void worker_start_before(struct job *job, work_fn *work, job_fn *next);
 /* Work whose outcome nobody awaits: `job` may be freed at once. */
 void worker_start_detached(struct job *job, work_fn *work);
 /* The job's `cancel`: kills the worker and whatever it has started. */

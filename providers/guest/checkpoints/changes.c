@@ -19,7 +19,7 @@ static void note(struct changes *changes, char letter, const struct pair *pair)
 
 static pair_fn compare_pair;
 
-/* A directory on either side. Gives what pair_matches does, of the directory itself. */
+/* For a pair with a directory on either side. Gives whether the directory itself matches, or -1. */
 static int compare_folder(struct changes *changes, const struct pair *pair, struct error *err)
 {
     cleanup_folder struct folder folder = folder_at(pair->folder, pair->name);

@@ -1,5 +1,7 @@
 #include "providers/guest/checkpoints/compare.h"
 
+#include "providers/guest/checkpoints/foreign.h"
+#include "providers/guest/checkpoints/verified.h"
 #include "providers/guest/checkpoints/xattrs.h"
 
 int walk_pairs(const struct folder *folder, struct span listing, pair_fn *visit, void *context,
@@ -9,6 +11,7 @@ int walk_pairs(const struct folder *folder, struct span listing, pair_fn *visit,
     struct record saved;
     if (scan_first(&scan, folder, err) < 0)
         return -1;
+    const enum folder_kind kind = classify_folder(&scan);
     for (bool has_saved = listing_next(&listing, &saved); scan.name || has_saved;) {
         int order = !has_saved ? -1 : !scan.name ? 1 : strcmp(scan.name, saved.item.name);
         struct pair pair = {
@@ -17,7 +20,9 @@ int walk_pairs(const struct folder *folder, struct span listing, pair_fn *visit,
             .live = order <= 0 ? &scan.st : NULL,
             .saved = order >= 0 ? &saved : NULL,
         };
-        if (visit(context, &pair, err) < 0 || (pair.live && scan_next(&scan, err) < 0))
+        bool is_skipped = is_foreign(folder, kind, pair.name);
+        if ((!is_skipped && visit(context, &pair, err) < 0) ||
+            (pair.live && scan_next(&scan, err) < 0))
             return -1;
         if (pair.saved)
             has_saved = listing_next(&listing, &saved);
@@ -50,14 +55,18 @@ int open_file_matches(const struct store *store, const struct pair *pair, int fd
 static int regular_file_matches(const struct store *store, const struct pair *pair,
                                 struct error *err)
 {
-    if (pair->saved->stamp == stamp_of(pair->live))
+    if (pair->saved->stamp == stamp_of(pair->live) || is_verified(store, pair->saved, pair->live))
         return 1;
     struct stat st;
     cleanup_close int fd = folder_open_file(pair->folder, pair->name, ACCESS_READ, &st);
     if (fd < 0)
         return errno == ENOENT ? 0 : pair_error(pair, "read", err);
-    return open_file_matches(store, &(struct pair){ pair->folder, pair->name, &st, pair->saved },
-                             fd, err);
+    bool will_hold = stamp_will_hold(fd, &st);
+    struct pair opened = { pair->folder, pair->name, &st, pair->saved };
+    int matches = open_file_matches(store, &opened, fd, err);
+    if (matches == 1 && will_hold)
+        note_verified(store, pair->saved, &st);
+    return matches;
 }
 
 int pair_matches(const struct store *store, const struct pair *pair, struct error *err)

@@ -13,13 +13,14 @@ struct pair {
 
 typedef int pair_fn(void *context, const struct pair *pair, struct error *err);
 
-/* Visits one directory's names in order. */
+/* Visits one directory's names in order, except those that are foreign (see foreign.h). */
 int walk_pairs(const struct folder *folder, struct span listing, pair_fn *visit, void *context,
                struct error *err);
 
-/* Each gives 1 if the live one is as it was saved, times and hard links apart; or 0, or -1. */
+/* Each gives 1 if the live file is as it was saved, 0 if not, or -1. Times and hard links are
+ * ignored. */
 int pair_matches(const struct store *store, const struct pair *pair, struct error *err);
-/* For a directory, whatever is in it, or a regular file that is already open. */
+/* For a regular file that is already open, or a directory, whose entries it does not compare. */
 int open_file_matches(const struct store *store, const struct pair *pair, int fd,
                       struct error *err);
 

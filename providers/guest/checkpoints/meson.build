@@ -1,10 +1,18 @@
 guest_sources += files(
   'changes.c',
   'compare.c',
+  'foreign.c',
   'record.c',
   'restore.c',
+  'restore_request.c',
+  'run_checkpoints.c',
   'save.c',
+  'selection.c',
+  'services.c',
   'store.c',
   'sweep.c',
+  'undo.c',
+  'verified.c',
+  'view.c',
   'xattrs.c',
 )

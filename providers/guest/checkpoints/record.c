@@ -3,8 +3,10 @@
 #include "common/hash.h"
 
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/statfs.h>
 
 /* Longer than a tick of the clock that file times come from; some file systems count seconds. */
 #define FINE_TICK_NS INT64_C(50000000)
@@ -41,7 +43,19 @@ uint64_t stamp_of(const struct stat *st)
     return hash_stat(st).low64 | 1;
 }
 
-/* A store through a shared mapping may move no time at all. Only a writer denies a read lease. */
+/* In these, a page that is read through a shared mapping can then be written with no time moving.
+ */
+static bool is_in_memory(int fd)
+{
+    struct statfs system;
+    return fstatfs(fd, &system) == 0 &&
+           (system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC);
+}
+
+/*
+ * Elsewhere the first write to a mapped page moves the times, but later ones may not. The kernel
+ * refuses a read lease exactly while someone has the file open, or mapped, for writing.
+ */
 static bool has_writer(int fd)
 {
     if (fcntl(fd, F_SETLEASE, F_RDLCK) < 0)
@@ -59,22 +73,22 @@ bool stamp_will_hold(int fd, const struct stat *st)
     int64_t seconds = settled / 1000000000, rest = settled % 1000000000;
     bool is_older =
         st->st_ctim.tv_sec == seconds ? st->st_ctim.tv_nsec < rest : st->st_ctim.tv_sec < seconds;
-    return is_older && !has_writer(fd);
+    return is_older && !is_in_memory(fd) && !has_writer(fd);
 }
 
-static void spell(char object[OBJECT_NAME_SIZE], XXH128_hash_t hash)
+static void name_in_hex(char object[OBJECT_NAME_SIZE], XXH128_hash_t hash)
 {
     snprintf(object, OBJECT_NAME_SIZE, "%016" PRIx64 "%016" PRIx64, hash.high64, hash.low64);
 }
 
 void name_by_hash(char object[OBJECT_NAME_SIZE], struct span bytes)
 {
-    spell(object, XXH3_128bits(bytes.data, bytes.len));
+    name_in_hex(object, XXH3_128bits(bytes.data, bytes.len));
 }
 
 void name_by_stamp(char object[OBJECT_NAME_SIZE], const struct stat *st)
 {
-    spell(object, hash_stat(st));
+    name_in_hex(object, hash_stat(st));
 }
 
 void put_record(struct buf *out, const struct record *record)

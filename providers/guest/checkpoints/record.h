@@ -12,17 +12,18 @@ struct record {
     uint32_t uid, gid;
     struct span xattrs;
     char object[OBJECT_NAME_SIZE]; /* a regular file's copy, or a directory's listing */
-    uint64_t stamp; /* of a regular file: while that is its stamp, it is unchanged. 0: unknown */
+    uint64_t stamp; /* a regular file is unchanged while this is its stamp; 0 if none would hold */
     uint64_t link;  /* shared by the names of one file; 0 if it has only one */
     struct span packed; /* all of that, in the listing that it came from */
 };
 
-/* As much as `st` tells, less the stamp. */
+/* Fills in what `st` tells, but not the stamp. */
 struct record record_of(const char *name, const struct stat *st);
 /* Whether the type, mode, owner and size are the same. */
 bool record_resembles(const struct record *record, const struct stat *st);
 
-/* A hash of what stat says. It has the change time, which no program can set. */
+/* A file's stamp is a hash of what stat says, including the change time, which no program can set.
+ */
 uint64_t stamp_of(const struct stat *st);
 /* Whether every change to the open file from now on is sure to change its stamp. */
 bool stamp_will_hold(int fd, const struct stat *st);

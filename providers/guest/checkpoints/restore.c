@@ -1,49 +1,44 @@
-/*
- * Making a directory the same as a checkpoint: the workspace, or an empty one to view it in. Only
- * what differs is touched, so a restore that was cut off is finished by the next.
- */
-#include "common/text.h"
+#include "providers/guest/checkpoints/restore.h"
+
 #include "common/transfer/draft.h"
 #include "common/transfer/map.h"
-#include "providers/guest/checkpoints/checkpoints.h"
-#include "providers/guest/checkpoints/compare.h"
+#include "providers/guest/checkpoints/selection.h"
 #include "providers/guest/checkpoints/xattrs.h"
-
-#include <stdio.h>
-#include <sys/file.h>
-
-#define TREE_DRAFT STORE_TREE "~"
 
 struct restorer {
     const struct store *store;
-    bool is_view;
+    bool is_view, has_changed;
     struct map *first_names; /* of each saved file that has several */
     struct map *kept;        /* live files with several names that already stand for a saved one */
 };
 
 static pair_fn restore_pair;
 
-static bool holds_helper(const struct stat *st)
+static int remove_live(const struct pair *pair, struct error *err);
+
+static int remove_pair(void *unused, const struct pair *pair, struct error *err)
 {
-    cleanup_free char *path = xstrdup(guest.path);
-    for (char *end = path + strlen(path); end; end = strrchr(path, '/')) {
-        struct stat above;
-        *end = '\0';
-        if (stat(path, &above) == 0 && same_inode(st, &above))
-            return true;
-    }
-    return false;
+    return remove_live(pair, err);
 }
 
+/* It goes by the walk, so what is foreign stays, and so do the directories that lead to it. */
 static int remove_live(const struct pair *pair, struct error *err)
 {
-    errno = EBUSY;
-    if (is_live_folder(pair) && holds_helper(pair->live))
-        return pair_error(pair, "remove the helper's files in", err);
-    return remove_tree(pair->folder->fd, pair->name) < 0 ? pair_error(pair, "remove", err) : 0;
+    const int dir = pair->folder->fd;
+    if (!is_live_folder(pair) || pair->folder->depth == FOLDER_DEPTH_MAX)
+        return remove_tree(dir, pair->name) < 0 ? pair_error(pair, "remove", err) : 0;
+    if (unlinkat(dir, pair->name, AT_REMOVEDIR) == 0 || errno == ENOENT)
+        return 0;
+    cleanup_folder struct folder folder = folder_at(pair->folder, pair->name);
+    if (folder_open(&folder, ACCESS_WRITE, err) < 0 ||
+        walk_pairs(&folder, NO_BYTES, remove_pair, NULL, err) < 0)
+        return -1;
+    if (unlinkat(dir, pair->name, AT_REMOVEDIR) < 0 && errno != ENOTEMPTY && errno != ENOENT)
+        return pair_error(pair, "remove", err);
+    return 0;
 }
 
-/* Only root may give a file away. One that stays ours must not run as us. */
+/* Only root may give a file away. A file that stays ours loses its set-id bits. */
 static int set_owner(int dir, const char *name, const struct record *saved, mode_t *mode)
 {
     if (fchownat(dir, name, saved->uid, saved->gid, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) == 0)
@@ -81,13 +76,17 @@ static int put_in_view(const struct store *store, const struct pair *pair, struc
 {
     const struct record *saved = pair->saved;
     if (!S_ISREG(saved->item.mode))
-        return put_back(store, pair, err) < 0 && err->code != EPERM ? -1 : 0; /* a device */
+        return put_back(store, pair, err) < 0 && err->code != EPERM ? -1
+                                                                    : 0; /* EPERM is for a device */
     if (linkat(store->objects.fd, saved->object, pair->folder->fd, pair->name, 0) == 0)
         return 0;
     return put_back(store, pair, err);
 }
 
-/* 1, 0 or -1. A file is never mended in place, since it may have a name outside the workspace. */
+/*
+ * Gives 1 if the live file is already right, 0 if it must be replaced, or -1. It is never corrected
+ * in place, since it may have another name outside the workspace.
+ */
 static int may_stay(struct restorer *restorer, const struct pair *pair, struct error *err)
 {
     if (!pair->live || !same_time(pair->live->st_mtim, pair->saved->item.mtime))
@@ -117,7 +116,19 @@ static int restore_file(struct restorer *restorer, const struct pair *pair, stru
         map_add(&restorer->first_names, KEY_OF(saved->link), buf_span(&path));
     }
     int stays = may_stay(restorer, pair, err);
+    restorer->has_changed |= !stays;
     return stays ? MIN(stays, 0) : put_back(restorer->store, pair, err);
+}
+
+int restore_folder_attributes(struct folder *folder, const struct pair *pair, struct error *err)
+{
+    const struct record *saved = pair->saved;
+    mode_t mode = saved->item.mode;
+    bool has_owner = folder->st.st_uid == saved->uid && folder->st.st_gid == saved->gid;
+    if ((!has_owner && set_owner(folder->fd, "", saved, &mode) < 0) ||
+        xattrs_write(folder->fd, saved->xattrs) < 0)
+        return pair_error(pair, "set the attributes of", err);
+    return folder_finish(folder, mode, saved->item.mtime, err);
 }
 
 static int restore_folder(struct restorer *restorer, const struct pair *pair, struct error *err)
@@ -125,35 +136,50 @@ static int restore_folder(struct restorer *restorer, const struct pair *pair, st
     const struct record *saved = pair->saved;
     cleanup_folder struct folder folder = folder_at(pair->folder, pair->name);
     cleanup_spare struct buf listing = spare_take();
+    restorer->has_changed |= !pair->live || !record_resembles(saved, pair->live);
     if (load_listing(restorer->store, saved, &listing, err) < 0 || folder_make(&folder, err) < 0 ||
         walk_pairs(&folder, buf_span(&listing), restore_pair, restorer, err) < 0)
         return -1;
-    mode_t mode = saved->item.mode;
-    bool has_owner = folder.st.st_uid == saved->uid && folder.st.st_gid == saved->gid;
-    if ((!has_owner && set_owner(folder.fd, "", saved, &mode) < 0) ||
-        (xattrs_write(folder.fd, saved->xattrs) < 0 && !restorer->is_view))
-        return pair_error(pair, "set the attributes of", err);
-    return folder_finish(&folder, mode, saved->item.mtime, err);
+    int result = restore_folder_attributes(&folder, pair, err);
+    /* The store's file system may lack extended attributes, and a view can do without them. */
+    if (result < 0 && restorer->is_view)
+        return folder_finish(&folder, saved->item.mode, saved->item.mtime, err);
+    return result;
 }
 
 static int restore_pair(void *context, const struct pair *pair, struct error *err)
 {
+    struct restorer *restorer = context;
+    restorer->has_changed |= !pair->saved || !pair->live;
     if (!pair->saved)
         return remove_live(pair, err);
-    return (S_ISDIR(pair->saved->item.mode) ? restore_folder : restore_file)(context, pair, err);
+    return (S_ISDIR(pair->saved->item.mode) ? restore_folder : restore_file)(restorer, pair, err);
 }
 
-static int restore_tree(const struct store *store, const struct pair *top, bool is_view,
+static int restore_with(struct restorer *restorer, const struct pair *top, struct span paths,
                         struct error *err)
 {
-    struct restorer restorer = { .store = store, .is_view = is_view };
-    int result = restore_folder(&restorer, top, err);
-    map_free(&restorer.first_names);
-    map_free(&restorer.kept);
+    int result = walk_selection(restorer->store, top, paths, restore_pair, restorer, err);
+    map_free(&restorer->first_names);
+    map_free(&restorer->kept);
     return result;
 }
 
-/* Takes only the steps of a restore that free space, for when what filled the disk is to go. */
+int restore_paths(const struct store *store, const struct pair *top, struct span paths,
+                  bool *has_changed, struct error *err)
+{
+    struct restorer restorer = { .store = store };
+    int result = restore_with(&restorer, top, paths, err);
+    *has_changed |= restorer.has_changed;
+    return result;
+}
+
+int restore_as_links(const struct store *store, const struct pair *top, struct error *err)
+{
+    return restore_with(&(struct restorer){ .store = store, .is_view = true }, top, NO_BYTES, err);
+}
+
+/* Removes what the checkpoint lacks, and puts back the files that have grown. */
 static int make_room(void *store, const struct pair *pair, struct error *err)
 {
     const struct record *saved = pair->saved;
@@ -174,56 +200,8 @@ static int make_room(void *store, const struct pair *pair, struct error *err)
     return walk_pairs(&folder, buf_span(&listing), make_room, store, err);
 }
 
-int restore_worker(int fd, struct reader *args, struct buf *result, struct error *err)
+int restore_make_room(const struct store *store, const struct pair *top, struct span paths,
+                      struct error *err)
 {
-    cleanup_store struct store store = NO_STORE;
-    cleanup_checkpoint struct checkpoint checkpoint = { 0 };
-    const char *name = store_begin(&store, args, false, err);
-    if (!name || checkpoint_load(&store, name, &checkpoint, err) < 0)
-        return -1;
-    store_make_latest(&store, name);
-
-    struct stat st;
-    struct pair top = { &store.origin, guest.workspace, &st, &checkpoint.root };
-    if (restore_tree(&store, &top, false, err) == 0)
-        return 0;
-    bool is_full = err->code == ENOSPC || err->code == EDQUOT;
-    if (is_full && lstat(guest.workspace, &st) == 0 && make_room(&store, &top, err) == 0 &&
-        restore_tree(&store, &top, false, err) == 0)
-        return 0;
-    return error_prefix(err, "the restore of %s is unfinished", name);
-}
-
-static int lay_out(const struct store *store, const struct folder *home, struct error *err)
-{
-    /* Not the store's lock, which a long checkpoint may hold. Only a drop also takes this one. */
-    if (flock(home->fd, LOCK_EX) < 0)
-        return folder_error(&store->top, home->name, "lock", err);
-    cleanup_checkpoint struct checkpoint checkpoint = { 0 };
-    if (checkpoint_load(store, home->name, &checkpoint, err) < 0)
-        return -1;
-    if (fstatat(home->fd, STORE_TREE, &(struct stat){ 0 }, AT_SYMLINK_NOFOLLOW) == 0)
-        return 0;
-    remove_tree(home->fd, TREE_DRAFT);
-    int result =
-        restore_tree(store, &(struct pair){ home, TREE_DRAFT, NULL, &checkpoint.root }, true, err);
-    if (result == 0 && renameat(home->fd, TREE_DRAFT, home->fd, STORE_TREE) < 0)
-        result = folder_error(home, STORE_TREE, "make", err);
-    remove_tree(home->fd, TREE_DRAFT);
-    return result;
-}
-
-int checkpoint_open_tree(const char *name, struct error *err)
-{
-    cleanup_store struct store store = NO_STORE;
-    if (check_name("checkpoint", name, err) < 0 || store_open(&store, false, err) < 0)
-        return -1;
-    if (!store_has(&store, name))
-        return error_set(err, ENOENT, "there is no checkpoint named %s", name);
-    cleanup_folder struct folder home = folder_at(&store.top, name);
-    home.depth = 0; /* the tree's top is just below */
-    if (folder_open(&home, ACCESS_AS_IS, err) < 0 || lay_out(&store, &home, err) < 0)
-        return -1;
-    int tree = openat(home.fd, STORE_TREE, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    return tree < 0 ? folder_error(&home, STORE_TREE, "open", err) : tree;
+    return walk_selection(store, top, paths, make_room, (void *)store, err);
 }

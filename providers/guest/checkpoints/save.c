@@ -1,14 +1,18 @@
 /* Making a checkpoint. What is the same as in the latest one costs a stat, and no space. */
+#include "common/text.h"
 #include "common/transfer/draft.h"
 #include "common/transfer/map.h"
 #include "providers/guest/checkpoints/checkpoints.h"
 #include "providers/guest/checkpoints/compare.h"
 #include "providers/guest/checkpoints/xattrs.h"
 
+#include <time.h>
+
 struct saver {
     const struct store *store;
     struct map *links;   /* the record of each file that has several names */
-    struct buf *listing; /* of the directory in hand */
+    bool doubts_objects; /* the machine has restarted since the latest checkpoint */
+    struct buf *listing; /* of the directory that is being saved */
 };
 
 static pair_fn save_pair;
@@ -32,11 +36,11 @@ static int store_copy(const struct store *store, struct record *record, struct c
         return error_errno(err, "copying");
     record->item.size = contents.size;
     if (record->xattrs.len)
-        xattrs_write(draft.fd, record->xattrs); /* only for show: a restore reads the record */
+        xattrs_write(draft.fd, record->xattrs); /* for the view; a restore reads the record */
     return draft_commit(&draft, err);
 }
 
-/* An object is named for the stamp, so a file that has only moved with its folder finds it. */
+/* An object is named for its file's stamp, so it is found again after a folder has been renamed. */
 static bool is_stored(const struct store *store, const struct record *record)
 {
     struct stat st;
@@ -68,7 +72,8 @@ static int find_object(const struct store *store, const struct pair *pair, int f
 
 static int save_regular(struct saver *saver, const struct pair *pair, struct error *err)
 {
-    if (pair->saved && pair->saved->stamp == stamp_of(pair->live)) {
+    if (pair->saved && pair->saved->stamp == stamp_of(pair->live) &&
+        (!saver->doubts_objects || is_stored(saver->store, pair->saved))) {
         buf_add_span(saver->listing, pair->saved->packed);
         return 0;
     }
@@ -119,7 +124,7 @@ static int save_folder(struct saver *saver, const struct pair *pair, struct erro
         return -1;
 
     struct record record = record_of(pair->folder->depth ? pair->name : "workspace", &folder.st);
-    folder_repay(&folder); /* a loan shows in its ACL */
+    folder_repay(&folder); /* a permission that was added to read it would show in its ACL */
     if (xattrs_read(folder.fd, &xattrs) < 0)
         return pair_error(pair, "read the attributes of", err);
     record.xattrs = buf_span(&xattrs);
@@ -155,37 +160,52 @@ static int save_pair(void *context, const struct pair *pair, struct error *err)
     return 0;
 }
 
-static int save_workspace(const struct store *store, const char *name, struct error *err)
+/* A power cut may have truncated objects that had not reached the disk. */
+static bool is_from_before_boot(const struct checkpoint *checkpoint)
+{
+    struct timespec up = { 0 };
+    clock_gettime(CLOCK_BOOTTIME, &up);
+    return checkpoint->made_at / 1000000000 < realtime_ns() / 1000000000 - up.tv_sec;
+}
+
+static int save_workspace(const struct store *store, struct buf *root, struct error *err)
 {
     cleanup_free char *latest = store_latest(store);
     cleanup_checkpoint struct checkpoint base = { 0 };
     bool has_base = latest && checkpoint_load(store, latest, &base, err) == 0;
 
-    cleanup_buf struct buf root = { 0 };
-    struct saver saver = { .store = store, .listing = &root };
+    struct saver saver = { .store = store, .listing = root };
+    saver.doubts_objects = is_from_before_boot(&base);
     struct pair top = { &store->origin, guest.workspace, NULL, has_base ? &base.root : NULL };
     int saved = save_folder(&saver, &top, err);
     map_free(&saver.links);
-    return saved < 0 ? -1 : checkpoint_commit(store, name, buf_span(&root), err);
+    return saved;
+}
+
+int store_save(const struct store *store, const char *name, uint64_t run_token, int caller,
+               struct error *err)
+{
+    cleanup_buf struct buf root = { 0 };
+    struct error ignored;
+    if (store_has_remains(store))
+        store_sweep(store, &ignored);
+    /* If that sweep failed, the directory may still have the view of a dropped namesake. */
+    if (remove_tree(store->top.fd, name) < 0 || mkdirat(store->top.fd, name, S_IRWXU) < 0)
+        return folder_error(&store->top, name, "make", err);
+    if (save_workspace(store, &root, err) == 0 && check_caller_waits(caller, err) == 0 &&
+        checkpoint_commit(store, name, buf_span(&root), run_token, err) == 0)
+        return 0;
+    store_sweep(store, &ignored);
+    return -1;
 }
 
 int checkpoint_worker(int fd, struct reader *args, struct buf *result, struct error *err)
 {
     cleanup_store struct store store = NO_STORE;
     const char *name = store_begin(&store, args, true, err);
-    if (!name)
+    if (!name || check_name("checkpoint", name, err) < 0)
         return -1;
     if (store_has(&store, name))
         return error_set(err, EEXIST, "there is already a checkpoint named %s", name);
-
-    struct error ignored;
-    if (store_has_remains(&store))
-        store_sweep(&store, &ignored);
-    /* Not over remains that could not be swept, which may have the tree of a dropped namesake. */
-    if (remove_tree(store.top.fd, name) < 0 || mkdirat(store.top.fd, name, S_IRWXU) < 0)
-        return folder_error(&store.top, name, "make", err);
-    if (save_workspace(&store, name, err) == 0)
-        return 0;
-    store_sweep(&store, &ignored);
-    return -1;
+    return store_save(&store, name, 0, fd, err);
 }

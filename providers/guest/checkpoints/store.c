@@ -1,11 +1,11 @@
 #include "providers/guest/checkpoints/store.h"
 
-#include "common/text.h"
+#include "common/checkpoint_name.h"
 #include "providers/guest/checkpoints/checkpoints.h"
 
+#include <inttypes.h>
+#include <poll.h>
 #include <sys/file.h>
-
-#define OBJECTS ".objects"
 
 enum {
     STORE_VERSION = 1
@@ -16,9 +16,9 @@ int store_open(struct store *store, bool makes, struct error *err)
     store->origin = FOLDER_ORIGIN(&store->helper);
     store->home = (struct folder){ .name = guest.path, .fd = guest.dir };
     store->top = folder_at(&store->home, GUEST_CHECKPOINTS);
-    store->objects = folder_at(&store->top, OBJECTS);
+    store->objects = folder_at(&store->top, STORE_OBJECTS);
     if (fstat(guest.dir, &store->helper) < 0 ||
-        (makes && make_dirs(guest.dir, GUEST_CHECKPOINTS "/" OBJECTS, S_IRWXU) < 0))
+        (makes && make_dirs(guest.dir, GUEST_CHECKPOINTS "/" STORE_OBJECTS, S_IRWXU) < 0))
         return error_errno(err, "cannot keep checkpoints in %s", guest.path);
     if (folder_open(&store->top, ACCESS_AS_IS, err) < 0 ||
         folder_open(&store->objects, ACCESS_AS_IS, err) < 0)
@@ -43,7 +43,7 @@ void store_close(struct store *store)
 const char *store_begin(struct store *store, struct reader *args, bool makes, struct error *err)
 {
     const char *name = get_string(args);
-    bool ok = check_name("checkpoint", name, err) == 0 && store_open(store, makes, err) == 0 &&
+    bool ok = check_checkpoint_ref(name, err) == 0 && store_open(store, makes, err) == 0 &&
               store_lock(store, err) == 0;
     return ok ? name : NULL;
 }
@@ -72,16 +72,20 @@ int checkpoint_load(const struct store *store, const char *name, struct checkpoi
         return error_set(err, EOPNOTSUPP, "checkpoint %s was made by a newer sbxfs", name);
     if (!listing_next(&in.rest, &checkpoint->root) || !S_ISDIR(checkpoint->root.item.mode))
         return error_set(err, EDAMAGED, "checkpoint %s is damaged", name);
+    checkpoint->made_at = (int64_t)get_u64(&in);
+    checkpoint->run_token = get_u64(&in);
     return 0;
 }
 
 int checkpoint_commit(const struct store *store, const char *name, struct span root,
-                      struct error *err)
+                      uint64_t run_token, struct error *err)
 {
     cleanup_free char *path = xasprintf("%s/" STORE_ROOT, name);
     cleanup_buf struct buf bytes = { 0 };
     put_u32(&bytes, STORE_VERSION);
     buf_add_span(&bytes, root);
+    put_u64(&bytes, (uint64_t)realtime_ns());
+    put_u64(&bytes, run_token);
     if (replace_file(store->top.fd, path, buf_span(&bytes), 0600) < 0)
         return folder_error(&store->top, path, "write", err);
     store_make_latest(store, name);
@@ -93,19 +97,31 @@ void checkpoint_free(struct checkpoint *checkpoint)
     buf_free(&checkpoint->bytes);
 }
 
+int check_caller_waits(int caller, struct error *err)
+{
+    struct pollfd socket = { .fd = caller };
+    if (poll(&socket, 1, 0) == 1 && (socket.revents & POLLHUP))
+        return error_set(err, ECANCELED, "the mount that asked for it has gone");
+    return 0;
+}
+
 char *store_latest(const struct store *store)
 {
+    static const char *const suffixes[] = { "", RUN_END_SUFFIX };
     cleanup_dir DIR *dir = open_dir(store->top.fd, ".");
     char *latest = NULL;
     int64_t newest = 0;
     for (struct dirent *entry; dir && (entry = next_entry(dir));) {
-        struct stat st;
-        if (stat_root(store, entry->d_name, &st) < 0)
-            continue;
-        int64_t time = st.st_mtim.tv_sec * INT64_C(1000000000) + st.st_mtim.tv_nsec;
-        if (time > newest)
-            set_string(&latest, entry->d_name);
-        newest = MAX(newest, time);
+        for_each_row (suffix, suffixes) {
+            cleanup_free char *name = xasprintf("%s%s", entry->d_name, *suffix);
+            struct stat st;
+            if (stat_root(store, name, &st) < 0)
+                break;
+            int64_t time = st.st_mtim.tv_sec * INT64_C(1000000000) + st.st_mtim.tv_nsec;
+            if (time > newest)
+                set_string(&latest, name);
+            newest = MAX(newest, time);
+        }
     }
     return latest;
 }
@@ -149,15 +165,30 @@ int open_object(const struct store *store, const struct record *record, struct c
     return 0;
 }
 
+static void list_checkpoint(const struct store *store, const char *name, bool with_details,
+                            struct buf *list)
+{
+    cleanup_checkpoint struct checkpoint checkpoint = { 0 };
+    struct error ignored;
+    if (check_checkpoint_name(name, &ignored) < 0 || !store_has(store, name))
+        return;
+    buf_puts(list, name);
+    /* A damaged one is listed too, so that it can be dropped. */
+    if (with_details && checkpoint_load(store, name, &checkpoint, &ignored) == 0)
+        buf_printf(list, " %" PRId64 " %" PRIu64, checkpoint.made_at, checkpoint.run_token);
+    buf_putc(list, '\0');
+}
+
 int checkpoints_worker(int fd, struct reader *args, struct buf *result, struct error *err)
 {
     cleanup_store struct store store = NO_STORE;
     cleanup_scan struct scan scan = { 0 };
+    get_string(args);
+    bool with_details = get_u8(args);
     if (store_open(&store, false, err) < 0 || scan_first(&scan, &store.top, err) < 0)
         return -1;
     while (scan.name) {
-        if (store_has(&store, scan.name))
-            list_add(result, scan.name);
+        list_checkpoint(&store, scan.name, with_details, result);
         if (scan_next(&scan, err) < 0)
             return -1;
     }

@@ -3,8 +3,10 @@
  *
  *     .objects/    copies of files, and listings of directories. They never change, and every
  *                  checkpoint that has the same one shares it
- *     NAME/root    the format's version and the workspace's own record. Written last and removed
- *                  first, it is what makes NAME a checkpoint
+ *     NAME/root    the format's version, the workspace's own record, and perhaps the time and a
+ *                  run's token. It is written last and removed first, so NAME is a checkpoint
+ *                  exactly while this exists
+ *     NAME/end/    for a run's checkpoint, another with the workspace as the run left it
  *     NAME/tree    the checkpoint as a plain tree of links to objects, once it has been viewed
  */
 #pragma once
@@ -12,6 +14,7 @@
 #include "common/transfer/contents.h"
 #include "providers/guest/checkpoints/record.h"
 
+#define STORE_OBJECTS ".objects"
 #define STORE_ROOT "root"
 #define STORE_TREE "tree"
 
@@ -35,7 +38,9 @@ void store_close(struct store *store);
 
 struct checkpoint {
     struct record root;
-    struct buf bytes; /* what `root` points into */
+    int64_t made_at;    /* nanoseconds since 1970; 0 if an earlier release made it */
+    uint64_t run_token; /* 0 unless checkpoint=runs made it */
+    struct buf bytes;   /* what `root` points into */
 };
 
 bool store_has(const struct store *store, const char *name);
@@ -44,15 +49,16 @@ int checkpoint_load(const struct store *store, const char *name, struct checkpoi
                     struct error *err);
 /* `root` is a listing of one record. */
 int checkpoint_commit(const struct store *store, const char *name, struct span root,
-                      struct error *err);
+                      uint64_t run_token, struct error *err);
 void checkpoint_free(struct checkpoint *checkpoint);
 #define cleanup_checkpoint __attribute__((cleanup(checkpoint_free)))
 
-/* The one that was saved or restored last, and so is most like the workspace, or NULL. */
+/* The name of the checkpoint that was saved or restored last, which is most like the workspace. It
+ * may be NULL, and the caller frees it. */
 char *store_latest(const struct store *store);
 void store_make_latest(const struct store *store, const char *name);
 
-/* Nothing, unless `record` is a directory's. It may be NULL. */
+/* Loads a directory's listing. For any other record, or NULL, it loads nothing and succeeds. */
 int load_listing(const struct store *store, const struct record *record, struct buf *listing,
                  struct error *err);
 /* The caller closes contents->fd. */
@@ -62,7 +68,19 @@ int open_object(const struct store *store, const struct record *record, struct c
 /* Opens the store and locks it, for a worker whose argument names a checkpoint. */
 const char *store_begin(struct store *store, struct reader *args, bool makes, struct error *err);
 
-/* sweep.c: removes what no checkpoint needs. */
+/*
+ * save.c: saves the workspace as `name`, which must not be a checkpoint yet. If `caller` is not -1
+ * and that socket has been closed by the end, the checkpoint is given up.
+ */
+int store_save(const struct store *store, const char *name, uint64_t run_token, int caller,
+               struct error *err);
+
+/* Fails if a worker's channel has closed, since whoever asked has then been told of a failure. */
+int check_caller_waits(int caller, struct error *err);
+
+/* sweep.c: `name` stops being a checkpoint, if it was one. The next sweep frees its space. */
+int store_drop(const struct store *store, const char *name, struct error *err);
+/* Removes what no checkpoint needs. */
 int store_sweep(const struct store *store, struct error *err);
-/* Whether a worker was cut off before it could sweep. */
+/* Whether a checkpoint was dropped or cut off, and no sweep has followed. */
 bool store_has_remains(const struct store *store);

@@ -1,7 +1,9 @@
 /* Dropping a checkpoint, and freeing the objects that no other one shares. */
+#include "common/checkpoint_name.h"
 #include "common/transfer/map.h"
 #include "providers/guest/checkpoints/checkpoints.h"
 #include "providers/guest/checkpoints/store.h"
+#include "providers/guest/checkpoints/verified.h"
 
 #include <sys/file.h>
 
@@ -21,6 +23,15 @@ static int mark(const struct store *store, const struct record *record, struct m
     return 0;
 }
 
+static int mark_checkpoint(const struct store *store, const char *name, struct map **needed,
+                           struct error *err)
+{
+    cleanup_checkpoint struct checkpoint checkpoint = { 0 };
+    if (checkpoint_load(store, name, &checkpoint, err) == 0)
+        return mark(store, &checkpoint.root, needed, err);
+    return err->code == ENOENT || err->code == EDAMAGED ? 0 : -1;
+}
+
 static int mark_all(const struct store *store, struct map **needed, struct error *err)
 {
     cleanup_dir DIR *dir = open_dir(store->top.fd, ".");
@@ -28,10 +39,9 @@ static int mark_all(const struct store *store, struct map **needed, struct error
         return folder_error(&store->home, store->top.name, "list", err);
     /* A listing that ended early would cost a checkpoint its objects. */
     for (struct dirent *entry; errno = 0, (entry = next_entry(dir));) {
-        cleanup_checkpoint struct checkpoint checkpoint = { 0 };
-        if (checkpoint_load(store, entry->d_name, &checkpoint, err) == 0
-                ? mark(store, &checkpoint.root, needed, err) < 0
-                : err->code != ENOENT && err->code != EDAMAGED)
+        cleanup_free char *end = xasprintf("%s" RUN_END_SUFFIX, entry->d_name);
+        if (mark_checkpoint(store, entry->d_name, needed, err) < 0 ||
+            (store_has(store, entry->d_name) && mark_checkpoint(store, end, needed, err) < 0))
             return -1;
     }
     return errno ? folder_error(&store->home, store->top.name, "list", err) : 0;
@@ -52,7 +62,8 @@ static int remove_unneeded(const struct store *store, struct map *needed, struct
 static const char *next_remains(const struct store *store, DIR *dir)
 {
     for (struct dirent *entry; dir && (entry = next_entry(dir));)
-        if (*entry->d_name != '.' && !store_has(store, entry->d_name) && errno == ENOENT)
+        if (!streq(entry->d_name, STORE_OBJECTS) && !store_has(store, entry->d_name) &&
+            errno == ENOENT)
             return entry->d_name;
     return NULL;
 }
@@ -66,7 +77,10 @@ bool store_has_remains(const struct store *store)
 int store_sweep(const struct store *store, struct error *err)
 {
     struct map *needed = NULL;
-    bool ok = mark_all(store, &needed, err) == 0 && remove_unneeded(store, needed, err) == 0;
+    bool ok = mark_all(store, &needed, err) == 0;
+    if (needed)
+        map_add(&needed, span_of(VERIFIED_OBJECT), NO_BYTES);
+    ok = ok && remove_unneeded(store, needed, err) == 0;
     map_free(&needed);
     if (!ok)
         return -1;
@@ -78,20 +92,29 @@ int store_sweep(const struct store *store, struct error *err)
     return 0;
 }
 
+int store_drop(const struct store *store, const char *name, struct error *err)
+{
+    cleanup_folder struct folder folder = folder_at(&store->top, name);
+    if (!store_has(store, name))
+        return 0;
+    if (folder_open(&folder, ACCESS_AS_IS, err) < 0)
+        return -1;
+    /* Whoever is laying out its view holds this lock. */
+    if (flock(folder.fd, LOCK_EX) < 0 || unlinkat(folder.fd, STORE_ROOT, 0) < 0)
+        return folder_error(&store->top, name, "remove", err);
+    return 0;
+}
+
 int drop_checkpoint_worker(int fd, struct reader *args, struct buf *result, struct error *err)
 {
     cleanup_store struct store store = NO_STORE;
     const char *name = store_begin(&store, args, false, err);
-    if (!name)
+    if (!name || check_caller_waits(fd, err) < 0)
         return -1;
     if (!store_has(&store, name))
         return error_set(err, ENOENT, "there is no checkpoint named %s", name);
-    cleanup_folder struct folder folder = folder_at(&store.top, name);
-    if (folder_open(&folder, ACCESS_AS_IS, err) < 0)
+    if (store_drop(&store, name, err) < 0)
         return -1;
-    /* Its own lock is held by whoever is laying out its tree. */
-    if (flock(folder.fd, LOCK_EX) < 0 || unlinkat(folder.fd, STORE_ROOT, 0) < 0)
-        return folder_error(&store.top, name, "remove", err);
     if (store_sweep(&store, err) < 0)
         return error_prefix(err, "checkpoint %s is dropped, but its space is not freed", name);
     return 0;

@@ -22,5 +22,6 @@ guest_sources += files(
   'spool.c',
   'spool_read.c',
   'streams.c',
+  'turn.c',
   'verbs.c',
 )

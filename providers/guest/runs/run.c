@@ -33,7 +33,7 @@ static int dispatch(struct guest_run *run, struct error *err)
     } else if (*run->spec.shell && !(run->spec.flags & RUN_INHERIT)) {
         return shell_submit(run, err);
     }
-    return solo_start(run, err);
+    return turn_start_solo(run, err);
 }
 
 void run_begin(struct index_item *entry, struct span request, struct channel *starter)
@@ -183,6 +183,7 @@ static void write_end(struct guest_run *run)
     end.time = realtime_ns();
     spool_end(run->entry->spool, &end);
     run->has_end = true;
+    turn_end(run);
     tell_workers_of_end(run->spec.token);
 }
 

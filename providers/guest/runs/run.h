@@ -10,6 +10,7 @@
 #include "providers/guest/runs/limits.h"
 #include "providers/guest/runs/process_tree.h"
 #include "providers/guest/runs/spool.h"
+#include "providers/guest/runs/turn.h"
 
 /* Of the file in GUEST_RUNS that holds a long script, or one with a "#!" line. */
 #define SCRIPT_PREFIX "script-"
@@ -49,6 +50,7 @@ struct guest_run {
     struct channel *starter; /* waits to hear that it has started */
     char *script_path;       /* if its script had to go in a file */
 
+    struct run_turn turn;
     const struct runner *runner;
     struct keeper *keeper;     /* if it is on its own */
     struct guest_shell *shell; /* if it is in one */

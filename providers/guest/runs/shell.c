@@ -77,7 +77,8 @@ static void begin_next(struct guest_shell *shell)
 static void advance(struct guest_shell *shell)
 {
     dismiss_killed(shell);
-    while (shell->queue && shell->pid && !shell->current && !shell->is_dead && !shell->kill_signal)
+    while (shell->queue && shell->pid && !shell->current && !shell->is_dead &&
+           !shell->kill_signal && turn_has_come(shell->queue))
         begin_next(shell);
 }
 

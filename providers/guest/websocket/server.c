@@ -5,6 +5,7 @@
 #include "common/file.h"
 #include "common/text.h"
 #include "providers/guest/guest.h"
+#include "providers/guest/takeover.h"
 #include "providers/guest/websocket/websocket.h"
 
 #include <netinet/in.h>
@@ -190,10 +191,13 @@ static int start_server(uint16_t port, struct error *err)
 {
     cleanup_close int lock =
         openat(guest.dir, GUEST_SERVER_LOCK, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) < 0)
+        end_older_server(lock);
     if (lock < 0 || flock(lock, LOCK_EX | LOCK_NB) < 0)
         return errno == EWOULDBLOCK
                    ? 0
                    : error_errno(err, "cannot lock %s/" GUEST_SERVER_LOCK, guest.path);
+    mark_server_version(lock);
     cleanup_close int listener = take_port(port);
     if (listener < 0)
         return error_errno(err, "cannot listen on port %u", port);
