@@ -60,7 +60,7 @@ static void on_taken(void *context, const struct error *err, struct span result)
 {
     struct checkpoint_call *call = context;
     if (!err)
-        list_note(call->sandbox, call->name, true);
+        note_own_change(call->sandbox, call->name, true);
     finish(call, err);
 }
 
@@ -80,7 +80,7 @@ static void on_dropped(void *context, const struct error *err, struct span resul
 {
     struct checkpoint_call *call = context;
     if (!err)
-        list_note(call->sandbox, call->name, false);
+        note_own_change(call->sandbox, call->name, false);
     finish(call, err);
 }
 
@@ -120,7 +120,7 @@ static void on_restored(void *context, const struct error *err, struct span resu
     if (err)
         call->outcome = *err;
     else
-        list_note(call->sandbox, UNDO_CHECKPOINT, !lacks_undo);
+        note_own_change(call->sandbox, UNDO_CHECKPOINT, !lacks_undo);
     if (lacks_undo) {
         error_format_prefix(&why, "%s was restored, but that cannot be undone", call->name);
         sandbox_set_error(call->sandbox, &why);

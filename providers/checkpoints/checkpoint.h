@@ -29,6 +29,8 @@ const struct listed_checkpoint *checkpoints_first(const struct sandbox *sandbox)
 const struct listed_checkpoint *checkpoint_find(const struct sandbox *sandbox, const char *name);
 bool checkpoint_exists(const struct sandbox *sandbox, const char *name);
 
+/* refresh.c */
+
 /* Asks the helper for the list, since another mount may have changed it. */
 void checkpoints_refresh(struct sandbox *sandbox, struct op *op);
 /*

@@ -13,6 +13,8 @@ struct checkpoints {
     /* list.c */
     struct listed_checkpoint *list;
     checkpoint_dropped_fn *dropped;
+
+    /* refresh.c */
     struct channel *watch; /* on which the helper says that the list has changed */
     bool owes_credit;      /* for the byte by which it said so */
     bool is_current;       /* the watch has been silent since the list was asked for */
@@ -32,13 +34,18 @@ struct checkpoints {
 struct checkpoints *checkpoints_of(struct sandbox *sandbox);
 
 /* list.c */
-/* What this mount has just done, which is known before the helper's next list. */
-void list_note(struct sandbox *sandbox, const char *name, bool exists);
 void list_load(struct sandbox *sandbox, const json_t *record);
 void list_save(const struct sandbox *sandbox, json_t *record);
-void list_watch_again(struct sandbox *sandbox);
-void list_close(struct checkpoints *checkpoints);
+/* These two tell `dropped` of what goes, and save the record. `lines` is the helper's list. */
+void list_replace(struct checkpoints *checkpoints, struct span lines);
+void list_set(struct sandbox *sandbox, const char *name, bool exists);
 void list_free(struct checkpoints *checkpoints);
+
+/* refresh.c */
+/* What this mount has just done, which it knows before the helper's next list says so. */
+void note_own_change(struct sandbox *sandbox, const char *name, bool exists);
+void watch_again(struct sandbox *sandbox);
+void stop_watching(struct checkpoints *checkpoints);
 
 /* hold.c */
 part_step_fn hold_restores;

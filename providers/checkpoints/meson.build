@@ -3,4 +3,5 @@ daemon_sources += files(
   'hold.c',
   'list.c',
   'part.c',
+  'refresh.c',
 )

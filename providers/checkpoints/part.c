@@ -6,15 +6,6 @@ static const struct option_def options[] = {
     { 0 },
 };
 
-struct checkpoints *checkpoints_of(struct sandbox *sandbox)
-{
-    if (!sandbox->checkpoints) {
-        sandbox->checkpoints = NEW(struct checkpoints);
-        sandbox->checkpoints->sandbox = sandbox;
-    }
-    return sandbox->checkpoints;
-}
-
 bool checkpoints_each_run(const struct sandbox *sandbox)
 {
     return streq(options_text(&sandbox->options, "checkpoint", ""), "runs");
@@ -70,7 +61,7 @@ static void close_part(struct sandbox *sandbox)
 {
     release_restores(sandbox);
     if (sandbox->checkpoints)
-        list_close(sandbox->checkpoints);
+        stop_watching(sandbox->checkpoints);
 }
 
 static void release(struct sandbox *sandbox)
@@ -88,7 +79,7 @@ const struct sandbox_part checkpoints_part = {
     .set_up = set_up,
     .hold_still = hold_restores,
     .verb_ended = release_restores,
-    .link_up = list_watch_again,
+    .link_up = watch_again,
     .settle = settle,
     .close = close_part,
     .release = release,

@@ -30,7 +30,6 @@ fuzz_targets = {
     'journal/record.c',
     'common/checkpoint_name.c',
     'providers/checkpoints/list.c',
-    'providers/checkpoints/part.c',
     'providers/sandbox/records.c',
     'providers/sandbox/options.c',
     'providers/runs/phase.c',
