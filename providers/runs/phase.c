@@ -1,6 +1,6 @@
 #include "providers/runs/phase.h"
 
-static const struct phase_change {
+static const struct run_transition {
     enum run_phase from;
     enum run_trigger trigger;
     enum run_phase to;

@@ -327,8 +327,12 @@ linked_demo() {
     SUPERVISOR=$(supervisor_pid)
 }
 
+count_commands() {
+    find "$SB/runs" -maxdepth 1 -name 'run-*' | wc -l
+}
+
 has_no_session() {
-    ! ls "$SB/runs" | grep -q '^run-'
+    [ "$(count_commands)" = 0 ]
 }
 
 assert_nothing_kept() {
@@ -432,7 +436,7 @@ test_another_mount_sees_no_shell_and_keeps_its_job() {
     wait_until test -e "$SB/runs/1"
     assert_file "$SB/wait" 3
     (run true)
-    assert_eq "$(ls "$SB/runs" | grep -c '^run-')" 1
+    assert_eq "$(count_commands)" 1
     refute secret_has_a_name
     type_line 'exit 6'
     wait_until screen_has 'restored 6'

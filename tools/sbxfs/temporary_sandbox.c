@@ -47,12 +47,13 @@ static int start_cleaner(struct temporary_sandbox *sandbox, struct error *err)
     pid_t pid = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
     if (pid == 0)
         clean_up_after_parent(sandbox, ends[0]);
-    cleanup_close int theirs = ends[0];
-    cleanup_close int ours = ends[1];
-    if (pid < 0)
+    close_at(&ends[0]);
+    if (pid < 0) {
+        close_at(&ends[1]);
         return error_errno(err, "cannot start a process");
+    }
     sandbox->cleaner = pid;
-    sandbox->to_cleaner = steal_fd(&ours);
+    sandbox->to_cleaner = ends[1];
     return 0;
 }
 
