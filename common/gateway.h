@@ -37,6 +37,6 @@ enum {
     HOST_NAME_LIMIT = 253,
 };
 
-/* In the helper's directory. */
+/* The files of certificates that programs in the sandbox are told to trust. */
 #define GUEST_AUTHORITY GUEST_PREFIX "authority.pem"
 #define GUEST_BUNDLE GUEST_PREFIX "bundle.pem" /* the sandbox's own authorities, and that one */

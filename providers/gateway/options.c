@@ -110,11 +110,13 @@ static int close_reach(struct policy *policy, const char *text, struct error *er
     uint16_t port;
     if (port_parse(text, &port, err) < 0)
         return -1;
-    const struct reach *reach = policy_find_reach(policy, port);
-    if (!reach)
+    if (!policy_find_reach(policy, port))
         return error_set(err, EINVAL, "port %u leads nowhere; `reaches` lists those that do", port);
-    size_t at = (size_t)(reach - policy->reaches);
-    memmove(policy->reaches + at, reach + 1, (--policy->reach_count - at) * sizeof *reach);
+    size_t kept = 0;
+    for (size_t i = 0; i < policy->reach_count; i++)
+        if (policy->reaches[i].port != port)
+            policy->reaches[kept++] = policy->reaches[i];
+    policy->reach_count = kept;
     return 0;
 }
 

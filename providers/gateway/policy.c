@@ -68,15 +68,15 @@ static int add_secret(struct policy *policy, const char *name, const char *hosts
 int policy_add(struct policy *policy, const char *key, const char *text, struct error *err)
 {
     const char *secret = after_prefix(key, "secret.");
-    struct rule_list *list = streq(key, "allow")  ? &policy->allow
-                             : streq(key, "deny") ? &policy->deny
-                                                  : NULL;
-    policy->is_wall |= list != NULL;
-    int result = list                  ? rule_list_parse(list, text, false, err)
-                 : !*text              ? 0
-                 : secret              ? add_secret(policy, secret, text, err)
-                 : streq(key, "reach") ? add_reach(policy, text, err)
-                                       : 0;
+    int result = 0;
+    if (streq(key, "allow") || streq(key, "deny")) {
+        policy->is_wall = true;
+        result = rule_list_parse(streq(key, "allow") ? &policy->allow : &policy->deny, text, false, err);
+    } else if (secret && *text) {
+        result = add_secret(policy, secret, text, err);
+    } else if (streq(key, "reach") && *text) {
+        result = add_reach(policy, text, err);
+    }
     return result < 0 ? error_prefix(err, "%s", key) : 0;
 }
 

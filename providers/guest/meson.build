@@ -41,7 +41,9 @@ foreach machine : ['x86_64', 'aarch64']
   endif
   cross = find_program(machine + '-linux-gnu-gcc', required: false)
   if cross.found() and run_command(cross, '-print-file-name=libc.a', check: false).stdout().startswith('/')
-    helpers += [[machine, 'sbxfs-guest-' + machine, [cross]]]
+    # The linker warns of getaddrinfo, though glibc has had hosts and DNS built in since 2.34.
+    quiet = run_command(cross, '-Wl,--no-warnings,--version', check: false).returncode() == 0
+    helpers += [[machine, 'sbxfs-guest-' + machine, [cross] + (quiet ? ['-Wl,--no-warnings'] : [])]]
   else
     message('The helper for @0@ is left out: it needs @0@-linux-gnu-gcc and its C library'.format(machine))
   endif

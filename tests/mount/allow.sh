@@ -284,3 +284,26 @@ test_the_gateway_holds_nothing_else_and_is_started_again() {
     assert_eq "$(fetch http://api.test/)" "$HELLO"
     refute sh -c "ldd '$BUILD/tools/sbxfs' | grep -e ssl -e crypto -e nghttp2 -e http_parser"
 }
+
+test_a_slow_client_gets_all_of_a_response_that_ends_with_a_close() {
+    begin allow=api.test
+    head -c 8M /dev/urandom >"$NET/files/big"
+    run 'curl -sS --http1.0 --limit-rate 16M -o big http://api.test/big'
+    assert cmp "$NET/files/big" "$SB/workspace/big"
+}
+
+test_changes_that_race_leave_no_hole() {
+    need slirp4netns
+    begin
+    ctl "$SB/ctl/set" network=outbound 2>/dev/null &
+    racers=$!
+    for n in 1 2 3 4; do
+        ctl "$SB/ctl/set" "allow+=$n.test" 2>/dev/null &
+        racers="$racers $!"
+    done
+    for racer in $racers; do
+        wait "$racer" || :
+    done
+    assert jq -e '(.options.allow // [] | join(",") | split(",") | length) as $rules |
+        [.limits.network, $rules] | . == ["outbound", 0] or . == ["none", 4]' "$SB/info"
+}

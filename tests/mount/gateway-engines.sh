@@ -14,6 +14,7 @@ check_walls() {
             assert_eq "$(run "wget -q $way -O - http://other.test/")" 'hello from 192.0.2.10'
             assert_fails 'allow+=second.test would allow it' run "wget -q $way -O - http://second.test/"
         done
+        [ $user != root ] || assert_eq "$(run 'stat -c %a $SSL_CERT_FILE ${SSL_CERT_FILE%/*}' | xargs)" '644 755'
         assert_eq "$(run 'echo hello | nc other.test 7')" hello
         assert_fails unreachable run 'nc 192.0.2.10 7'
         run 'wget -q --header "X-Key: $KEY" -O /dev/null https://api.test/'

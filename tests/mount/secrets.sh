@@ -228,3 +228,12 @@ test_a_volume_does_not_show_the_files_of_secrets() {
     assert run 'test -e /host/config.ini && test ! -e /host/secrets/KEY'
     assert_create_fails EINVAL 'which no sandbox may see' local/other "volume=$SCRATCH/secrets:/keys:ro"
 }
+
+test_a_proxy_of_the_sandboxs_own_is_still_used_for_other_hosts() {
+    start_internet
+    create_linked box 0 secret.KEY=http://api.test secret-value.KEY=$VALUE \
+        env.http_proxy=http://me:p%40ss@second.test:8080/
+    assert_eq "$(fetch http://missing.test/)" 'hello from 192.0.2.20'
+    assert_eq "$(seen proxy-authorization)" "Basic $(printf me:p@ss | base64)"
+    assert_eq "$(fetch "$WITH_KEY" http://api.test/) $(seen x-key)" "$HELLO $VALUE"
+}

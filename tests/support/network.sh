@@ -58,7 +58,7 @@ has_own_network() {
 }
 
 start_internet() {
-    _names=subjectAltName=DNS:api.test,DNS:other.test,DNS:registry.test,DNS:*.wild.test,IP:192.0.2.10
+    _names='subjectAltName=DNS:api.test,DNS:other.test,DNS:*.wild.test,IP:192.0.2.10'
     make_certificate authority
     make_certificate server -addext "$_names" -addext basicConstraints=CA:FALSE \
         -CA "$NET/authority.pem" -CAkey "$NET/authority.key"

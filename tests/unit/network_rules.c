@@ -106,8 +106,7 @@ Test(network_rules, a_host_has_one_reading)
         "a.org:",
         "user@a.org",
         "a.org/",
-        "b\xc3\xbc"
-        "cher.org",
+        "b\303\274cher.org",
         "*.org",
     };
     struct destination destination;

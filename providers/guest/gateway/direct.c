@@ -3,6 +3,7 @@
  * hosts, so every request comes to the helper. Those for other hosts are dialled from here: the
  * sandbox reaches what it would have reached with no secret, and gains nothing from the host.
  */
+#include "common/base64.h"
 #include "common/file.h"
 #include "providers/guest/gateway/internal.h"
 
@@ -118,12 +119,34 @@ static void rewrite_for_origin(const char *head, const struct proxy_request *req
                                                  : "Connection: close\r\n\r\n");
 }
 
+/* `login` is USER:PASSWORD as a URL has it. */
+static void add_proxy_login(struct span login, struct buf *header)
+{
+    cleanup_buf struct buf plain = { 0 };
+    for (size_t i = 0; i < login.len; i++) {
+        const unsigned char *at = (const unsigned char *)login.data + i;
+        bool is_escape = at[0] == '%' && isxdigit(at[1]) && isxdigit(at[2]);
+        char digits[3] = { 0 };
+        memcpy(digits, at + 1, is_escape ? 2 : 0);
+        buf_putc(&plain, (char)(is_escape ? strtoul(digits, NULL, 16) : at[0]));
+        i += strlen(digits);
+    }
+    buf_puts(header, "Proxy-Authorization: Basic ");
+    base64_encode(header, buf_span(&plain));
+    buf_puts(header, "\r\n");
+}
+
 /* The proxy that the sandbox's programs would have used, had the gateway not taken its place. */
-static bool find_own_proxy(bool is_tunnel, struct proxy_request *proxy)
+static bool find_own_proxy(bool is_tunnel, struct proxy_request *proxy, struct buf *header)
 {
     const char *url = is_tunnel ? own_variable("https_proxy") ?: own_variable("HTTPS_PROXY")
                                 : own_variable("http_proxy") ?: own_variable("HTTP_PROXY");
-    return url && read_authority(after_prefix(url, "http://") ?: url, "80", proxy);
+    if (!url)
+        return false;
+    const char *authority = after_prefix(url, "http://") ?: url, *at = strrchr(authority, '@');
+    if (at)
+        add_proxy_login((struct span){ authority, (size_t)(at - authority) }, header);
+    return read_authority(at ? at + 1 : authority, "80", proxy);
 }
 
 /* Gives the server, and leaves in `first` what must be sent to it first. */
@@ -134,8 +157,11 @@ static int open_server(int client, struct buf *first, struct error *err)
     size_t len = read_head(client, &head);
     if (!len || !read_request_line(head.data, &request) || request.path_at + 4 >= len)
         return error_set(err, EINVAL, "the request is malformed");
-    if (find_own_proxy(request.is_tunnel, &proxy)) {
-        buf_add_span(first, buf_span(&head));
+    cleanup_buf struct buf login = { 0 };
+    if (find_own_proxy(request.is_tunnel, &proxy, &login)) {
+        buf_add(first, head.data, len - 2);
+        buf_add_span(first, buf_span(&login));
+        buf_add_span(first, span_after(buf_span(&head), len - 2));
         return dial(&proxy, err);
     }
     int server = dial(&request, err);
@@ -147,32 +173,44 @@ static int open_server(int client, struct buf *first, struct error *err)
     return server;
 }
 
-/* Returns when both directions have ended; false if either failed. */
-static bool join(const int fds[2], struct buf pending[2])
+struct direct_flow {
+    int from, to;
+    struct buf pending;
+    bool has_ended;
+};
+
+static struct pollfd next_wait(const struct direct_flow *flow)
 {
-    bool has_ended[2] = { false, false };
-    while (!has_ended[0] || !has_ended[1]) {
-        struct pollfd waits[2];
-        for (int from = 0; from < 2; from++)
-            waits[from] = pending[from].len
-                              ? (struct pollfd){ fds[!from], POLLOUT }
-                              : (struct pollfd){ has_ended[from] ? -1 : fds[from], POLLIN };
-        poll(waits, 2, -1);
-        for (int from = 0; from < 2; from++) {
-            struct buf *bytes = &pending[from];
-            if (!waits[from].revents)
-                continue;
-            ssize_t moved = bytes->len ? send(fds[!from], bytes->data, bytes->len, MSG_DONTWAIT)
-                                       : read(fds[from], buf_room(bytes, 64 * KIB), 64 * KIB);
-            if (moved < 0 && errno != EAGAIN)
-                return false;
-            if (bytes->len)
-                buf_drop(bytes, (size_t)MAX(moved, 0));
-            else if (moved > 0)
-                bytes->len = (size_t)moved;
-            else if ((has_ended[from] = moved == 0))
-                shutdown(fds[!from], SHUT_WR);
-        }
+    if (flow->pending.len)
+        return (struct pollfd){ flow->to, POLLOUT };
+    return (struct pollfd){ flow->has_ended ? -1 : flow->from, POLLIN };
+}
+
+/* Writes what is pending, or else reads more. False if a socket has failed. */
+static bool move_bytes(struct direct_flow *flow)
+{
+    struct buf *pending = &flow->pending;
+    if (pending->len) {
+        ssize_t wrote = send(flow->to, pending->data, pending->len, MSG_DONTWAIT);
+        buf_drop(pending, (size_t)MAX(wrote, 0));
+        return wrote >= 0 || errno == EAGAIN;
+    }
+    ssize_t got = read(flow->from, buf_room(pending, 64 * KIB), 64 * KIB);
+    pending->len = (size_t)MAX(got, 0);
+    flow->has_ended = got == 0;
+    if (flow->has_ended)
+        shutdown(flow->to, SHUT_WR);
+    return got >= 0;
+}
+
+/* Returns when both directions have ended; false if either failed. */
+static bool join(struct direct_flow *up, struct direct_flow *down)
+{
+    while (!up->has_ended || !down->has_ended) {
+        struct pollfd waits[] = { next_wait(up), next_wait(down) };
+        poll(waits, ARRAY_LEN(waits), -1);
+        if ((waits[0].revents && !move_bytes(up)) || (waits[1].revents && !move_bytes(down)))
+            return false;
     }
     return true;
 }
@@ -183,13 +221,13 @@ void serve_directly(int fd)
         close(fd);
         return;
     }
-    struct buf pending[2] = { 0 };
+    struct direct_flow up = { .from = fd };
     struct error err;
     signal(SIGPIPE, SIG_IGN);
     fcntl(fd, F_SETFL, 0);
-    int server = open_server(fd, &pending[0], &err);
-    if (server < 0)
+    up.to = open_server(fd, &up.pending, &err);
+    if (up.to < 0)
         dprintf(fd, "HTTP/1.1 502 %s\r\nConnection: close\r\n\r\n%s\n", err.text, err.text);
-    reset_on_close(fd, server >= 0 && !join((int[]){ fd, server }, pending));
+    reset_on_close(fd, up.to >= 0 && !join(&up, &(struct direct_flow){ up.to, fd }));
     _exit(0);
 }

@@ -8,8 +8,8 @@
 /* settings.c */
 
 extern unsigned gateway_flags;
-/* The port of the next rule in `*rules` that covers `name`, or 0 when there are no more. */
-uint16_t next_port_for(const char *name, struct span *rules);
+/* The port of the next rule in `*list` that covers `name`, or 0 when there are no more. */
+uint16_t next_port_for(const char *name, struct span *list);
 struct span gateway_rules(void);
 /* The sandbox's own value of a variable, from before the gateway's were added; or NULL. */
 const char *own_variable(const char *name);

@@ -12,6 +12,7 @@ enum {
     PROXY_PORT = 61080
 };
 
+#define SHARED_DIR "/run/sbxfs-gateway"
 #define LOCAL_HOSTS "localhost,127.0.0.1,::1"
 
 unsigned gateway_flags;
@@ -115,6 +116,14 @@ static int open_reaches(struct span ports, struct error *err)
     return result;
 }
 
+/* The helper's directory is private, and root's programs may become other users, as apt does. */
+static const char *certificates_dir(void)
+{
+    bool is_shared = geteuid() == 0 && !(gateway_flags & GATEWAY_IS_EXPOSED) &&
+                     make_dirs(AT_FDCWD, SHARED_DIR, 0755) == 0 && access(SHARED_DIR, W_OK) == 0;
+    return is_shared ? SHARED_DIR : guest.path;
+}
+
 /* Saves the first of `sources` that can be read, and the certificate, as `file`. */
 static int write_trusted(const char *file, const char *const *sources, size_t count,
                          const char *certificate, const char *names, struct error *err)
@@ -124,8 +133,8 @@ static int write_trusted(const char *file, const char *const *sources, size_t co
         if (sources[i])
             read_file(AT_FDCWD, sources[i], 16 * MIB, &text);
     buf_printf(&text, "\n%s", certificate);
-    cleanup_free char *path = xasprintf("%s/%s", guest.path, file);
-    if (swap_file(guest.dir, file, buf_span(&text), 0644) < 0)
+    cleanup_free char *path = xasprintf("%s/%s", certificates_dir(), file);
+    if (swap_file(AT_FDCWD, path, buf_span(&text), 0644) < 0)
         return error_errno(err, "cannot write %s", path);
     set_variables(names, path);
     return 0;
