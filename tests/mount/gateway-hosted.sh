@@ -1,4 +1,5 @@
 # Walls on the hosted providers, against their stand-ins.
+[ -n "${IS_IN_NAMESPACE-}" ] || need_modules "$SOURCE/tests/standins" # while there is a network
 . "$SOURCE/tests/support/network.sh"
 
 # usage: check_wall PROVIDER/NAME

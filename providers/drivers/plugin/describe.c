@@ -132,6 +132,7 @@ static int read_description(struct driver *driver, json_t *description, struct e
     for (size_t i = 0; i < names.count; i++)
         plugin_add_capability(driver, names.word[i]);
     driver->enforces = enforced;
+    driver->shares_loopback = !(driver->enforces & TAKES_NETWORK); /* or at least it may */
     driver->changes = driver->set ? TAKES_NETWORK | option_bits(dig(description, "changes")) : 0;
     if (dig(description, "credentials"))
         driver->credential_variables = list_of_names(dig(description, "credentials"));
