@@ -71,7 +71,8 @@ int policy_add(struct policy *policy, const char *key, const char *text, struct 
     int result = 0;
     if (streq(key, "allow") || streq(key, "deny")) {
         policy->is_wall = true;
-        result = rule_list_parse(streq(key, "allow") ? &policy->allow : &policy->deny, text, false, err);
+        result =
+            rule_list_parse(streq(key, "allow") ? &policy->allow : &policy->deny, text, false, err);
     } else if (secret && *text) {
         result = add_secret(policy, secret, text, err);
     } else if (streq(key, "reach") && *text) {
