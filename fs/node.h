@@ -34,9 +34,7 @@ extern struct mount {
     uint64_t requests;
 } the_mount;
 
-/*
- * Whether an interrupted caller has only signals pending that bring news, such as SIGCHLD. A shell
- * does not retry a write that gets EINTR, so a short wait had better sit those out. The kernel
- * interrupts a request only once: ask again now and then.
- */
+/* Whether an interrupted caller's pending signals are all of a kind that only informs, such as
+ * SIGCHLD. A shell does not retry a write that gets EINTR, so a short wait should go on despite
+ * those. The kernel interrupts a request only once, so ask again from time to time. */
 bool has_only_news_pending(fuse_req_t req);

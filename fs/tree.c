@@ -80,7 +80,9 @@ static struct stat describe(const struct tree_node *node)
     struct stat st = {
         .st_ino = node->key.ino,
         .st_mode = entry->mode,
-        .st_nlink = 1, /* for a directory: "unknown", so find counts on nothing */
+        /* For a directory this means "unknown", so find assumes nothing about its subdirectories.
+         */
+        .st_nlink = 1,
         .st_uid = the_mount.uid,
         .st_gid = the_mount.gid,
     };
@@ -94,7 +96,7 @@ static struct stat describe(const struct tree_node *node)
     return st;
 }
 
-/* A child's row and place. The place borrows from the parent, but for its name. */
+/* A child's row and place. The place owns its name, and borrows the rest from the parent. */
 struct found {
     const struct entry *entry;
     struct place place;

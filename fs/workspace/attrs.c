@@ -1,7 +1,14 @@
 /* Attributes: what the kernel is told of them, and changes to them. */
+#include "fs/workspace/attrs.h"
+
+#include "fs/workspace/calls.h"
+#include "fs/workspace/facts.h"
 #include "fs/workspace/git.h"
+#include "fs/workspace/kernel.h"
 #include "fs/workspace/links.h"
-#include "fs/workspace/ops.h"
+#include "fs/workspace/lookup.h"
+#include "fs/workspace/open.h"
+#include "fs/workspace/read.h"
 #include "fs/workspace/undelivered.h"
 
 #include <sys/statvfs.h>
@@ -40,12 +47,13 @@ void fill_stat(const struct inode *inode, struct stat *st)
     };
 }
 
-/* A link's size depends on where it is, and so on renames above it. That of a file which
- * is rewritten for git is known only once it has been read. */
+/* Gives how long the kernel may keep the attributes. It may keep none of a link, whose size changes
+ * with renames above it, or of a file that is rewritten for git, whose size is known only once it
+ * has been read. */
 static double tell_attr(struct inode *inode, struct stat *st)
 {
     fill_stat(inode, st);
-    if (!inode->is_trusted || !inode->known_at || inode->changes || inode->attr.link ||
+    if (!inode->is_tracked || !inode->known_at || inode->changes || inode->attr.link ||
         git_is_rewritten(guarded_role(inode)))
         return 0;
     inode->told_at = stamp();
@@ -64,11 +72,12 @@ void fill_named_entry(struct dentry *entry, struct fuse_entry_param *out)
     entry->is_as_told = true;
     if (entry->inode)
         fill_entry(entry->inode, out);
-    /* Only a lookup brings the size up to date before an open. */
+    /* The kernel refreshes a file's size before an open only by a lookup, so it may not keep the
+     * name of a file whose attributes are out of date. */
     bool is_known =
         entry->known_at && (!entry->inode || entry->inode->folder || entry->inode->known_at);
-    /* The replayer must get to ask about the names that it is about to make and remove. */
-    if (is_known && entry->parent->is_trusted && !entry->parent->folder->replays) {
+    /* While names in the directory wait to be replayed, the replayer's lookups must reach us. */
+    if (is_known && entry->parent->is_tracked && !entry->parent->folder->replays) {
         entry->told_at = stamp();
         out->entry_timeout = KERNEL_TIMEOUT_S;
     }
@@ -119,7 +128,7 @@ void change_confirm(struct inode *inode, struct reader *result)
     inode->is_written &= --inode->changes > 0;
     take_attr(inode, result, true);
     if (S_ISREG(inode->attr.mode) && inode->attr.size != expected)
-        doubt_data(inode); /* the sandbox has written to it too */
+        invalidate_data(inode); /* the sandbox has written to it too */
 }
 
 void change_lose(struct inode *inode, int code)
@@ -145,7 +154,7 @@ void change_lose(struct inode *inode, int code)
         sandbox_set_error(workspace->sandbox, why);
     }
     inode->is_written &= --inode->changes > 0;
-    doubt_inode(inode);
+    invalidate_inode(inode);
 }
 
 static void on_attr(struct call *call, struct reader *result)
@@ -182,7 +191,7 @@ void refresh_attr(struct inode *inode)
     if (inode->is_refreshing)
         return;
     inode->is_refreshing = true;
-    call_post(call_begin(&refresh_call, NULL, inode), NO_BYTES);
+    call_send_later(call_begin(&refresh_call, NULL, inode), NO_BYTES);
 }
 
 static void on_named_attr(struct call *call, struct reader *result)
@@ -190,15 +199,17 @@ static void on_named_attr(struct call *call, struct reader *result)
     struct inode *inode = take_name(call, result);
     if (!call->req || result->bad)
         return;
-    /* On a second try, it was there a moment ago. */
+    /* The kernel would pass a second ESTALE on to the program, so that gets the attributes of the
+     * file that had this name a moment ago. */
     if (inode == call->child || (!call->child->folder && is_second_try(call->workspace, call->req)))
         reply_attr(steal(&call->req), call->child);
     else
         reply_stale(call->workspace, steal(&call->req));
 }
 
-/* Times that were guessed here must not be seen, since programs keep them and compare. */
-static bool can_show(const struct inode *inode)
+/* After a write the times here are guesses. They must not be shown, since programs such as make
+ * keep them and compare them. */
+static bool can_answer_from_cache(const struct inode *inode)
 {
     if (inode->changes)
         return the_mount.options.is_sync_lazy && !inode->is_written && inode->known_at &&
@@ -211,7 +222,7 @@ void do_getattr(fuse_req_t req, struct inode *inode)
 {
     static const struct call_kind stat_call = { FILE_STAT, .done = on_attr, .failed = on_no_attr };
     static const struct call_kind by_name = { FILE_LOOKUP, .done = on_named_attr };
-    if (is_root(inode) || can_show(inode)) {
+    if (is_root(inode) || can_answer_from_cache(inode)) {
         cache_stats.hits++;
         inode->is_number_seen = true;
         reply_attr(req, inode);
@@ -266,8 +277,8 @@ static bool is_owner_refused(fuse_req_t req, const struct stat *st, int to_set)
     return is_other && fuse_req_ctx(req)->uid != 0;
 }
 
-/* Whether the answer may come first. If so, a file that the caller has written reports a failure.
- */
+/* Whether the change may be acknowledged before the guest has made it. It may if the caller has
+ * written to the file, since its close will then report a failure. */
 static bool can_set_ahead(fuse_req_t req, const struct inode *inode, uint32_t set, mode_t mode)
 {
     const struct file *file;
@@ -277,7 +288,7 @@ static bool can_set_ahead(fuse_req_t req, const struct inode *inode, uint32_t se
         if (file->is_dirty && !file->failure && file->writer == fuse_req_ctx(req)->pid)
             return true;
     bool changes_nothing = set == SET_MODE && (mode & 07777) == (inode->attr.mode & 07777);
-    return (the_mount.options.is_sync_lazy || changes_nothing) && inode->is_trusted;
+    return (the_mount.options.is_sync_lazy || changes_nothing) && inode->is_tracked;
 }
 
 static void set_ahead(struct attr *attr, const struct stat *st, uint32_t set)
@@ -316,8 +327,8 @@ void do_setattr(fuse_req_t req, struct inode *inode, const struct stat *st, int 
                                  : call_begin(&now, req, inode);
     call->flags = set;
     bool is_mtime_alone = (set & (SET_ATIME | SET_MTIME)) == SET_MTIME;
-    call->foreign = (set & SET_SIZE && !file ? 0 : EVENT_CLOSED) |
-                    (set & SET_SIZE || is_mtime_alone ? 0 : EVENT_MODIFIED);
+    call->events_not_caused = (set & SET_SIZE && !file ? 0 : EVENT_CLOSED) |
+                              (set & SET_SIZE || is_mtime_alone ? 0 : EVENT_MODIFIED);
     put_u32(call->args, set);
     put_u32(call->args, st->st_mode);
     put_u64(call->args, (uint64_t)st->st_size);
@@ -327,14 +338,14 @@ void do_setattr(fuse_req_t req, struct inode *inode, const struct stat *st, int 
         call_send(call);
         return;
     }
-    call_post(call, NO_BYTES);
+    call_send_later(call, NO_BYTES);
     change_begin(call, inode);
     set_ahead(&inode->attr, st, set);
     inode->is_written &= !(set & SET_MTIME) || set & SET_MTIME_NOW;
     reply_set(req, inode);
 }
 
-static int verdict(const struct inode *inode, uint32_t mask)
+static int access_error(const struct inode *inode, uint32_t mask)
 {
     if (mask & W_OK && inode->tree->view == VIEW_CHECKPOINT)
         return EROFS;
@@ -349,14 +360,14 @@ static void on_access(struct call *call, struct reader *result)
 {
     take_attr(call->inode, result, false);
     if (call->req && !result->bad)
-        fuse_reply_err(steal(&call->req), verdict(call->inode, call->flags));
+        fuse_reply_err(steal(&call->req), access_error(call->inode, call->flags));
 }
 
 void do_access(fuse_req_t req, struct inode *inode, int mask)
 {
     static const struct call_kind access_call = { FILE_STAT, .done = on_access };
-    if (is_root(inode) || can_show(inode) || mask == F_OK) {
-        fuse_reply_err(req, verdict(inode, (uint32_t)mask));
+    if (is_root(inode) || can_answer_from_cache(inode) || mask == F_OK) {
+        fuse_reply_err(req, access_error(inode, (uint32_t)mask));
         return;
     }
     struct call *call = call_begin(&access_call, req, inode);
@@ -386,9 +397,10 @@ void do_statfs(fuse_req_t req, struct inode *inode)
 {
     static const struct call_kind statfs_call = { FILE_STATFS, .done = on_space };
     const struct tree *tree = inode->tree;
-    /* A tree's walkers ask at its top again and again; rootfs/ has many file systems. */
+    /* Programs that walk a tree call statfs again and again, so the answer is kept. In rootfs/,
+     * which has many file systems, it holds only for the same inode. */
     bool is_same_disk = tree->view != VIEW_ROOTFS || tree->space_of == inode->number;
-    if (is_same_disk && tree->space_at > tree->workspace->doubted_at &&
+    if (is_same_disk && tree->space_at > tree->workspace->invalidated_at &&
         is_recent(tree->space_at, SPACE_MS))
         fuse_reply_statfs(req, &tree->space);
     else

@@ -1,5 +1,12 @@
 /* Keeps runs and files in step: a run sees every write before it, and its end shows its own. */
-#include "fs/workspace/ops.h"
+#include "fs/workspace/barriers.h"
+
+#include "fs/workspace/calls.h"
+#include "fs/workspace/events.h"
+#include "fs/workspace/evict.h"
+#include "fs/workspace/facts.h"
+#include "fs/workspace/kernel.h"
+#include "fs/workspace/open.h"
 #include "fs/workspace/undelivered.h"
 
 /* Each loss fails one run at most, and none if its writer has been told. */
@@ -36,7 +43,7 @@ void workspace_flush(struct sandbox *sandbox, struct op *op)
         op->done(op, NULL);
         return;
     }
-    reach_deferred(workspace);
+    open_deferred_files(workspace);
     if (sandbox_is_busy(sandbox))
         restore_watches(workspace);
     struct call *last = call_last(workspace);
@@ -52,19 +59,19 @@ static bool is_only_here(const struct file *file)
     return file->inode->content && !file_has_handle(file);
 }
 
-static void doubt_untrusted(struct workspace *workspace, struct op *op)
+static void invalidate_untracked(struct workspace *workspace, struct op *op)
 {
-    workspace->doubted_at = stamp();
+    workspace->invalidated_at = stamp();
     for (struct file *file = workspace->files; file; file = file->hh.next)
-        if (!file->inode->is_trusted && !is_only_here(file))
-            doubt_data(file->inode);
+        if (!file->inode->is_tracked && !is_only_here(file))
+            invalidate_data(file->inode);
     kernel_wait(workspace, op);
 }
 
 static void end_settling(struct call *call)
 {
     if (call->context)
-        doubt_untrusted(call->workspace, steal(&call->context));
+        invalidate_untracked(call->workspace, steal(&call->context));
 }
 
 static void on_settled(struct call *call, struct reader *result)
@@ -75,7 +82,7 @@ static void on_settled(struct call *call, struct reader *result)
 
 static void on_not_settled(struct call *call, int code)
 {
-    doubt_tree(call->inode->tree);
+    invalidate_tree(call->inode->tree);
     end_settling(call);
 }
 
@@ -90,7 +97,7 @@ void take_settled(struct workspace *workspace, struct call *served, struct reade
     if (in->bad || !token)
         return;
     struct call *call;
-    DL_FOREACH (workspace->line.calls, call) {
+    DL_FOREACH (workspace->worker.calls, call) {
         if (call->kind == &settle_call && call->offset == token) {
             end_settling(call);
             return;
@@ -114,8 +121,8 @@ void workspace_settle(struct sandbox *sandbox, uint64_t run_token, struct op *op
     struct workspace *workspace = sandbox->files;
     if (!workspace) {
         op->done(op, NULL);
-    } else if (!workspace->line.channel || has_settled(workspace, run_token)) {
-        doubt_untrusted(workspace, op);
+    } else if (!workspace->worker.channel || has_settled(workspace, run_token)) {
+        invalidate_untracked(workspace, op);
     } else {
         /* Even with no events to wait for, answers that are on their way may be older than now. */
         struct call *call = call_begin(&settle_call, NULL, workspace_top(workspace));

@@ -1,24 +1,34 @@
+/* The channel to the file worker: sending calls, taking their answers, and giving up on it. */
+#include "fs/workspace/calls.h"
+
 #include "fs/walks.h"
-#include "fs/workspace/ops.h"
+#include "fs/workspace/events.h"
+#include "fs/workspace/facts.h"
+#include "fs/workspace/locks.h"
+#include "fs/workspace/open.h"
 #include "fs/workspace/replay.h"
 #include "fs/workspace/undelivered.h"
 #include "providers/link/link.h"
 
 enum {
-    NEAR_MS = 8, /* a first answer includes the worker's start */
-    LINGER_MS = 2,
-    LONG_LINGER_MS = 20,
+    /* A link is near if an answer comes this soon. The first one includes the worker's start. */
+    NEAR_MS = 8,
+    SEND_DELAY_MS = 2,
+    LONG_SEND_DELAY_MS = 20,
     CHECK_MS = 100,
     SECOND_TRY_MS = 1000,
-    /* A disk never gives EINTR, and programs do not expect it: only a wait this long may. */
+    /* Programs do not expect EINTR from a disk, so a call can be interrupted only after the worker
+     * has been silent, or the call has waited, for this long. */
     INTERRUPT_SILENCE_MS = 1000,
     INTERRUPT_AGE_MS = 5000,
-    BUSY_TIMEOUTS =
-        20, /* how long signs of life count, or they could hold up an unmount for ever */
+    /* A worker that says that it is busy gets this many timeouts, and no more, or it could hold
+     * up an unmount for ever. */
+    BUSY_TIMEOUTS = 20,
 };
 
 #define SEND_AT (128 * KIB)
-#define FIRST_BYTES (64 * KIB) /* these go with the channel's opening */
+/* This much of the first requests is sent with the channel's opening. */
+#define FIRST_BYTES (64 * KIB)
 
 static struct call *call_new(const struct call_kind *kind, fuse_req_t req, struct inode *inode)
 {
@@ -44,7 +54,7 @@ bool is_second_try(const struct workspace *workspace, fuse_req_t req)
            is_recent(workspace->stale_at, SECOND_TRY_MS);
 }
 
-static void let_go(struct call *call, struct inode *inode)
+static void release_inode(struct call *call, struct inode *inode)
 {
     if (inode && inode->fetch == call)
         inode->fetch = NULL;
@@ -67,15 +77,15 @@ static void end_call(struct call *call, int code, struct reader *result, bool is
     else if (call->req)
         fuse_reply_err(call->req, result && result->bad ? EIO : code);
     undelivered_review(call->workspace, call);
-    if (call->kind->echoes)
+    if (call->kind->own_events)
         sandbox_unuse(call->workspace->sandbox);
 
     struct inode **batch = (void *)call->batch.data;
     for (size_t i = 0; i < call->batch.len / sizeof(void *); i++)
-        let_go(call, batch[i]);
-    let_go(call, call->child);
-    let_go(call, call->other);
-    let_go(call, call->inode);
+        release_inode(call, batch[i]);
+    release_inode(call, call->child);
+    release_inode(call, call->other);
+    release_inode(call, call->inode);
     if (call->file)
         file_unref(call->file);
     struct call *follower, *next;
@@ -87,26 +97,26 @@ static void end_call(struct call *call, int code, struct reader *result, bool is
     free(call);
 }
 
-void line_stop(struct line *line)
+void worker_stop(struct worker_channel *worker)
 {
-    soon_stop(&line->push);
-    soon_stop(&line->overflow);
-    timer_stop(&line->linger);
-    timer_stop(&line->patience);
-    buf_free(&line->out);
+    soon_stop(&worker->push);
+    soon_stop(&worker->overflow);
+    timer_stop(&worker->send_delay);
+    timer_stop(&worker->progress_check);
+    buf_free(&worker->out);
 }
 
-/* With the worker go its watches and its locks. */
+/* A worker's watches and locks end with it. */
 static void forget_worker(struct workspace *workspace, const struct error *why)
 {
     struct tree *tree;
     while (workspace->watched) {
         workspace->watched->was_watched = true;
-        workspace->watched->is_trusted = false;
+        workspace->watched->is_tracked = false;
         inode_set_watch(workspace->watched, 0);
     }
     LL_FOREACH (workspace->trees, tree)
-        doubt_tree(tree);
+        invalidate_tree(tree);
     for (struct file *file = workspace->files; file; file = file->hh.next) {
         if (file->holders || file->has_flock)
             file_fail(file, ERROR(EIO, "a lock on a file was lost: %s", why->text));
@@ -115,16 +125,16 @@ static void forget_worker(struct workspace *workspace, const struct error *why)
     replay_drop(workspace);
 }
 
-void line_close(struct workspace *workspace, const struct error *why)
+void worker_close(struct workspace *workspace, const struct error *why)
 {
-    struct line *line = &workspace_ref(workspace)->line;
-    struct call *calls = steal(&line->calls), *call, *next;
-    bool had_worker = line->channel != NULL;
+    struct worker_channel *worker = &workspace_ref(workspace)->worker;
+    struct call *calls = steal(&worker->calls), *call, *next;
+    bool had_worker = worker->channel != NULL;
     if (had_worker)
-        channel_close(steal(&line->channel), why, NO_BYTES);
-    line_stop(line);
-    buf_clear(&line->partial);
-    line->generation++;
+        channel_close(steal(&worker->channel), why, NO_BYTES);
+    worker_stop(worker);
+    buf_clear(&worker->partial);
+    worker->generation++;
     workspace->needs_watches = true;
     if (calls && !workspace->is_detached)
         sandbox_set_error(workspace->sandbox, why);
@@ -137,22 +147,24 @@ void line_close(struct workspace *workspace, const struct error *why)
 
 static bool take_result(struct workspace *workspace, struct reader *result)
 {
-    struct call *call = workspace->line.calls;
+    struct call *call = workspace->worker.calls;
     uint32_t code = get_u32(result);
     if (!call || result->bad)
         return false;
     take_overflow(workspace);
-    DL_DELETE(workspace->line.calls, call);
-    workspace->line.answered_at = workspace->line.heard_at;
-    workspace->is_near |= workspace->line.heard_at - call->began_at < NEAR_MS;
-    if (code > EHWPOISON || code == ENOSYS) /* the kernel would take it for "never ask again" */
+    DL_DELETE(workspace->worker.calls, call);
+    workspace->worker.answered_at = workspace->worker.heard_at;
+    workspace->is_near |= workspace->worker.heard_at - call->began_at < NEAR_MS;
+    /* The kernel takes ENOSYS to mean that it must never send that operation again. */
+    if (code > EHWPOISON || code == ENOSYS)
         code = code == ENOSYS ? EOPNOTSUPP : EREMOTEIO;
-    if (code == ESTALE || (code && call->kind->echoes))
-        workspace->doubted_at = stamp();
+    if (code == ESTALE || (code && call->kind->own_events))
+        workspace->invalidated_at = stamp();
 
-    if (code == ESTALE && call->inode->names) /* so that the kernel's second try is another */
-        doubt_name(call->inode->names->parent, call->inode->names->name);
-    if (call->kind->echoes) {
+    /* The kernel will look the name up again, and must not get the same inode from the cache. */
+    if (code == ESTALE && call->inode->names)
+        invalidate_name(call->inode->names->parent, call->inode->names->name);
+    if (call->kind->own_events) {
         call->inode->tree->space_at = 0;
         if (call->inode->tree->view == VIEW_WORKSPACE)
             workspace->changed_at = stamp();
@@ -161,11 +173,11 @@ static bool take_result(struct workspace *workspace, struct reader *result)
     return !result->bad;
 }
 
-/* A call that is still here cannot have been answered. */
-static struct call *call_being_served(const struct line *line)
+/* The worker serves calls in order, and cannot be serving one that has not left the daemon. */
+static struct call *call_being_served(const struct worker_channel *worker)
 {
-    struct call *call = line->calls;
-    return call && !call->args && call->position < line->written - channel_queued(line->channel)
+    struct call *call = worker->calls;
+    return call && !call->args && call->position < worker->written - channel_queued(worker->channel)
                ? call
                : NULL;
 }
@@ -173,16 +185,16 @@ static struct call *call_being_served(const struct line *line)
 static void on_data(struct channel *channel, struct span bytes)
 {
     struct workspace *workspace = workspace_ref(channel->owner);
-    struct line *line = &workspace->line;
+    struct worker_channel *worker = &workspace->worker;
     struct message answer;
     bool is_sound = true;
-    line->heard_at = monotonic_ms();
+    worker->heard_at = monotonic_ms();
     channel_consumed(channel, bytes.len);
-    while (is_sound && line->channel == channel) {
-        int found = message_collect(&line->partial, &bytes, FILE_MESSAGE_MAX, &answer);
+    while (is_sound && worker->channel == channel) {
+        int found = message_collect(&worker->partial, &bytes, FILE_MESSAGE_MAX, &answer);
         if (found == 0)
             break;
-        struct call *call = call_being_served(line);
+        struct call *call = call_being_served(worker);
         if (found > 0 && answer.type == ANSWER_DONE)
             is_sound = call && take_result(workspace, &answer.body);
         else
@@ -192,7 +204,7 @@ static void on_data(struct channel *channel, struct span bytes)
         const struct error *why = ERROR(EREMOTEIO, "the helper broke the file protocol");
         link_distrust(workspace->sandbox->link,
                       ERROR(EPROTO, "an answer about its files makes no sense"));
-        line_close(workspace, why);
+        worker_close(workspace, why);
     }
     workspace_unref(workspace);
 }
@@ -201,9 +213,9 @@ static void on_closed(struct channel *channel, const struct error *err, struct s
 {
     struct workspace *workspace = workspace_ref(channel->owner);
     struct error why = err ? *err : *ERROR(EIO, "the helper's file worker ended");
-    workspace->line.channel = NULL;
+    workspace->worker.channel = NULL;
     forget_worker(workspace, &why);
-    line_close(workspace, &why);
+    worker_close(workspace, &why);
     workspace_unref(workspace);
 }
 
@@ -222,43 +234,44 @@ static void interrupt(struct call *call, uint64_t silence, uint64_t now)
 
 static void check_progress(struct timer *timer)
 {
-    struct workspace *workspace = container_of(timer, struct workspace, line.patience);
-    struct line *line = &workspace->line;
+    struct workspace *workspace = container_of(timer, struct workspace, worker.progress_check);
+    struct worker_channel *worker = &workspace->worker;
     uint64_t now = monotonic_ms();
-    if (!line->calls)
+    if (!worker->calls)
         return;
-    if (!link_is_up(workspace->sandbox->link)) /* the link has a deadline of its own */
-        line->link_down_at = now;
+    /* Time without a link does not count here, since the link has a timeout of its own. */
+    if (!link_is_up(workspace->sandbox->link))
+        worker->link_down_at = now;
     if (workspace->sandbox->state == SB_CREATING)
-        line->answered_at = now;
-    bool is_silent = now - MAX(line->heard_at, line->link_down_at) >= link_timeout_ms;
-    if (is_silent || (now - line->answered_at) / BUSY_TIMEOUTS >= link_timeout_ms) {
-        line_close(workspace,
-                   ERROR(ETIMEDOUT, "the sandbox's files gave no answer for %.3g s",
-                         (double)link_timeout_ms * (is_silent ? 1 : BUSY_TIMEOUTS) / 1000));
+        worker->answered_at = now;
+    bool is_silent = now - MAX(worker->heard_at, worker->link_down_at) >= link_timeout_ms;
+    if (is_silent || (now - worker->answered_at) / BUSY_TIMEOUTS >= link_timeout_ms) {
+        worker_close(workspace,
+                     ERROR(ETIMEDOUT, "the sandbox's files gave no answer for %.3g s",
+                           (double)link_timeout_ms * (is_silent ? 1 : BUSY_TIMEOUTS) / 1000));
         return;
     }
     struct call *call, *follower;
-    DL_FOREACH (line->calls, call) {
-        interrupt(call, now - line->heard_at, now);
+    DL_FOREACH (worker->calls, call) {
+        interrupt(call, now - worker->heard_at, now);
         DL_FOREACH (call->followers, follower)
-            interrupt(follower, now - line->heard_at, now);
+            interrupt(follower, now - worker->heard_at, now);
     }
     timer_start(timer, CHECK_MS, check_progress);
 }
 
-static void write_bytes(struct line *line, struct span bytes)
+static void write_bytes(struct worker_channel *worker, struct span bytes)
 {
-    channel_write(line->channel, bytes);
-    line->written += bytes.len;
+    channel_write(worker->channel, bytes);
+    worker->written += bytes.len;
 }
 
-static void write_out(struct line *line)
+static void write_out(struct worker_channel *worker)
 {
-    write_bytes(line, buf_span(&line->out));
-    buf_clear(&line->out);
-    timer_stop(&line->linger);
-    for (struct call *call = line->calls ? line->calls->prev : NULL; call && call->args;
+    write_bytes(worker, buf_span(&worker->out));
+    buf_clear(&worker->out);
+    timer_stop(&worker->send_delay);
+    for (struct call *call = worker->calls ? worker->calls->prev : NULL; call && call->args;
          call = call->prev)
         call->args = NULL;
 }
@@ -266,28 +279,28 @@ static void write_out(struct line *line)
 static void push(struct soon *soon)
 {
     static const struct channel_ops ops = { MUX_FLIGHT_MAX, on_data, .closed = on_closed };
-    struct workspace *workspace = container_of(soon, struct workspace, line.push);
-    struct line *line = &workspace->line;
-    if (!line->channel && line->out.len) {
-        struct span first = { line->out.data, MIN(line->out.len, FIRST_BYTES) };
+    struct workspace *workspace = container_of(soon, struct workspace, worker.push);
+    struct worker_channel *worker = &workspace->worker;
+    if (!worker->channel && worker->out.len) {
+        struct span first = { worker->out.data, MIN(worker->out.len, FIRST_BYTES) };
         struct error err = *ERROR(ENODEV, "the sandbox is gone");
         if (!workspace->is_detached)
-            line->channel =
+            worker->channel =
                 link_open(workspace->sandbox->link, SERVICE_FILES, first, &ops, workspace, &err);
-        if (!line->channel) {
-            line_close(workspace, &err);
+        if (!worker->channel) {
+            worker_close(workspace, &err);
             return;
         }
-        buf_drop(&line->out, first.len);
-        line->written += first.len;
+        buf_drop(&worker->out, first.len);
+        worker->written += first.len;
     }
-    if (line->channel)
-        write_out(line);
+    if (worker->channel)
+        write_out(worker);
 }
 
-static void on_lingered(struct timer *timer)
+static void on_send_delay_over(struct timer *timer)
 {
-    soon_start(&container_of(timer, struct line, linger)->push, push);
+    soon_start(&container_of(timer, struct worker_channel, send_delay)->push, push);
 }
 
 static void add_path(struct buf *out, const struct inode *inode)
@@ -297,7 +310,8 @@ static void add_path(struct buf *out, const struct inode *inode)
                                      [VIEW_CHECKPOINT] = ROOT_CHECKPOINT };
     cleanup_buf struct buf path = { 0 };
     uint64_t id = is_root(inode) ? 0 : inode->attr.id;
-    /* With no path, the view's top is named, and the id makes the worker say ESTALE. */
+    /* An inode that has lost its name is asked about as the view's top, with an id that makes the
+     * worker answer ESTALE. */
     if (!inode_path(inode, &path) && (!id || inode->folder))
         id = UINT64_MAX;
     put_u64(out, 0);
@@ -329,20 +343,21 @@ void call_add_name(struct call *call, const char *name)
 
 static struct call *enqueue(const struct call_kind *kind, fuse_req_t req, struct inode *inode)
 {
-    struct line *line = &workspace_of(inode)->line;
-    if (kind->echoes) {
-        reach_deferred(workspace_of(inode)); /* the change may be to take their names away */
+    struct worker_channel *worker = &workspace_of(inode)->worker;
+    if (kind->own_events) {
+        /* The change may remove the name of a file that the worker has yet to open. */
+        open_deferred_files(workspace_of(inode));
         sandbox_use(workspace_of(inode)->sandbox);
     }
     struct call *call = call_new(kind, req, inode);
-    if (!line->calls)
-        line->heard_at = line->answered_at = call->began_at;
-    if (!line->patience.handle)
-        timer_start(&line->patience, CHECK_MS, check_progress);
-    DL_APPEND(line->calls, call);
-    call->args = &line->out;
-    call->mark = message_begin(&line->out, kind->type);
-    call->position = line->written + call->mark;
+    if (!worker->calls)
+        worker->heard_at = worker->answered_at = call->began_at;
+    if (!worker->progress_check.handle)
+        timer_start(&worker->progress_check, CHECK_MS, check_progress);
+    DL_APPEND(worker->calls, call);
+    call->args = &worker->out;
+    call->mark = message_begin(&worker->out, kind->type);
+    call->position = worker->written + call->mark;
     cache_stats.misses += req != NULL;
     return call;
 }
@@ -356,7 +371,7 @@ struct call *call_begin(const struct call_kind *kind, fuse_req_t req, struct ino
 
 struct call *call_begin_on(const struct call_kind *kind, fuse_req_t req, struct file *file)
 {
-    file_reach(file);
+    file_open_in_guest(file);
     struct call *call = enqueue(kind, req, file->inode);
     call->file = file_ref(file);
     put_u64(call->args, file->handle);
@@ -366,37 +381,39 @@ struct call *call_begin_on(const struct call_kind *kind, fuse_req_t req, struct 
 void call_send(struct call *call)
 {
     message_end(call->args, call->mark);
-    soon_start(&call->workspace->line.push, push);
+    soon_start(&call->workspace->worker.push, push);
 }
 
-void call_post(struct call *call, struct span data)
+void call_send_later(struct call *call, struct span data)
 {
-    struct line *line = &call->workspace->line;
-    if (data.len >= SEND_AT && line->channel) { /* not worth copying twice */
-        uint32_t len = htole32((uint32_t)(line->out.len + data.len - call->mark - MESSAGE_HEADER));
-        memcpy(line->out.data + call->mark, &len, sizeof len);
-        write_out(line);
-        write_bytes(line, data);
+    struct worker_channel *worker = &call->workspace->worker;
+    /* Large data goes straight to the channel, which saves a copy. */
+    if (data.len >= SEND_AT && worker->channel) {
+        uint32_t len =
+            htole32((uint32_t)(worker->out.len + data.len - call->mark - MESSAGE_HEADER));
+        memcpy(worker->out.data + call->mark, &len, sizeof len);
+        write_out(worker);
+        write_bytes(worker, data);
         return;
     }
-    buf_add_span(&line->out, data);
-    message_end(&line->out, call->mark);
-    if (line->out.len >= SEND_AT)
-        soon_start(&line->push, push);
-    else if (!line->linger.handle)
-        timer_start(&line->linger, LINGER_MS, on_lingered);
+    buf_add_span(&worker->out, data);
+    message_end(&worker->out, call->mark);
+    if (worker->out.len >= SEND_AT)
+        soon_start(&worker->push, push);
+    else if (!worker->send_delay.handle)
+        timer_start(&worker->send_delay, SEND_DELAY_MS, on_send_delay_over);
 }
 
-void call_linger(struct workspace *workspace)
+void call_delay_sending(struct workspace *workspace)
 {
-    struct line *line = &workspace->line;
-    if (line->out.len)
-        timer_start(&line->linger, LONG_LINGER_MS, on_lingered);
+    struct worker_channel *worker = &workspace->worker;
+    if (worker->out.len)
+        timer_start(&worker->send_delay, LONG_SEND_DELAY_MS, on_send_delay_over);
 }
 
 struct call *call_last(struct workspace *workspace)
 {
-    return workspace->line.calls ? workspace->line.calls->prev : NULL;
+    return workspace->worker.calls ? workspace->worker.calls->prev : NULL;
 }
 
 struct call *call_unsent(struct workspace *workspace)
@@ -411,7 +428,7 @@ struct call *call_follow(struct call *leader, const struct call_kind *kind, fuse
     struct call *call = call_new(kind, req, inode);
     DL_APPEND(leader->followers, call);
     if (leader->args)
-        soon_start(&leader->workspace->line.push, push);
+        soon_start(&leader->workspace->worker.push, push);
     return call;
 }
 
@@ -423,7 +440,7 @@ void call_unwatch(struct workspace *workspace, uint32_t watch)
         if (tree->view == VIEW_WORKSPACE && tree->root) {
             struct call *call = enqueue(&unwatch, NULL, tree->root);
             put_u32(call->args, watch);
-            call_post(call, NO_BYTES);
+            call_send_later(call, NO_BYTES);
         }
     }
 }

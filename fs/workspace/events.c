@@ -1,16 +1,23 @@
 /* What the worker says besides results: listings, contents and events. */
-#include "fs/workspace/ops.h"
+#include "fs/workspace/events.h"
+
+#include "fs/workspace/attrs.h"
+#include "fs/workspace/barriers.h"
+#include "fs/workspace/calls.h"
+#include "fs/workspace/evict.h"
+#include "fs/workspace/facts.h"
+#include "fs/workspace/lookup.h"
 #include "fs/workspace/replay.h"
 
 /* What all listings may take beyond the cache: enough for a directory of a million files. */
 #define LISTING_COST_MAX (600 * MIB)
-#define LISTING_COST_FREE                                                                          \
-    (4 * MIB) /* so that a huge one does not stop those of other sandboxes                         \
-               */
+/* A listing may always take this much, so that a huge one does not stop other sandboxes'. */
+#define LISTING_COST_FREE (4 * MIB)
 #define ENTRY_COST (sizeof(struct dentry) + sizeof(struct inode))
 
 enum {
-    DOUBT_COST = 16 /* of visiting an entry that is here already */
+    /* What it costs to invalidate an entry that is cached already, in the units of ENTRY_COST. */
+    INVALIDATION_COST = 16
 };
 
 void end_listing(struct call *call)
@@ -52,7 +59,8 @@ static void on_folder(struct workspace *workspace, struct call *call, struct rea
     get_attr(in, &attr);
     spend_budget(call, in);
     in->bad |= !S_ISDIR(attr.mode);
-    in->bad |= !*path && call->listing_at; /* the target's own comes first */
+    /* The listing of the directory that was asked about must come first. */
+    in->bad |= !*path && call->listing_at;
     end_listing(call);
     call->listing_at = stamp();
     bool is_wanted = !in->bad && can_afford(call);
@@ -64,7 +72,9 @@ static void on_folder(struct workspace *workspace, struct call *call, struct rea
     learn_attr(dir, &attr, false);
     call->listing = inode_hold(dir);
     dir->folder->readers++;
-    dir->folder->is_evicted = false; /* or a name could leave it before the listing ends */
+    /* Names are dropped from an evicted directory as the kernel forgets them, which would leave
+     * this listing incomplete. */
+    dir->folder->is_evicted = false;
 }
 
 static void on_entry(struct workspace *workspace, struct call *call, struct reader *in)
@@ -82,7 +92,7 @@ static void on_entry(struct workspace *workspace, struct call *call, struct read
     const struct inode *inode =
         call->listing && !in->bad ? learn_name(call->listing, name, &attr) : NULL;
     if (inode && inode->folder)
-        call->listing_cost += DOUBT_COST * HASH_COUNT(inode->folder->entries);
+        call->listing_cost += INVALIDATION_COST * HASH_COUNT(inode->folder->entries);
 }
 
 static void on_listed(struct workspace *workspace, struct call *call, struct reader *in)
@@ -108,36 +118,38 @@ static void on_content(struct workspace *workspace, struct call *call, struct re
     cache_stats.prefetched++;
 }
 
-/* Which events on that name, or on the inode itself, the call accounts for. */
-static unsigned echoes_of(const struct call *call, const struct inode *inode, const char *name)
+/* The events on that name, or on the inode itself, that the call has caused. They need no
+ * invalidation. */
+static unsigned events_caused_by(const struct call *call, const struct inode *inode,
+                                 const char *name)
 {
     if (!call || call->is_abandoned)
         return 0;
     if ((inode == call->inode && call->name && streq(name, call->name)) ||
         (inode == call->other && call->other_name && streq(name, call->other_name)))
-        return call->kind->echoes;
+        return call->kind->own_events;
     const struct dentry *entry = *name ? entry_find(inode, name) : NULL;
     const struct inode *subject = entry ? entry->inode : *name ? NULL : inode;
-    return subject == call->inode && !call->name ? call->kind->echoes : 0;
+    return subject == call->inode && !call->name ? call->kind->own_events : 0;
 }
 
-static void doubt_file(struct inode *inode, unsigned events)
+static void invalidate_for_events(struct inode *inode, unsigned events)
 {
     if (events & EVENTS_OF_DATA)
-        doubt_data(inode);
+        invalidate_data(inode);
     else
-        doubt_attr(inode);
+        invalidate_attr(inode);
 }
 
 static void lose_watch(struct inode *inode)
 {
     inode_set_watch(inode, 0);
-    inode->is_trusted = false;
+    inode->is_tracked = false;
     /* An open file that has been deleted may have no data left but what is here. */
     if (inode->files)
-        doubt_attr(inode);
+        invalidate_attr(inode);
     else
-        doubt_inode(inode);
+        invalidate_inode(inode);
 }
 
 static void on_named_event(struct inode *dir, const char *name, unsigned events,
@@ -146,9 +158,9 @@ static void on_named_event(struct inode *dir, const char *name, unsigned events,
     struct dentry *entry = entry_find(dir, name);
     replay_note(dir, name, events, old_name);
     if (events & EVENTS_OF_NAME)
-        doubt_name(dir, name);
+        invalidate_name(dir, name);
     if (entry && entry->inode && events & (EVENTS_OF_DATA | EVENT_ATTRIB))
-        doubt_file(entry->inode, events);
+        invalidate_for_events(entry->inode, events);
 }
 
 static void on_event(struct workspace *workspace, struct call *call, struct reader *in)
@@ -163,7 +175,7 @@ static void on_event(struct workspace *workspace, struct call *call, struct read
     if (!inode || in->bad || (*name && !inode->folder))
         return;
     if (is_during_call)
-        events &= ~echoes_of(call, inode, name) | (call ? call->foreign : 0);
+        events &= ~events_caused_by(call, inode, name) | (call ? call->events_not_caused : 0);
     if (!(events & ~EVENT_OF_FOLDER))
         return;
     workspace->changed_at = stamp();
@@ -172,30 +184,31 @@ static void on_event(struct workspace *workspace, struct call *call, struct read
     else if (events & EVENT_UNWATCHED)
         lose_watch(inode);
     else
-        doubt_file(inode, events);
-    if (is_root(inode) && !inode->known_at) /* since its GETATTR may not ask */
+        invalidate_for_events(inode, events);
+    /* A GETATTR of a view's top is answered from memory, so it is refreshed here. */
+    if (is_root(inode) && !inode->known_at)
         refresh_attr(inode);
 }
 
-static void doubt_everything(struct soon *soon)
+static void invalidate_everything(struct soon *soon)
 {
-    struct workspace *workspace = container_of(soon, struct workspace, line.overflow);
+    struct workspace *workspace = container_of(soon, struct workspace, worker.overflow);
     struct tree *tree;
     soon_stop(soon);
     LL_FOREACH (workspace->trees, tree)
         if (tree->view != VIEW_CHECKPOINT)
-            doubt_tree(tree);
+            invalidate_tree(tree);
 }
 
 static void on_overflow(struct workspace *workspace, struct call *call, struct reader *in)
 {
-    soon_start(&workspace->line.overflow, doubt_everything);
+    soon_start(&workspace->worker.overflow, invalidate_everything);
 }
 
 void take_overflow(struct workspace *workspace)
 {
-    if (workspace->line.overflow.run)
-        doubt_everything(&workspace->line.overflow);
+    if (workspace->worker.overflow.run)
+        invalidate_everything(&workspace->worker.overflow);
 }
 
 static const struct answer {

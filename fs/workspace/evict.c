@@ -1,5 +1,8 @@
 /* The bound on memory, for all sandboxes together: what was used least recently goes first. */
-#include "fs/workspace/ops.h"
+#include "fs/workspace/evict.h"
+
+#include "fs/workspace/kernel.h"
+#include "fs/workspace/open.h"
 
 static struct cached_dir *folders;
 static struct content *contents;
@@ -110,7 +113,7 @@ static void evict_folder(struct cached_dir *folder)
     folder->is_evicted = true;
     HASH_ITER (hh, folder->entries, entry, next)
         evict_entry(entry);
-    /* Those above it that were waiting for it to empty. */
+    /* Evicted directories above this one were kept only because it had entries. */
     while (!folder->entries && (entry = folder->inode->names) &&
            entry->parent->folder->is_evicted) {
         folder = entry->parent->folder;
@@ -122,11 +125,13 @@ static void trim(struct soon *soon)
 {
     const uint64_t limit = the_mount.options.cache_bytes, goal = limit - limit / 8;
     evict_contents(goal, limit / 4);
-    /* What the kernel holds is freed only later, so count what is on its way out. */
+    /* An inode that the kernel holds is freed only once it is forgotten, so those that it has been
+     * asked to forget count as gone. */
     for (uint64_t leaving = 0; folders && cache_bytes() > goal + leaving;) {
         struct cached_dir *folder = folders;
         folder_unqueue(folder);
-        if (folder->readers) /* the last of them queues it again */
+        /* A directory that is being read is queued again when its last reader closes it. */
+        if (folder->readers)
             continue;
         uint64_t before = cache_stats.invalidations;
         evict_folder(folder);

@@ -3,8 +3,12 @@
  * kernel's cache, so that no reader can be given parts of two versions, each of them harmless
  * alone.
  */
+#include "fs/workspace/attrs.h"
+#include "fs/workspace/calls.h"
+#include "fs/workspace/evict.h"
+#include "fs/workspace/facts.h"
 #include "fs/workspace/git.h"
-#include "fs/workspace/ops.h"
+#include "fs/workspace/open.h"
 
 #define INDEX_BYTES_MAX (128 * MIB)
 
@@ -83,10 +87,10 @@ static void end_piece(struct call *call, int code)
     if (call->offset + call->size <= read->size)
         return;
     if (read->code || read->bytes.len != read->size) {
-        doubt_data(inode);
+        invalidate_data(inode);
         fail_open(steal(&call->req), call->file, read->code ? read->code : ESTALE);
     } else {
-        if (inode->is_trusted && inode->known_at && !inode->is_data_doubted && !inode->changes)
+        if (inode->is_tracked && inode->known_at && !inode->is_data_invalidated && !inode->changes)
             content_set(inode, buf_span(&read->bytes));
         open_with_text(steal(&call->req), call->file, buf_span(&read->bytes), NULL);
     }
@@ -185,7 +189,7 @@ struct span end_peek(struct call *call, struct reader *result)
     do_release(file_new(inode, OPEN_READ, call->offset));
     if (result->bad || !has_content)
         return NO_BYTES;
-    if (inode->is_trusted && !inode->changes)
+    if (inode->is_tracked && !inode->changes)
         content_set(inode, result->rest);
     return result->rest;
 }
@@ -215,7 +219,7 @@ void git_getattr(fuse_req_t req, struct inode *inode)
 {
     static const struct call_kind measure_call = { FILE_OPEN, .done = on_measured,
                                                    .failed = on_not_measured };
-    if (inode->content && inode->is_trusted && inode->known_at) {
+    if (inode->content && inode->is_tracked && inode->known_at) {
         measure(inode, buf_span(&inode->content->bytes));
         do_getattr(req, inode);
     } else {

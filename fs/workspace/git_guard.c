@@ -1,5 +1,7 @@
 /* Which of git's rules apply to an inode, and keeping that true across renames. */
+#include "fs/workspace/facts.h"
 #include "fs/workspace/git.h"
+#include "fs/workspace/kernel.h"
 
 const struct option_def git_options[] = {
     { "trust", OPTION_CHOICE, OPTION_SETTABLE, "none|git" },
@@ -68,7 +70,7 @@ void inode_retire(struct inode *inode)
         entry->known_at = entry->parent->folder->listed_at = 0;
         kernel_expire_entry(entry);
     }
-    doubt_attr(inode);
+    invalidate_attr(inode);
 }
 
 bool rename_changes_role(const struct inode *dir, const char *name, const struct inode *new_dir,

@@ -2,14 +2,19 @@
  * Writing a file that is rewritten for git. The host edits what it was shown, and the sandbox gets
  * that with the rewriting undone, so a setting that is withheld survives `git config` or an editor.
  */
+#include "fs/workspace/attrs.h"
+#include "fs/workspace/calls.h"
+#include "fs/workspace/facts.h"
 #include "fs/workspace/git.h"
-#include "fs/workspace/ops.h"
+#include "fs/workspace/names.h"
+#include "fs/workspace/open.h"
+#include "fs/workspace/write.h"
 
 #include <stdio.h>
 
 static void on_not_stored(struct call *call, int code)
 {
-    doubt_data(call->inode);
+    invalidate_data(call->inode);
     file_fail(call->file, ERROR(code, "a change to a file of git's did not reach the sandbox: %s",
                                 strerror(code)));
 }
@@ -22,7 +27,7 @@ static struct call *begin_store(const struct call_kind *last, fuse_req_t req, st
                                                  .failed = on_not_stored };
     struct call *call = call_begin_on(&write_call, NULL, file);
     put_u64(call->args, 0);
-    call_post(call, text);
+    call_send_later(call, text);
     call = call_begin_on(last, req, file);
     put_u32(call->args, SET_SIZE);
     put_u32(call->args, 0);
@@ -36,7 +41,7 @@ static struct call *begin_store(const struct call_kind *last, fuse_req_t req, st
 /* Whether the file was stored, and its request still waits for an answer. */
 static bool end_store(struct call *call, struct reader *result)
 {
-    doubt_data(call->inode);
+    invalidate_data(call->inode);
     take_attr(call->inode, result, true);
     if (call->req && call->file->failure)
         refuse_failed(steal(&call->req), call->file);

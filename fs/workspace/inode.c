@@ -1,5 +1,10 @@
 /* Inodes and their names: who keeps each alive, and how each is found. */
+#include "fs/workspace/inode.h"
+
 #include "common/hash.h"
+#include "fs/workspace/calls.h"
+#include "fs/workspace/evict.h"
+#include "fs/workspace/kernel.h"
 #include "fs/workspace/ops.h"
 
 enum {
@@ -9,7 +14,7 @@ enum {
 
 struct cache_stats cache_stats;
 
-unsigned secret_hash(const void *key, size_t len)
+unsigned seeded_hash(const void *key, size_t len)
 {
     static uint64_t seed;
     if (!seed)
@@ -36,7 +41,8 @@ static size_t inode_bytes(const struct inode *inode)
            (inode->attr.link ? strlen(inode->attr.link) : 0);
 }
 
-/* Every sandbox shares the mount's device number. 53 bits, so that JavaScript can hold it. */
+/* All sandboxes share the mount's device number, so their inode numbers must differ. They have 53
+ * bits, so that JavaScript can hold them. */
 static uint64_t number_for(const struct tree *tree, uint64_t id)
 {
     return XXH3_64bits_withSeed(&id, sizeof id, tree->seed) >> 12 | UINT64_C(1) << 52;
@@ -191,7 +197,7 @@ bool inode_path(const struct inode *inode, struct buf *out)
     return true;
 }
 
-bool lies_within(const struct inode *inode, const struct inode *dir)
+bool is_at_or_below(const struct inode *inode, const struct inode *dir)
 {
     while (inode && inode != dir)
         inode = inode->names ? inode->names->parent : NULL;
@@ -250,7 +256,7 @@ struct dentry *entry_get(struct inode *dir, const char *name)
     return entry;
 }
 
-/* Gives the inode that it had, which the caller must see to. */
+/* Gives the inode that the entry had. The caller frees that if it is unused. */
 static struct inode *rebind(struct dentry *entry, struct inode *inode)
 {
     struct inode *old = entry->inode;

@@ -9,7 +9,9 @@
  * and a read would then stop early or run on in zeros. Nor is there need: since Linux 5.8 it knows
  * a late answer to LOOKUP or GETATTR for stale, and other answers about a file have no timeout.
  */
-#include "fs/workspace/cache.h"
+#include "fs/workspace/kernel.h"
+
+#include "fs/workspace/open.h"
 
 #include <linux/fuse.h>
 #include <pthread.h>
@@ -17,8 +19,8 @@
 #include <sys/uio.h>
 
 enum {
-    ECHO_MS = 50,
-    LATE_ECHO_MS = 1000,
+    REPEAT_MS = 50,
+    LATE_REPEAT_MS = 1000,
     RETRY_MS = 10,
     EXPIRE_ONLY = 1, /* kernels before 6.2 ignore it, and drop the entry */
 };
@@ -43,7 +45,8 @@ static struct batch *batches;
 static uv_async_t batch_done;
 static bool is_winding_down;
 
-/* By hand, since libfuse's call for EXPIRE_ONLY is new and has changed. */
+/* This writes the message itself, since libfuse's function for EXPIRE_ONLY is new and has changed
+ * between versions. */
 static void send_entry_notice(fuse_ino_t parent, const char *name, uint32_t flags)
 {
     struct {
@@ -57,7 +60,7 @@ static void send_entry_notice(fuse_ino_t parent, const char *name, uint32_t flag
         continue;
 }
 
-/* A notice fails only if the kernel does not have the thing, which is as good. */
+/* A notice fails only if the kernel does not have the thing, so failures are ignored. */
 static void *send_batch(void *argument)
 {
     struct batch *batch = argument;
@@ -143,10 +146,10 @@ static void enqueue(struct notifier *notifier, enum notice notice, fuse_ino_t no
     soon_start(&notifier->start, start_batch);
 }
 
-static void send_echoes(struct notifier *notifier, const struct buf *echoes)
+static void send_repeats(struct notifier *notifier, const struct buf *repeats)
 {
     const struct workspace *workspace = container_of(notifier, struct workspace, notifier);
-    for (struct reader in = { buf_span(echoes) }; in.rest.len;) {
+    for (struct reader in = { buf_span(repeats) }; in.rest.len;) {
         enum notice notice = get_u8(&in);
         fuse_ino_t node = get_u64(&in);
         const char *name = get_string(&in);
@@ -155,21 +158,21 @@ static void send_echoes(struct notifier *notifier, const struct buf *echoes)
     }
 }
 
-static void on_late_echo(struct timer *timer)
+static void on_late_repeat(struct timer *timer)
 {
-    struct notifier *notifier = container_of(timer, struct notifier, late_echo);
-    send_echoes(notifier, &notifier->late_echoes);
-    buf_free(&notifier->late_echoes);
+    struct notifier *notifier = container_of(timer, struct notifier, late_repeat);
+    send_repeats(notifier, &notifier->late_repeats);
+    buf_free(&notifier->late_repeats);
 }
 
-static void on_echo(struct timer *timer)
+static void on_repeat(struct timer *timer)
 {
-    struct notifier *notifier = container_of(timer, struct notifier, echo);
-    send_echoes(notifier, &notifier->echoes);
-    if (!notifier->late_echoes.len)
-        timer_start(&notifier->late_echo, LATE_ECHO_MS, on_late_echo);
-    buf_add_span(&notifier->late_echoes, buf_span(&notifier->echoes));
-    buf_free(&notifier->echoes);
+    struct notifier *notifier = container_of(timer, struct notifier, repeat);
+    send_repeats(notifier, &notifier->repeats);
+    if (!notifier->late_repeats.len)
+        timer_start(&notifier->late_repeat, LATE_REPEAT_MS, on_late_repeat);
+    buf_add_span(&notifier->late_repeats, buf_span(&notifier->repeats));
+    buf_free(&notifier->repeats);
 }
 
 static void notify(enum notice notice, const struct inode *inode, const char *name)
@@ -178,50 +181,53 @@ static void notify(enum notice notice, const struct inode *inode, const char *na
     cache_stats.invalidations++;
 }
 
-static void echo(enum notice notice, const struct inode *inode, const char *name)
+static void repeat_later(enum notice notice, const struct inode *inode, const char *name)
 {
     struct notifier *notifier = &workspace_of(inode)->notifier;
-    if (!notifier->echoes.len)
-        timer_start(&notifier->echo, ECHO_MS, on_echo);
-    put_notice(&notifier->echoes, notice, node_id(&inode->node), name);
+    if (!notifier->repeats.len)
+        timer_start(&notifier->repeat, REPEAT_MS, on_repeat);
+    put_notice(&notifier->repeats, notice, node_id(&inode->node), name);
 }
 
 void kernel_expire_attr(struct inode *inode)
 {
     if (inode->told_at && inode->lookups) {
         notify(EXPIRE_ATTR, inode, NULL);
-        if (is_recent(inode->told_at, LATE_ECHO_MS) && !inode->files) {
-            echo(EXPIRE_ATTR, inode, NULL);
-            inode->has_echoes = true;
+        if (is_recent(inode->told_at, LATE_REPEAT_MS) && !inode->files) {
+            repeat_later(EXPIRE_ATTR, inode, NULL);
+            inode->has_repeats = true;
         }
     }
     inode->told_at = 0;
 }
 
-/* The opener holds the inode, so this one waits for nothing. */
-void kernel_hasten_echoes(struct inode *inode)
+/* This is sent from the loop. It cannot block, since it drops no page and the opener holds the
+ * inode. */
+void kernel_repeat_now(struct inode *inode)
 {
-    if (inode->has_echoes)
+    if (inode->has_repeats)
         fuse_lowlevel_notify_inval_inode(the_mount.session, node_id(&inode->node), -1, 0);
-    inode->has_echoes = false;
+    inode->has_repeats = false;
 }
 
 void kernel_drop_pages(struct inode *inode)
 {
     if (inode->has_pages && inode->lookups) {
         notify(DROP_PAGES, inode, NULL);
-        if (inode->folder) /* a file's pages are locked while they are read, but these are not */
-            echo(DROP_PAGES, inode, NULL);
+        /* The kernel locks a file's pages while they are read, but not a directory's, so an older
+         * listing may arrive after the invalidation. */
+        if (inode->folder)
+            repeat_later(DROP_PAGES, inode, NULL);
     }
     inode->has_pages = false;
 }
 
-static void invalidate_entry(struct dentry *entry, enum notice notice)
+static void notify_about_entry(struct dentry *entry, enum notice notice)
 {
     if (entry->parent->lookups) {
         notify(notice, entry->parent, entry->name);
-        if (is_recent(entry->told_at, LATE_ECHO_MS))
-            echo(EXPIRE_ENTRY, entry->parent, entry->name);
+        if (is_recent(entry->told_at, LATE_REPEAT_MS))
+            repeat_later(EXPIRE_ENTRY, entry->parent, entry->name);
     }
     entry->told_at = 0;
 }
@@ -229,19 +235,19 @@ static void invalidate_entry(struct dentry *entry, enum notice notice)
 void kernel_expire_entry(struct dentry *entry)
 {
     if (entry->told_at)
-        invalidate_entry(entry, EXPIRE_ENTRY);
+        notify_about_entry(entry, EXPIRE_ENTRY);
 }
 
 void kernel_drop_entry(struct dentry *entry)
 {
     if (entry->told_at || (entry->inode && entry->inode->lookups))
-        invalidate_entry(entry, DROP_ENTRY);
+        notify_about_entry(entry, DROP_ENTRY);
 }
 
 void kernel_wait(struct workspace *workspace, struct op *op)
 {
     struct notifier *notifier = &workspace->notifier;
-    send_echoes(notifier, &notifier->echoes);
+    send_repeats(notifier, &notifier->repeats);
     if (notifier->queue.len)
         op_wait(&notifier->waiters, op);
     else if (notifier->batch)
@@ -267,11 +273,11 @@ void notifier_stop(struct notifier *notifier)
 {
     soon_stop(&notifier->start);
     timer_stop(&notifier->retry);
-    timer_stop(&notifier->echo);
-    timer_stop(&notifier->late_echo);
+    timer_stop(&notifier->repeat);
+    timer_stop(&notifier->late_repeat);
     buf_free(&notifier->queue);
-    buf_free(&notifier->echoes);
-    buf_free(&notifier->late_echoes);
+    buf_free(&notifier->repeats);
+    buf_free(&notifier->late_repeats);
     op_finish_all(&notifier->waiters, NULL);
     op_finish_all(&notifier->held, NULL);
 }

@@ -6,10 +6,10 @@
  * safely depend on the caller is whether it gets the rewritten target or an error, and the programs
  * that are known to be storing the link outside the mount get the error.
  */
-#include "fs/caller.h"
-#include "fs/workspace/links.h"
-
 #include "common/hash.h"
+#include "fs/caller.h"
+#include "fs/workspace/git.h"
+#include "fs/workspace/links.h"
 
 enum {
     STATS_KEPT = 64,

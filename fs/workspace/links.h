@@ -1,7 +1,7 @@
 /* Symbolic links, whose targets are rewritten so that they stay inside their sandbox. */
 #pragma once
 
-#include "fs/workspace/git.h"
+#include "fs/workspace/inode.h"
 
 /* symlink.c */
 

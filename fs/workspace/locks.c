@@ -2,7 +2,12 @@
  * flock and fcntl locks. The worker only ever tries a lock, so a caller that is willing to wait
  * waits here, and tries again.
  */
-#include "fs/workspace/ops.h"
+#include "fs/workspace/locks.h"
+
+#include "fs/workspace/calls.h"
+#include "fs/workspace/facts.h"
+#include "fs/workspace/kernel.h"
+#include "fs/workspace/open.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -123,8 +128,8 @@ static void on_granted(struct call *call, struct reader *result)
         end_attempt(attempt, 0);
         return;
     }
-    if (!call->inode->is_trusted)
-        doubt_data(call->inode);
+    if (!call->inode->is_tracked)
+        invalidate_data(call->inode);
     kernel_wait(call->workspace, op_then(on_settled, attempt));
 }
 

@@ -1,7 +1,13 @@
 /* Looking names up, and listing them. */
+#include "fs/workspace/lookup.h"
+
 #include "fs/walks.h"
+#include "fs/workspace/attrs.h"
+#include "fs/workspace/calls.h"
+#include "fs/workspace/evict.h"
+#include "fs/workspace/facts.h"
 #include "fs/workspace/links.h"
-#include "fs/workspace/ops.h"
+#include "fs/workspace/prefetch.h"
 
 enum {
     SUBTREE = 1024, /* entries that come with a directory that is met for the first time */
@@ -13,12 +19,13 @@ enum {
     DOTS = 2, /* the offsets of "." and ".." come before the cookies */
 };
 
-/* One that no worker has been asked about is not trusted yet, but soon will be. */
+/* Whether a listing of it could be kept. A directory that no worker has been asked about is not
+ * tracked yet, but will be once it is listed. */
 static bool is_worth_keeping(const struct inode *dir)
 {
     if (dir->tree->view == VIEW_ROOTFS)
         return false;
-    return dir->is_trusted || (!dir->known_at && (is_root(dir) || dir->was_watched));
+    return dir->is_tracked || (!dir->known_at && (is_root(dir) || dir->was_watched));
 }
 
 static void put_budget(struct call *call, uint32_t most, uint32_t spare)
@@ -26,7 +33,8 @@ static void put_budget(struct call *call, uint32_t most, uint32_t spare)
     spare = is_worth_keeping(call->inode) ? spare : 0;
     put_u32(call->args, most);
     put_u32(call->args, spare);
-    call->listing_budget = most ? (uint64_t)most + spare + 2 : 0; /* its own folder, and the last */
+    /* The budget has room for the directory itself and for the last one that is begun. */
+    call->listing_budget = most ? (uint64_t)most + spare + 2 : 0;
     if (most)
         call->inode->fetch = call;
 }
@@ -61,7 +69,7 @@ struct call *ask_name(const struct call_kind *kind, fuse_req_t req, struct inode
 struct inode *take_name(struct call *call, struct reader *result)
 {
     struct attr attr;
-    take_attr(call->inode, result, call->kind->echoes && call->req);
+    take_attr(call->inode, result, call->kind->own_events && call->req);
     get_attr(result, &attr);
     return result->bad ? NULL : learn_name(call->inode, call->name, &attr);
 }
@@ -102,7 +110,8 @@ static void look_up(fuse_req_t req, struct inode *dir, const char *name, bool ma
                      is_second_try(workspace_of(dir), req);
     if (entry && !needs_pin) {
         cache_stats.hits++;
-        entry_bind(entry, entry->inode); /* of its names, this is the one in use */
+        /* Of a file's hard links, requests should use the one that was looked up last. */
+        entry_bind(entry, entry->inode);
         reply_entry(req, entry);
     } else if (dir->fetch && may_wait) {
         call_follow(dir->fetch, &await_listing, req, dir)->name = xstrdup(name);
@@ -137,7 +146,7 @@ void do_opendir(fuse_req_t req, struct inode *dir, struct fuse_file_info *info)
         return;
     }
     info->cache_readdir = is_worth_keeping(dir);
-    info->keep_cache = dir->is_trusted && dir->has_pages && listing_is_fresh(dir);
+    info->keep_cache = dir->is_tracked && dir->has_pages && listing_is_fresh(dir);
     struct sandbox *sandbox = workspace_of(dir)->sandbox;
     info->fh = walk_open_dir(req, sandbox, is_root(dir) && dir->tree->view == VIEW_ROOTFS);
     if (is_root(dir))

@@ -1,11 +1,19 @@
 /* Making, removing and moving names. */
+#include "fs/workspace/names.h"
+
+#include "fs/workspace/attrs.h"
+#include "fs/workspace/calls.h"
+#include "fs/workspace/evict.h"
+#include "fs/workspace/facts.h"
 #include "fs/workspace/git.h"
-#include "fs/workspace/ops.h"
+#include "fs/workspace/lookup.h"
+#include "fs/workspace/open.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 
-/* Names that are made ahead count as unwritten bytes, which bounds them. */
+/* With sync=lazy, each name that is acknowledged early counts as this many unwritten bytes, which
+ * bounds their number. */
 #define LAZY_NAME_COST KIB
 #define LAZY_BYTES_MAX (64 * MIB)
 
@@ -16,7 +24,8 @@ static void put_is_root(struct call *call, fuse_req_t req)
 }
 
 /* The kernel applies the change to its own entry, so that needs no invalidation. */
-static struct dentry *own_entry(const struct call *call, struct inode *dir, const char *name)
+static struct dentry *entry_changed_by_kernel(const struct call *call, struct inode *dir,
+                                              const char *name)
 {
     struct dentry *entry = entry_get(dir, name);
     if (call->req)
@@ -26,13 +35,14 @@ static struct dentry *own_entry(const struct call *call, struct inode *dir, cons
 
 static struct inode *take_new_name(struct call *call, struct reader *result, mode_t type)
 {
-    own_entry(call, call->inode, call->name);
+    entry_changed_by_kernel(call, call->inode, call->name);
     struct inode *inode = take_name(call, result);
     if (inode && (inode->attr.mode & S_IFMT) == (type & S_IFMT))
         return inode;
-    /* The sandbox has removed or replaced it already, so the kernel keeps what it had. */
+    /* The sandbox has removed or replaced it already. The request fails, so the kernel keeps its
+     * old entry, which must be invalidated. */
     entry_get(call->inode, call->name)->told_at = stamp();
-    doubt_name(call->inode, call->name);
+    invalidate_name(call->inode, call->name);
     if (call->req && !result->bad)
         fuse_reply_err(steal(&call->req), ENOENT);
     return NULL;
@@ -46,13 +56,14 @@ static void start_empty(struct inode *inode)
         content_set(inode, NO_BYTES);
 }
 
-/* With sync=lazy, a name that is known to be free is answered for at once. */
+/* With sync=lazy, a name that is known to be free is made in the cache at once, and in the sandbox
+ * later. NULL if it must wait. */
 static struct dentry *make_ahead(struct inode *dir, const char *name, mode_t mode, const char *link)
 {
     const uint32_t needs = W_OK | X_OK;
     struct dentry *entry = entry_find(dir, name);
     bool is_free = entry ? !entry->inode && entry_is_fresh(entry) : listing_is_fresh(dir);
-    if (!the_mount.options.is_sync_lazy || !is_free || !dir->is_trusted ||
+    if (!the_mount.options.is_sync_lazy || !is_free || !dir->is_tracked ||
         (dir->attr.flags & needs) != needs || workspace_of(dir)->unwritten > LAZY_BYTES_MAX)
         return NULL;
     struct timespec now = time_now();
@@ -67,7 +78,7 @@ static struct dentry *make_ahead(struct inode *dir, const char *name, mode_t mod
     };
     struct inode *inode = inode_new(dir->tree, &attr);
     inode->git_role = git_role_of(dir->git_role, name, mode);
-    inode->is_trusted = inode->lacks_xattrs = true;
+    inode->is_tracked = inode->lacks_xattrs = true;
     entry = entry_get(dir, name);
     entry_bind(entry, inode);
     inode->known_at = entry->known_at = stamp();
@@ -82,10 +93,10 @@ static void post_ahead(struct call *call, struct dentry *entry)
     call->workspace->unwritten += LAZY_NAME_COST;
     change_begin(call, call->inode);
     change_begin(call, call->child);
-    call_post(call, NO_BYTES);
+    call_send_later(call, NO_BYTES);
 }
 
-static void on_birth_lost(struct call *call, int code)
+static void on_not_made_ahead(struct call *call, int code)
 {
     struct dentry *entry = call->child->names;
     call->workspace->unwritten -= LAZY_NAME_COST;
@@ -94,10 +105,10 @@ static void on_birth_lost(struct call *call, int code)
     call->child->attr.id = UINT64_MAX;
     if (entry)
         entry_remove(entry);
-    doubt_name(call->inode, call->name);
+    invalidate_name(call->inode, call->name);
 }
 
-static void on_born(struct call *call, struct reader *result)
+static void on_made_ahead(struct call *call, struct reader *result)
 {
     call->workspace->unwritten -= LAZY_NAME_COST;
     change_confirm(call->inode, result);
@@ -105,9 +116,9 @@ static void on_born(struct call *call, struct reader *result)
     bool is_as_expected = !call->child->folder || get_u8(result);
     if (!call->child->attr.id) {
         call->child->attr.id = UINT64_MAX;
-        doubt_name(call->inode, call->name);
+        invalidate_name(call->inode, call->name);
     } else if (!is_as_expected) {
-        doubt_inode(call->child);
+        invalidate_inode(call->child);
     }
 }
 
@@ -126,11 +137,11 @@ static void on_created(struct call *call, struct reader *result)
 void do_create(fuse_req_t req, struct inode *dir, const char *name, mode_t mode, int flags)
 {
     enum {
-        ECHOES = EVENT_CREATED | EVENT_MODIFIED
+        OWN_EVENTS = EVENT_CREATED | EVENT_MODIFIED
     };
-    static const struct call_kind now = { FILE_CREATE, ECHOES, .done = on_created };
-    static const struct call_kind later = { FILE_CREATE, ECHOES, .done = on_born,
-                                            .failed = on_birth_lost };
+    static const struct call_kind now = { FILE_CREATE, OWN_EVENTS, .done = on_created };
+    static const struct call_kind later = { FILE_CREATE, OWN_EVENTS, .done = on_made_ahead,
+                                            .failed = on_not_made_ahead };
     struct dentry *entry = make_ahead(dir, name, S_IFREG | (mode & 07777), "");
     struct call *call = entry ? call_begin(&later, NULL, dir) : call_begin(&now, req, dir);
     call->flags = open_mode(flags);
@@ -161,11 +172,11 @@ static void on_made(struct call *call, struct reader *result)
 void do_make(fuse_req_t req, struct inode *dir, const char *name, mode_t mode, const char *link)
 {
     enum {
-        ECHOES = EVENT_CREATED | EVENT_CLOSED
+        OWN_EVENTS = EVENT_CREATED | EVENT_CLOSED
     };
-    static const struct call_kind now = { FILE_MAKE, ECHOES, .done = on_made };
-    static const struct call_kind later = { FILE_MAKE, ECHOES, .done = on_born,
-                                            .failed = on_birth_lost };
+    static const struct call_kind now = { FILE_MAKE, OWN_EVENTS, .done = on_made };
+    static const struct call_kind later = { FILE_MAKE, OWN_EVENTS, .done = on_made_ahead,
+                                            .failed = on_not_made_ahead };
     struct dentry *entry = make_ahead(dir, name, mode, link);
     struct call *call = entry ? call_begin(&later, NULL, dir) : call_begin(&now, req, dir);
     call->flags = mode;
@@ -181,20 +192,21 @@ void do_make(fuse_req_t req, struct inode *dir, const char *name, mode_t mode, c
     reply_entry(req, entry);
 }
 
-/* Each name of a symbolic link has an inode of its own here, and they share a count of links. */
-static void doubt_twins(const struct inode *link)
+/* Each hard link to a symbolic link has an inode of its own here, and the count of links has
+ * changed for all of them. */
+static void invalidate_other_names(const struct inode *link)
 {
     struct inode *inode;
     if (link->attr.link && link->attr.links > 1)
         DL_FOREACH (link->tree->inodes, inode)
             if (inode->attr.id == link->attr.id)
-                doubt_attr(inode);
+                invalidate_attr(inode);
 }
 
 static void on_linked(struct call *call, struct reader *result)
 {
-    doubt_attr(call->child);
-    doubt_twins(call->child);
+    invalidate_attr(call->child);
+    invalidate_other_names(call->child);
     struct inode *inode = take_new_name(call, result, call->child->attr.mode);
     struct fuse_entry_param answer;
     if (!inode || !call->req)
@@ -214,14 +226,14 @@ void do_link(fuse_req_t req, struct inode *inode, struct inode *dir, const char 
     call_send(call);
 }
 
-static void vacate(struct dentry *entry)
+static void forget_removed_name(struct dentry *entry)
 {
     struct inode *inode = entry->inode;
     if (inode) {
-        doubt_twins(inode);
+        invalidate_other_names(inode);
         inode->attr.links = inode->folder || !inode->attr.links ? 0 : inode->attr.links - 1;
         inode->told_at = 0;
-        doubt_attr(inode);
+        invalidate_attr(inode);
     }
     entry_bind(entry, NULL);
     entry->known_at = stamp();
@@ -233,9 +245,9 @@ static void on_removed(struct call *call, struct reader *result)
 {
     take_attr(call->inode, result, call->req != NULL);
     if (call->req)
-        vacate(own_entry(call, call->inode, call->name));
+        forget_removed_name(entry_changed_by_kernel(call, call->inode, call->name));
     else
-        doubt_name(call->inode, call->name);
+        invalidate_name(call->inode, call->name);
 }
 
 void do_remove(fuse_req_t req, struct inode *dir, const char *name, bool is_folder)
@@ -259,7 +271,7 @@ static void end_move(struct call *call, int code)
 static bool can_mirror(const struct call *call, const struct dentry *from, const struct dentry *to)
 {
     return call->req && from->inode && from->inode == call->child && !from->inode->is_retired &&
-           !lies_within(to->parent, from->inode) && !lies_within(from->parent, to->inode);
+           !is_at_or_below(to->parent, from->inode) && !is_at_or_below(from->parent, to->inode);
 }
 
 static void on_renamed(struct call *call, struct reader *result)
@@ -277,22 +289,24 @@ static void on_renamed(struct call *call, struct reader *result)
         moved->git_role != git_role_of(call->other->git_role, call->other_name, moved->attr.mode))
         inode_retire(moved);
     if (result->bad || !can_mirror(call, from, to)) {
-        if (call->req) { /* the kernel moves them, so their links must no longer be judged by this
-                            place */
+        /* The kernel is about to move these inodes, so their symbolic links must no longer be
+         * rewritten for the old place. */
+        if (call->req) {
             entry_bind(from, NULL);
             entry_bind(entry_get(call->other, call->other_name), NULL);
         }
-        doubt_name(call->inode, call->name);
-        doubt_name(call->other, call->other_name);
+        invalidate_name(call->inode, call->name);
+        invalidate_name(call->other, call->other_name);
         return;
     }
-    if (from->inode == to->inode) /* two links to one file: both stay */
+    /* A rename between two hard links to one file leaves both. */
+    if (from->inode == to->inode)
         return;
     entry_swap(from, to);
     if (!(call->flags & RENAME_EXCHANGE))
-        vacate(own_entry(call, call->inode, call->name));
+        forget_removed_name(entry_changed_by_kernel(call, call->inode, call->name));
     else if (from->inode)
-        doubt_attr(from->inode);
+        invalidate_attr(from->inode);
     call->child->told_at = 0;
     learn_name(call->other, call->other_name, &attr);
 }

@@ -1,9 +1,17 @@
-/*
- * Open files. One whose whole content is here is opened at once, and the worker opens it a moment
- * later if it is still open then. A file whose worker has gone is opened again in the same way.
- */
+/* Open files. A file whose whole content is cached is opened without waiting, and the worker opens
+ * it a moment later if it is still open then. If the worker ends, the next one opens the file again
+ * when it is used. */
+#include "fs/workspace/open.h"
+
+#include "fs/workspace/attrs.h"
+#include "fs/workspace/calls.h"
+#include "fs/workspace/evict.h"
+#include "fs/workspace/facts.h"
 #include "fs/workspace/git.h"
-#include "fs/workspace/ops.h"
+#include "fs/workspace/kernel.h"
+#include "fs/workspace/locks.h"
+#include "fs/workspace/prefetch.h"
+#include "fs/workspace/read.h"
 
 #include <fcntl.h>
 
@@ -39,7 +47,7 @@ struct file *file_new(struct inode *inode, uint32_t how, uint64_t handle)
     file->references = 1;
     file->how = how & (OPEN_READ | OPEN_WRITE);
     file->handle = handle ? handle : new_handle();
-    file->generation = handle ? workspace->line.generation : 0;
+    file->generation = handle ? workspace->worker.generation : 0;
     file->node = node_id(&inode->node);
     HASH_ADD(hh, workspace->files, node, sizeof file->node, file);
     DL_APPEND2(inode->files, file, prev_of_inode, next_of_inode);
@@ -64,7 +72,7 @@ void file_unref(struct file *file)
         workspace->lost = *file->failure;
     HASH_DEL(workspace->files, file);
     DL_DELETE2(inode->files, file, prev_of_inode, next_of_inode);
-    if (!inode->files && !inode->is_trusted)
+    if (!inode->files && !inode->is_tracked)
         content_drop(inode);
     sandbox_unuse(workspace->sandbox);
     git_copy_free(file->git_copy);
@@ -75,7 +83,7 @@ void file_unref(struct file *file)
 
 bool file_has_handle(const struct file *file)
 {
-    return file->generation == workspace_of(file->inode)->line.generation;
+    return file->generation == workspace_of(file->inode)->worker.generation;
 }
 
 void file_fail(struct file *file, const struct error *why)
@@ -103,41 +111,43 @@ static void end_deferral(struct file *file)
     file->is_deferred = false;
 }
 
-static void on_reached(struct call *call, struct reader *result)
+static void on_opened_in_guest(struct call *call, struct reader *result)
 {
     take_attr(call->inode, result, false);
 }
 
-/* Whatever was sent behind it gets ESTALE, and whatever comes next tries again. */
-static void on_not_reached(struct call *call, int code)
+/* Calls that were sent behind the open get ESTALE, and the next use of the file tries to open it
+ * again. */
+static void on_not_opened_in_guest(struct call *call, int code)
 {
     call->file->generation = 0;
 }
 
-void file_reach(struct file *file)
+void file_open_in_guest(struct file *file)
 {
-    static const struct call_kind reach_call = { FILE_OPEN, .is_by_name = true, .done = on_reached,
-                                                 .failed = on_not_reached };
+    static const struct call_kind open_call = { FILE_OPEN, .is_by_name = true,
+                                                .done = on_opened_in_guest,
+                                                .failed = on_not_opened_in_guest };
     if (file_has_handle(file))
         return;
     end_deferral(file);
-    struct call *call = call_begin(&reach_call, NULL, file->inode);
+    struct call *call = call_begin(&open_call, NULL, file->inode);
     call->file = file_ref(file);
-    file->generation = call->workspace->line.generation;
+    file->generation = call->workspace->worker.generation;
     put_u32(call->args, file->how);
     put_u64(call->args, file->handle);
     call_send(call);
 }
 
-void reach_deferred(struct workspace *workspace)
+void open_deferred_files(struct workspace *workspace)
 {
     while (workspace->deferred)
-        file_reach(workspace->deferred);
+        file_open_in_guest(workspace->deferred);
 }
 
 static void on_deferral(struct timer *timer)
 {
-    reach_deferred(container_of(timer, struct workspace, deferral));
+    open_deferred_files(container_of(timer, struct workspace, deferral));
 }
 
 static void defer(struct file *file)
@@ -154,14 +164,14 @@ void reply_open(fuse_req_t req, struct file *file, struct dentry *created)
     struct inode *inode = file->inode;
     struct fuse_file_info info = {
         .fh = (uintptr_t)file,
-        .keep_cache = inode->is_trusted && inode->has_pages && !file->is_direct,
+        .keep_cache = inode->is_tracked && inode->has_pages && !file->is_direct,
         .direct_io = file->is_direct,
     };
     struct fuse_entry_param entry;
     if (created && req)
         fill_made_entry(created, &entry);
     else if (req)
-        kernel_hasten_echoes(inode);
+        kernel_repeat_now(inode);
     if (!req ||
         (created ? fuse_reply_create(req, &entry, &info) : fuse_reply_open(req, &info)) != 0)
         do_release(file);
@@ -173,7 +183,7 @@ static void on_opened(struct call *call, struct reader *result)
 {
     struct inode *inode = call->inode;
     bool truncates = call->flags & OPEN_TRUNCATE;
-    if (truncates || !inode->is_trusted)
+    if (truncates || !inode->is_tracked)
         drop_data(inode);
     take_attr(inode, result, truncates && call->req);
     bool has_content = get_u8(result);
@@ -202,7 +212,7 @@ static void open_file(fuse_req_t req, struct inode *inode, uint32_t how, bool ma
     static const struct call_kind plain = { FILE_OPEN, 0, true, on_opened };
     static const struct call_kind truncating = { FILE_OPEN, EVENT_MODIFIED, true, on_opened };
     static const struct call_kind await_content = { .done = on_fetched };
-    bool is_current = inode->is_trusted && inode->known_at && inode->attr.flags & R_OK;
+    bool is_current = inode->is_tracked && inode->known_at && inode->attr.flags & R_OK;
     if (how == OPEN_READ && inode->content && is_current) {
         struct file *file = file_new(inode, how, 0);
         cache_stats.hits++;
@@ -251,12 +261,12 @@ void do_release(struct file *file)
     drop_chunks(file);
     forget_locks(file);
     if (file_has_handle(file)) {
-        bool may_echo = file->how & OPEN_WRITE || has_locks;
-        struct call *call = call_begin_on(may_echo ? &writer : &reader, NULL, file);
+        bool causes_event = file->how & OPEN_WRITE || has_locks;
+        struct call *call = call_begin_on(causes_event ? &writer : &reader, NULL, file);
         if (has_locks)
             call_send(call);
         else
-            call_post(call, NO_BYTES);
+            call_send_later(call, NO_BYTES);
     }
     file->generation = 0;
     file->is_released = true;

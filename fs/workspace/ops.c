@@ -1,10 +1,20 @@
 /* Where FUSE's requests come in: the replayer's go no further, and a checkpoint takes no change. */
 #include "fs/workspace/ops.h"
+
 #include "fs/walks.h"
+#include "fs/workspace/attrs.h"
+#include "fs/workspace/calls.h"
 #include "fs/workspace/git.h"
 #include "fs/workspace/links.h"
+#include "fs/workspace/locks.h"
+#include "fs/workspace/lookup.h"
+#include "fs/workspace/names.h"
+#include "fs/workspace/open.h"
+#include "fs/workspace/read.h"
 #include "fs/workspace/replay.h"
 #include "fs/workspace/undelivered.h"
+#include "fs/workspace/write.h"
+#include "fs/workspace/xattrs.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -244,7 +254,7 @@ static void op_releasedir(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *
 static void op_statfs(fuse_req_t req, fuse_ino_t id)
 {
     if (is_replay(req))
-        fuse_reply_statfs(req, &(struct statvfs){ .f_files = REPLAY_PASSWORD });
+        fuse_reply_statfs(req, &(struct statvfs){ .f_files = REPLAY_MAGIC });
     else
         do_statfs(req, inode_of(id));
 }

@@ -1,7 +1,12 @@
 /* Reading. Ahead of a sequential reader, chunks are fetched in a window that is sized to the link.
  */
+#include "fs/workspace/read.h"
+
+#include "fs/workspace/calls.h"
+#include "fs/workspace/evict.h"
+#include "fs/workspace/facts.h"
 #include "fs/workspace/git.h"
-#include "fs/workspace/ops.h"
+#include "fs/workspace/open.h"
 
 #include <sys/uio.h>
 
@@ -11,7 +16,9 @@
 
 enum {
     AHEAD_PER_BYTE_READ = 8,
-    QUEUE_LONG_MS = 200, /* every other call to the sandbox waits behind the window */
+    /* The window shrinks if reads queue for longer than this, since every other call to the sandbox
+     * waits behind them. */
+    QUEUE_LONG_MS = 200,
 };
 
 struct chunk {
@@ -136,7 +143,8 @@ static void on_read(struct call *call, struct reader *result)
     result->bad |= result->rest.len > call->size;
     call->inode->has_pages = true;
     if (result->rest.len < call->size && call->offset + result->rest.len < call->inode->attr.size)
-        call->inode->is_data_doubted = false; /* this answer gives the kernel the new size */
+        /* A short answer tells the kernel the new size. */
+        call->inode->is_data_invalidated = false;
     if (call->req && !result->bad)
         reply_data(steal(&call->req), call->inode, call->offset,
                    &(struct iovec){ (void *)result->rest.data, result->rest.len }, 1);

@@ -1,11 +1,13 @@
-/*
- * A change waits in its sandbox's queue, where later ones to the same name join it. At a bounded
- * rate the guest is asked what the name is now; once the kernel has taken the invalidations, the
- * replayer takes the steps that lead from what was to that.
+/* A change waits in its sandbox's queue, where later changes to the same name are merged with it.
+ * At a bounded rate, the guest is asked what has that name now. Once the kernel has taken the
+ * invalidations, a replayer makes the system calls that would lead from the old state to the new.
  */
 #include "fs/workspace/replay.h"
+
+#include "fs/workspace/calls.h"
+#include "fs/workspace/kernel.h"
 #include "fs/workspace/links.h"
-#include "fs/workspace/ops.h"
+#include "fs/workspace/lookup.h"
 
 #include <limits.h>
 #include <signal.h>
@@ -18,7 +20,9 @@ enum {
     CHANGES_PER_TICK = 20,
     IN_FLIGHT_MAX = 200,
     WAITING_MAX = 16384,
-    SICK_MS = 500, /* a sandbox this slow may have its directories locked by parked requests */
+    /* Nothing is replayed for a sandbox whose calls take this long, since they may be holding its
+     * directories' locks. */
+    STALLED_MS = 500,
 };
 
 static struct replayer replayers[REPLAYERS];
@@ -33,7 +37,7 @@ static void change_free(struct change *change)
     free(change);
 }
 
-static void land(struct change *change)
+static void end_in_flight(struct change *change)
 {
     workspace_of(change->dir)->changes_in_flight--;
     change_free(change);
@@ -99,15 +103,17 @@ static bool send_step(struct replayer *replayer)
     put_string(&packet, change->old_name);
     if (send(replayer->socket, packet.data, packet.len, MSG_NOSIGNAL | MSG_DONTWAIT) <= 0)
         return false;
-    /* A step that straddled a run's end could leave the kernel with the size from before it. */
+    /* A step that began before a run's end and finished after it could leave the kernel with the
+     * old size, so the end waits for it. */
     if (is_about_open_file(change))
         kernel_hold(workspace);
     return true;
 }
 
-static bool is_sick(const struct workspace *workspace)
+static bool is_stalled(const struct workspace *workspace)
 {
-    return workspace->line.calls && monotonic_ms() - workspace->line.calls->began_at > SICK_MS;
+    return workspace->worker.calls &&
+           monotonic_ms() - workspace->worker.calls->began_at > STALLED_MS;
 }
 
 static struct change *take_ready(void)
@@ -115,7 +121,7 @@ static struct change *take_ready(void)
     struct change *change;
     DL_FOREACH (ready, change) {
         const struct workspace *workspace = workspace_of(change->dir);
-        if (workspace->is_replaying || is_sick(workspace))
+        if (workspace->is_replaying || is_stalled(workspace))
             continue;
         DL_DELETE(ready, change);
         workspace_of(change->dir)->is_replaying = true;
@@ -131,7 +137,7 @@ static void end_change(struct replayer *replayer)
     if (!replayer->current)
         return;
     workspace_of(replayer->current->dir)->is_replaying = false;
-    land(steal(&replayer->current));
+    end_in_flight(steal(&replayer->current));
 }
 
 /* False if there is nothing to do. */
@@ -145,7 +151,7 @@ static bool advance(struct replayer *replayer)
     return true;
 }
 
-static void employ_idle(void)
+static void start_idle_replayers(void)
 {
     for_each_row (replayer, replayers)
         if (replayer->socket >= 0 && !replayer->current && !advance(replayer))
@@ -178,7 +184,7 @@ static void on_invalidated(void *context, const struct error *err, struct span r
         if (replayer->socket >= 0 && !replayer->watch.handle)
             watch_start(&replayer->watch, replayer->socket, UV_READABLE, on_step_taken);
     if (!workspace_of(change->dir)->is_replaying)
-        employ_idle();
+        start_idle_replayers();
 }
 
 static bool has_replayer(void)
@@ -197,7 +203,7 @@ static void on_known(struct call *call, struct reader *result)
 
 static void on_unknown(struct call *call, int code)
 {
-    land(call->context);
+    end_in_flight(call->context);
 }
 
 static struct change *dequeue(struct workspace *workspace)
@@ -223,7 +229,7 @@ static void on_tick(struct timer *timer)
     }
     if (workspace->changes || workspace->changes_in_flight)
         timer_start(timer, TICK_MS, on_tick);
-    employ_idle();
+    start_idle_replayers();
 }
 
 static struct change *find_change(const struct inode *dir, const char *name)
@@ -254,7 +260,7 @@ void replay_note(struct inode *dir, const char *name, unsigned events, const cha
     struct workspace *workspace = workspace_of(dir);
     struct change *change = find_change(dir, name), *source = find_change(dir, old_name);
     /* Nobody can be watching a directory that the kernel does not have. */
-    if (!dir->lookups || !has_replayer() || !workspace->line.channel ||
+    if (!dir->lookups || !has_replayer() || !workspace->worker.channel ||
         (!change && workspace->change_count >= WAITING_MAX))
         return;
     if (is_reserved_name(dir, name)) /* the replayer would leave it in the kernel's cache */
@@ -266,7 +272,8 @@ void replay_note(struct inode *dir, const char *name, unsigned events, const cha
     if (source && source != change && !change->old_name) {
         source->has_moved_on = true;
         change->old_name = xstrdup(old_name);
-        DL_DELETE(workspace->changes, change); /* the old name is asked about first */
+        /* It goes last, so that the guest is asked about the old name first. */
+        DL_DELETE(workspace->changes, change);
         DL_APPEND(workspace->changes, change);
     }
 }

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "fs/workspace/cache.h"
+#include "fs/workspace/inode.h"
 
 /* In the order in which they are taken. */
 enum replay_step {
@@ -15,7 +15,8 @@ enum replay_step {
     STEP_MODIFY,
     STEP_CLOSE,
     STEP_TOUCH,
-    STEP_LOOK, /* puts the true inode back under the name */
+    /* This one puts the real inode back under the name, in place of a placeholder. */
+    STEP_LOOK,
     STEPS,
 };
 
@@ -24,8 +25,9 @@ struct change {
     struct inode *old; /* what the name was, if that is known */
     unsigned events;
     char *old_name;
-    bool has_moved_on; /* another change, which has this as its old name, tells of it */
-    unsigned steps;    /* a bit for each that is left */
+    /* It was renamed, and the change for its new name will replay that. */
+    bool has_moved_on;
+    unsigned steps; /* a bit for each that is left */
     struct change *prev, *next;
     UT_hash_handle hh;
     char name[];
@@ -39,12 +41,14 @@ struct replayer {
     struct change *current;
     enum replay_step step;
     mode_t mode;
-    /* The kernel has asked about the name, or the old name, so its entry is the one given here. */
+    /* Whether the kernel has looked up the name, and the old name, during this step. Only then is
+     * its entry the one that was given here. */
     bool has_looked, has_source;
 };
 
-/* What statfs gives the replayer as its count of files, and nobody else. */
-#define REPLAY_PASSWORD UINT64_C(0x79616c7065726273)
+/* statfs gives this to the replayer, and to nobody else, as the count of files. The replayer knows
+ * the mount by it. */
+#define REPLAY_MAGIC UINT64_C(0x79616c7065726273)
 
 /*
  * replayer.c: forks one. Each packet on the socket is u8 step, u32 mode, string directory, string
@@ -55,7 +59,8 @@ pid_t replayer_start(int *socket, struct error *err);
 /* replay.c */
 int replay_prepare(struct error *err);
 void replay_finish(void);
-/* Call it before the name is doubted. `old_name` is "" unless it was renamed in its directory. */
+/* Call it before the name is invalidated. `old_name` is "" unless it was renamed in its directory.
+ */
 void replay_note(struct inode *dir, const char *name, unsigned events, const char *old_name);
 void replay_drop(struct workspace *workspace);
 /* NULL if the request is anyone else's. */

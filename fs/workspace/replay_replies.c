@@ -1,5 +1,8 @@
-/* Answers to the replayer: whatever lets its step succeed, though nothing is done. */
-#include "fs/workspace/ops.h"
+/* Answers to the replayer's requests. Each lets its system call succeed, and changes nothing. */
+#include "fs/workspace/attrs.h"
+#include "fs/workspace/calls.h"
+#include "fs/workspace/facts.h"
+#include "fs/workspace/kernel.h"
 #include "fs/workspace/replay.h"
 
 bool is_replay(fuse_req_t req)
@@ -12,13 +15,15 @@ enum telling {
     TELL_ENTRY,
 };
 
-/* With no timeout, the kernel asks again before it lets anyone else use an entry given here. */
+/* An entry given here has no timeout, so the kernel asks again before it lets anyone else use it.
+ */
 static void tell(fuse_req_t req, struct inode *inode, enum telling telling)
 {
     struct fuse_entry_param entry = { .ino = node_id(&inode->node) };
     const struct change *change = replayer_of(req)->current;
     if (S_ISREG(inode->attr.mode) && change && workspace_of(change->dir) == workspace_of(inode))
-        kernel_hold(workspace_of(inode)); /* it may be opened before the step ends */
+        /* The file may be opened before the step ends, so a run's end must wait for the step. */
+        kernel_hold(workspace_of(inode));
     if (telling == TELL_ATTR) {
         reply_set(req, inode);
         return;
@@ -42,7 +47,8 @@ static void on_current(struct call *call, struct reader *result)
     on_not_current(call, 0);
 }
 
-/* Those who have the file open read by the size that the kernel is given, whoever asked for it. */
+/* Readers of an open file go by the last size that the kernel was given, whoever asked, so it must
+ * be the current one. */
 static void tell_current(fuse_req_t req, struct inode *inode, enum telling telling)
 {
     static const struct call_kind stat_call = { FILE_STAT, .done = on_current,
@@ -66,7 +72,7 @@ void replay_attr(fuse_req_t req, struct inode *inode)
     tell_current(req, inode, TELL_ATTR);
 }
 
-static struct inode *stand_in(const struct replayer *replayer)
+static struct inode *placeholder_inode(const struct replayer *replayer)
 {
     return inode_new(replayer->current->dir->tree,
                      &(struct attr){ .id = UINT64_MAX, .mode = replayer->mode });
@@ -79,18 +85,19 @@ void replay_lookup(fuse_req_t req, struct inode *dir, const char *name)
     bool is_acting = change && change->dir == dir && replayer->step <= STEP_MAKE;
     struct dentry *entry = entry_find(dir, name);
     if (is_acting && streq(name, change->name)) {
-        /* Those who watch the old file itself hear of its end, unless it lives on elsewhere. */
+        /* Removing the old inode tells those who watch that file itself. If it still has another
+         * name, a placeholder is removed instead. */
         struct inode *old = change->old && !change->old->names ? change->old : NULL;
         replayer->has_looked = true;
         if (replayer->step == STEP_REMOVE)
-            reply_for_now(req, old ? old : stand_in(replayer));
+            reply_for_now(req, old ? old : placeholder_inode(replayer));
         else if (replayer->step == STEP_MOVE && old && !old->folder && !S_ISDIR(replayer->mode))
             reply_for_now(req, old);
         else
             fuse_reply_err(req, ENOENT);
     } else if (is_acting && replayer->step == STEP_MOVE && streq(name, change->old_name)) {
         replayer->has_source = true;
-        reply_for_now(req, stand_in(replayer));
+        reply_for_now(req, placeholder_inode(replayer));
     } else if (entry && entry->inode && entry->inode->files) {
         reply_for_now(req, entry->inode);
     } else if (entry && entry->inode) {

@@ -22,7 +22,7 @@ static int open_and_close(int dir, const char *name)
     return fd < 0 ? -1 : 0;
 }
 
-/* A step that fails has lost a race with a later change, whose turn will come. */
+/* A step can fail because of a later change, which will be replayed in its turn. */
 static int take_step(enum replay_step step, int dir, const char *name, const char *old_name,
                      mode_t mode)
 {
@@ -53,9 +53,10 @@ static void act_out(struct reader *packet)
     const char *path = get_string(packet), *name = get_string(packet),
                *old_name = get_string(packet);
     cleanup_close int dir = packet->bad ? -1 : open(path, O_PATH | O_DIRECTORY);
-    /* Anywhere but in this daemon's own mount, the step would be real. */
+    /* If the path no longer leads into this daemon's mount, the step would change real files, so it
+     * is left out. */
     struct statfs fs;
-    if (dir >= 0 && fstatfs(dir, &fs) == 0 && fs.f_files == REPLAY_PASSWORD)
+    if (dir >= 0 && fstatfs(dir, &fs) == 0 && fs.f_files == REPLAY_MAGIC)
         take_step(step, dir, name, old_name, mode);
 }
 

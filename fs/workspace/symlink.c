@@ -11,8 +11,8 @@
  * A link that git must not follow is shown behind WITHHELD, a name that cannot be looked up.
  */
 #include "fs/workspace/git.h"
+#include "fs/workspace/kernel.h"
 #include "fs/workspace/links.h"
-#include "fs/workspace/ops.h"
 
 #define UP ".sbxfs-up"
 #define ROOTFS "rootfs/"
@@ -99,7 +99,8 @@ bool link_shown(const struct inode *link, struct buf *out)
         buf_puts(out, "../");
     buf_puts(out, ROOTFS);
     if (*target == '/') {
-        /* Its own "/./" must not be taken for the mark of a relative target. */
+        /* A second slash says that a "/./" in this absolute target is not the mark of a relative
+         * one. */
         if (strstr(target, RELATIVE))
             buf_putc(out, '/');
         target += target[1] != '/' || strstr(target, RELATIVE);

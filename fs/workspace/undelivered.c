@@ -1,5 +1,6 @@
 #include "fs/workspace/undelivered.h"
 
+#include "fs/workspace/calls.h"
 #include "journal/state.h"
 #include "providers/sandbox/journal.h"
 #include "providers/sandbox/records.h"
@@ -38,7 +39,7 @@ void workspace_verb_ended(struct sandbox *sandbox)
 
 bool workspace_awaits_answer(const struct sandbox *sandbox)
 {
-    return sandbox->files && sandbox->files->line.calls;
+    return sandbox->files && sandbox->files->worker.calls;
 }
 
 /* An empty file beside the sandbox's record. It exists while a crash would hide a loss. */

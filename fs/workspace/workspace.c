@@ -1,7 +1,13 @@
-/* A sandbox's views, from first look to detachment. */
+/* A sandbox's views: they are made when first looked at, and dropped when the sandbox goes. */
 #include "common/hash.h"
+#include "fs/workspace/attrs.h"
+#include "fs/workspace/barriers.h"
+#include "fs/workspace/calls.h"
+#include "fs/workspace/evict.h"
+#include "fs/workspace/facts.h"
 #include "fs/workspace/git.h"
-#include "fs/workspace/ops.h"
+#include "fs/workspace/kernel.h"
+#include "fs/workspace/locks.h"
 #include "fs/workspace/replay.h"
 #include "fs/workspace/undelivered.h"
 #include "providers/link/link.h"
@@ -23,7 +29,7 @@ struct workspace *workspace_ref(struct workspace *workspace)
 
 static void stop_timers(struct workspace *workspace)
 {
-    line_stop(&workspace->line);
+    worker_stop(&workspace->worker);
     notifier_stop(&workspace->notifier);
     timer_stop(&workspace->deferral);
     timer_stop(&workspace->replay);
@@ -34,7 +40,7 @@ void workspace_unref(struct workspace *workspace)
     if (--workspace->references)
         return;
     stop_timers(workspace);
-    buf_free(&workspace->line.partial);
+    buf_free(&workspace->worker.partial);
     DL_DELETE(workspaces, workspace);
     sandbox_unref(workspace->sandbox);
     free(workspace);
@@ -48,7 +54,7 @@ struct workspace *workspace_for(struct sandbox *sandbox)
     workspace->sandbox = sandbox_ref(sandbox);
     workspace->references = 1;
     workspace->needs_watches = true;
-    workspace->line.generation = 1;
+    workspace->worker.generation = 1;
     workspace->read_window = FIRST_READ_WINDOW;
     workspace->fastest_read_ms = UINT64_MAX;
     DL_APPEND(workspaces, workspace);
@@ -78,7 +84,8 @@ static struct tree *add_tree(struct workspace *workspace, enum view view, const 
     tree->seed = XXH3_64bits(name, strlen(name));
     LL_PREPEND(workspace->trees, tree);
 
-    /* One link says that the count of directories in it is not known. */
+    /* A count of one link tells programs such as find that the number of subdirectories is unknown.
+     */
     struct timespec now = time_now();
     struct attr unasked = { UINT64_MAX - view,    .mode = S_IFDIR | 0755, .links = 1,
                             .flags = ATTR_ACCESS, .atime = now,           .mtime = now,
@@ -103,13 +110,13 @@ void tree_free(struct tree *tree)
     workspace_unref(workspace);
 }
 
-/* Its inodes stay, stale, for as long as the kernel has them. */
+/* Its inodes stay for as long as the kernel has them, and give ESTALE. */
 static void drop_tree(struct tree *tree)
 {
     struct inode *root = steal(&tree->root);
     if (!root)
         return;
-    doubt_tree(tree);
+    invalidate_tree(tree);
     folder_clear(root->folder);
     inode_release(root);
 }
@@ -121,7 +128,7 @@ static void detach(struct sandbox *sandbox)
     if (!workspace)
         return;
     workspace->is_detached = true;
-    line_close(workspace, ERROR(ENODEV, "the sandbox is gone"));
+    worker_close(workspace, ERROR(ENODEV, "the sandbox is gone"));
     LL_FOREACH_SAFE (workspace->trees, tree, next)
         drop_tree(tree);
     workspace_unref(workspace);
@@ -175,7 +182,7 @@ static void apply_changes(struct sandbox *sandbox, const struct order *order, st
         return;
     }
     LL_FOREACH (sandbox->files->trees, tree)
-        doubt_tree(tree);
+        invalidate_tree(tree);
     kernel_wait(sandbox->files, op);
 }
 
@@ -200,10 +207,12 @@ void workspace_negotiate(struct fuse_conn_info *conn)
 {
     conn->want |= conn->capable & (FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO | FUSE_CAP_POSIX_LOCKS |
                                    FUSE_CAP_FLOCK_LOCKS | FUSE_CAP_READDIRPLUS);
-    /* Changes are pushed, and the kernel's guesses from times would only throw good pages away. */
+    /* The kernel is told of each change, so its own guesses from file times would only throw good
+     * pages away. */
     conn->want &=
         ~(FUSE_CAP_AUTO_INVAL_DATA | FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_WRITEBACK_CACHE);
-    /* Reads ahead are background requests, and one sick sandbox's must not use them all up. */
+    /* The kernel's read-ahead uses background requests, and one stalled sandbox must not use up all
+     * that are allowed. */
     conn->max_background = UINT16_MAX;
     conn->congestion_threshold = UINT16_MAX;
 }
@@ -214,7 +223,7 @@ void workspace_wind_down(void)
     stop_lock_waits();
     DL_FOREACH (workspaces, workspace) {
         workspace_ref(workspace)->is_detached = true;
-        line_close(workspace, ERROR(ENOTCONN, "the mount has ended"));
+        worker_close(workspace, ERROR(ENOTCONN, "the mount has ended"));
     }
     kernel_wind_down();
 }

@@ -2,7 +2,16 @@
  * Writing. A write is answered at once and travels behind; close and fsync wait for it. If it
  * fails, so does every later write, close and fsync of the descriptors that were open for writing.
  */
-#include "fs/workspace/ops.h"
+#include "fs/workspace/write.h"
+
+#include "fs/workspace/attrs.h"
+#include "fs/workspace/calls.h"
+#include "fs/workspace/evict.h"
+#include "fs/workspace/facts.h"
+#include "fs/workspace/kernel.h"
+#include "fs/workspace/locks.h"
+#include "fs/workspace/open.h"
+#include "fs/workspace/read.h"
 #include "fs/workspace/undelivered.h"
 
 #define UNWRITTEN_MAX (24 * MIB)
@@ -44,15 +53,15 @@ static void answer_write(fuse_req_t req, struct file *file, size_t size)
 {
     static const struct call_kind await_room = { .done = on_room, .failed = on_no_room };
     struct workspace *workspace = workspace_of(file->inode);
-    const struct line *line = &workspace->line;
-    size_t queued = line->out.len + (line->channel ? channel_queued(line->channel) : 0);
+    const struct worker_channel *worker = &workspace->worker;
+    size_t queued = worker->out.len + (worker->channel ? channel_queued(worker->channel) : 0);
     if (refuse_failed(req, file))
         return;
-    if (!line->calls || (queued <= QUEUED_MAX && workspace->unwritten <= UNWRITTEN_MAX)) {
+    if (!worker->calls || (queued <= QUEUED_MAX && workspace->unwritten <= UNWRITTEN_MAX)) {
         fuse_reply_write(req, size);
         return;
     }
-    struct call *call = call_follow(line->calls, &await_room, req, file->inode);
+    struct call *call = call_follow(worker->calls, &await_room, req, file->inode);
     call->file = file_ref(file);
     call->size = size;
 }
@@ -75,7 +84,7 @@ static void write_ahead(struct inode *inode, struct span data, uint64_t offset, 
     DL_FOREACH2 (inode->files, file, next_of_inode)
         drop_chunks(file);
     if (appends && offset != inode->attr.size)
-        doubt_data(inode); /* the kernel has put it where the file used to end */
+        invalidate_data(inode); /* the kernel has put it where the file used to end */
     else
         content_write(inode, data, offset);
     inode->attr.size =
@@ -99,10 +108,10 @@ void do_write(fuse_req_t req, struct file *file, struct span data, uint64_t offs
     }
     call->size += data.len;
     call->workspace->unwritten += data.len;
-    call_post(call, data);
+    call_send_later(call, data);
     /* The kernel splits a write at the end of its first page, and an append must stay whole. */
     if (appends && data.len < PAGE && (offset + data.len) % PAGE == 0)
-        call_linger(call->workspace);
+        call_delay_sending(call->workspace);
 
     file->is_dirty = inode->has_pages = true;
     file->writer = fuse_req_ctx(req)->pid;
@@ -200,7 +209,7 @@ static void on_allocated(struct call *call, struct reader *result)
 /* It may have got part of the way. */
 static void on_change_failed(struct call *call, int code)
 {
-    doubt_data(call->inode);
+    invalidate_data(call->inode);
 }
 
 void do_allocate(fuse_req_t req, struct file *file, int mode, off_t offset, off_t len)
@@ -239,7 +248,7 @@ void do_copy(fuse_req_t req, struct file *from, off_t from_offset, struct file *
         fuse_reply_err(req, EXDEV);
         return;
     }
-    file_reach(from);
+    file_open_in_guest(from);
     struct call *call = call_begin_on(&copy_call, req, to);
     call->size = len;
     put_u64(call->args, (uint64_t)offset);

@@ -2,8 +2,11 @@
  * Extended attributes, of the `user` class alone. The others hold labels, capabilities and access
  * lists, which would mean something to the host, and the kernel asks for one before every write.
  */
+#include "fs/workspace/xattrs.h"
+
 #include "common/protocol.h"
-#include "fs/workspace/ops.h"
+#include "fs/workspace/calls.h"
+#include "fs/workspace/facts.h"
 
 static bool refuse_class(fuse_req_t req, const char *name, int code)
 {
@@ -25,7 +28,7 @@ static void reply_value(fuse_req_t req, struct span value, size_t room)
 
 static bool is_known_to_lack(const struct inode *inode)
 {
-    return inode->lacks_xattrs && attr_is_fresh(inode) && inode->is_trusted;
+    return inode->lacks_xattrs && attr_is_fresh(inode) && inode->is_tracked;
 }
 
 static void on_value(struct call *call, struct reader *result)
@@ -63,8 +66,8 @@ static void on_names(struct call *call, struct reader *result)
 void do_listxattr(fuse_req_t req, struct inode *inode, size_t size)
 {
     static const struct call_kind listxattr_call = { FILE_LISTXATTR, .done = on_names };
-    /* The top of a view is looked at by `ls`, which must not wake the sandbox. */
-    bool is_asleep = is_root(inode) && !workspace_of(inode)->line.channel;
+    /* `ls` asks this about the top of a view, and that must not connect to the sandbox. */
+    bool is_asleep = is_root(inode) && !workspace_of(inode)->worker.channel;
     if (is_asleep || inode->attr.link || is_known_to_lack(inode)) {
         reply_value(req, NO_BYTES, size);
         return;

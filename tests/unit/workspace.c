@@ -1,6 +1,9 @@
 /* The workspace cache against a worker that lies, and the rewriting of links. */
+#include "fs/workspace/calls.h"
+#include "fs/workspace/events.h"
+#include "fs/workspace/evict.h"
+#include "fs/workspace/facts.h"
 #include "fs/workspace/links.h"
-#include "fs/workspace/ops.h"
 #include "providers/sandbox/link_events.h"
 #include "tests/support/dice.h"
 
@@ -117,7 +120,7 @@ Test(workspace, contradictions_leave_a_tree)
         }
         most = MAX(most, cache_stats.inodes);
         take_overflow(sandbox.files);
-        line_close(sandbox.files, ERROR(EIO, "enough"));
+        worker_close(sandbox.files, ERROR(EIO, "enough"));
     }
     cr_assert_gt(most, 5);
     cache_part.close(&sandbox);

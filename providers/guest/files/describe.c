@@ -142,7 +142,9 @@ int describe(int dir, const char *name, struct attr *attr)
     if (stat_with_birth(dir, name, &st, &birth) < 0)
         return -1;
     uint32_t file_system = file_system_of(dir, name, st.st_dev);
-    if (file_system == OVERLAYFS_SUPER_MAGIC) /* a file is born again when it is copied up */
+    /* On overlayfs a file's birth time changes when it is copied up, so it cannot identify the
+     * file. */
+    if (file_system == OVERLAYFS_SUPER_MAGIC)
         birth = 0;
     ssize_t len = S_ISLNK(st.st_mode) ? readlinkat(dir, name, link, sizeof link - 1) : 0;
     link[MAX(len, 0)] = '\0';

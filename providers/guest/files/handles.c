@@ -90,7 +90,8 @@ int serve_read(struct request *request)
     return 0;
 }
 
-/* Appending is a matter for each write: pages of a mapping come through the same handle. */
+/* O_APPEND is set for each write, since the pages of a mapping are written through the same handle.
+ */
 static int set_appending(struct open_file *handle, bool appends)
 {
     if (appends != handle->is_appending && fcntl(handle->fd, F_SETFL, appends ? O_APPEND : 0) < 0)
@@ -108,7 +109,7 @@ int serve_write(struct request *request)
     if (check_args(request) < 0 || set_appending(handle, appends) < 0 ||
         (appends ? write_all(handle->fd, data) : pwrite_all(handle->fd, data, offset)) < 0)
         return -1;
-    /* The disk works while the link does, which leaves less for an fsync to wait for. */
+    /* Starting the disk early leaves less for an fsync to wait for. */
     if (handle->unsynced / WRITE_BEHIND != (handle->unsynced + data.len) / WRITE_BEHIND)
         sync_file_range(handle->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
     handle->unsynced += data.len;

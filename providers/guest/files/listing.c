@@ -35,7 +35,8 @@ static bool is_worth_entering(const struct walk *walk, const struct attr *attr)
     return walk->spare && S_ISDIR(attr->mode) && can_be_kept;
 }
 
-/* Where the helper has to live in the workspace, copies and deletions of that must pass it by. */
+/* If the helper's directory is in the workspace, it is not listed, so that copies and deletions of
+ * the workspace leave it alone. */
 static bool is_helpers_dir(int dir, const char *name)
 {
     struct stat own, found;
@@ -104,7 +105,8 @@ static int list_tree(const struct target *top, size_t most, size_t spare)
         cleanup_free char *path = xstrdup(walk.queue.data);
         buf_drop(&walk.queue, strlen(path) + 1);
         if (list_folder(&walk, path, walk.spare) < 0)
-            walk.spare -= walk.spare / 4 + 1; /* reading it in vain had a cost too */
+            /* Reading a directory that proved too large had a cost too. */
+            walk.spare -= walk.spare / 4 + 1;
     }
     buf_free(&walk.queue);
     return result;
@@ -147,7 +149,8 @@ bool add_content(int fd, const struct attr *attr, struct buf *out)
 {
     if (!S_ISREG(attr->mode) || attr->size > FILE_SMALL)
         return false;
-    size_t room = attr->size + 1; /* to see that it ends where it said */
+    /* One more byte is read, to check that the file has not grown. */
+    size_t room = attr->size + 1;
     if (pread(fd, buf_room(out, room), room, 0) != (ssize_t)attr->size)
         return false;
     out->len += attr->size;

@@ -44,7 +44,8 @@ static struct locker *find_locker(const struct open_file *handle, uint64_t owner
 
 static struct locker *add_locker(const struct open_file *handle, uint64_t owner)
 {
-    /* Both ways if it can be, since the owner may lock through another of its descriptors. */
+    /* It is opened for reading and writing if possible, since the owner may take either kind of
+     * lock through another descriptor. */
     int fd = reopen(handle->fd, O_RDWR);
     if (fd < 0)
         fd = reopen(handle->fd, fcntl(handle->fd, F_GETFL) & O_ACCMODE);

@@ -29,7 +29,7 @@ int serve_statfs(struct request *request)
     return 0;
 }
 
-/* A pin is O_PATH, and not for changing: its file has lost the name that the caller gave. */
+/* A pinned file must not be changed: it no longer has the name that the caller gave. */
 static int refuse_pin(const struct target *target)
 {
     errno = ESTALE;
@@ -52,7 +52,8 @@ static int set_mode(const struct target *target, mode_t mode)
         return 0;
     if (errno != ENOENT && errno != EOPNOTSUPP)
         return -1;
-    /* The C library's way needs /proc. */
+    /* The C library needs /proc to change a mode without following a link, so this is the fallback.
+     */
     cleanup_close int fd = target_open(target, O_RDONLY);
     return fd < 0 ? -1 : fchmod(fd, mode);
 }

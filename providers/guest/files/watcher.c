@@ -14,8 +14,9 @@
 
 enum {
     EVENTS_MAX = 32768,
-    MOVE_MS = 20,          /* for the second half of a rename */
-    SYSTEM_WATCHES = 8192, /* the kernel's least */
+    MOVE_MS = 20, /* for the second half of a rename */
+                  /* The lowest default of max_user_watches, used if the real one cannot be read. */
+    SYSTEM_WATCHES = 8192,
     /* The user's other programs draw on the same allowance. */
     FOLDER_SHARE = 2,
     FILE_SHARE = 8,
@@ -117,7 +118,8 @@ static void note_event(const struct inotify_event *raw)
     } else if (raw->mask & IN_MOVED_TO && raw->cookie == watcher.move_cookie &&
                raw->wd == watcher.moved.watch) {
         set_string(&event->old_name, watcher.moved.name);
-        HASH_DEL(watcher.events, event); /* to come after the old name's */
+        /* It is added again, so that it is reported after the event for the old name. */
+        HASH_DEL(watcher.events, event);
         HASH_ADD(hh, watcher.events, key, key_len, event);
     }
 }

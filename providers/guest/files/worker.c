@@ -83,7 +83,7 @@ void answer_end(void)
         send_answers();
 }
 
-/* This is also how a worker that stalled learns that the daemon has given up on it. */
+/* Sending is also how a worker that has stalled learns that the daemon has given up on it. */
 void answer_busy(void)
 {
     if (monotonic_ms() - worker.said_at < BUSY_EVERY_MS)
@@ -128,7 +128,8 @@ static int carry_out(uint8_t type, struct request *request)
         operation->serve(request) < 0)
         code = errno ? errno : EIO;
     target_close(&request->target);
-    if (code) /* the daemon learns what it had wrong before it hears of the failure */
+    /* The changes that may explain a failure are reported before the failure is. */
+    if (code)
         report_events(false);
     return code;
 }
