@@ -218,6 +218,9 @@ case_set_and_ensure() {
     ctl "$SB/ctl/start" start
     assert_eq "$(info "$limits")" '0.5 33554432 30'
     refute run "$allocate=50M"
+    api POST '/containers/sized/restart?t=0'
+    remount_sbxfs
+    assert_status 137 run "exec $allocate=50M"
     assert_errno EOPNOTSUPP ctl "$SB/ctl/set" network=outbound
 
     id=$(info .id)

@@ -118,6 +118,31 @@ case_the_workspace_outlives_its_container() {
     done
 }
 
+injects() {
+    admin run probe --image $IMAGE --dry-run=server --output json | grep -q '"mesh"'
+}
+
+case_sidecars() {
+    use_cluster
+    openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=injector \
+        -addext subjectAltName=IP:127.0.0.1 -out hook.crt -keyout hook.key 2>/dev/null
+    spawn sidecar-injector hook.crt hook.key $IMAGE >port 2>logs/injector
+    wait_until test -s port
+    jq -n --arg name "$NAMESPACE" --arg port "$(cat port)" --rawfile authority hook.crt '{
+        apiVersion: "admissionregistration.k8s.io/v1", kind: "MutatingWebhookConfiguration",
+        metadata: {$name}, webhooks: [{name: "mesh.example.org", sideEffects: "None",
+            admissionReviewVersions: ["v1"],
+            namespaceSelector: {matchLabels: {"kubernetes.io/metadata.name": $name}},
+            clientConfig: {url: "https://127.0.0.1:\($port)", caBundle: ($authority | @base64)},
+            rules: [{apiGroups: [""], apiVersions: ["v1"], operations: ["CREATE"],
+                resources: ["pods"]}]}]}' | admin create -f - >/dev/null
+    wait_until injects
+    create pods/ours
+    assert_eq "$(pod ours '.spec.containers[0].name') $(run 'ls -d /.sbxfs')" 'mesh /.sbxfs'
+    start_elsewhere theirs 'sleep 600' '.spec.containers[0].env = [{name: "WHO", value: "app"}]'
+    assert_eq "$(pod theirs '.spec.containers[0].name') $(run 'echo $WHO')" 'mesh app'
+}
+
 case_early_failures() {
     use_cluster
     mount_sbxfs

@@ -203,4 +203,4 @@ static void learn_unusual_runtime(struct task *task)
         fetch_engine_info(task);
 }
 
-JOB(docker_connect, fetch_container, learn_unusual_runtime, find_places, try_place)
+JOB(docker_connect, fetch_container, restore_limits, learn_unusual_runtime, find_places, try_place)

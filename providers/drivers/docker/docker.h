@@ -119,11 +119,19 @@ json_t *container_spec(const struct task *task, const struct guest_image *helper
 /* limits.c. `host` and `wanted` are in the form of a container's HostConfig. */
 /* Whether a field holds more than the zero or empty value with which an engine says "none". */
 bool is_set(const json_t *value);
+void put_nonzero(json_t *object, const char *key, uint64_t number);
+/* Only those that ctl/set can change. */
+void put_changeable_limits(json_t *host, const struct options *options, bool is_maximum);
 void put_limits(json_t *host, const struct options *options, const struct engine *engine);
 void inherit_limits(json_t *host, const json_t *original);
 /* Refuses a container that lacks one of the limits that were asked for. */
 int check_limits(const struct engine *engine, const json_t *wanted, const json_t *container,
                  struct error *err);
+/* Two of the checks that that makes. */
+int check_cgroups(const struct engine *engine, const json_t *wanted, struct error *err);
+int check_swap(const json_t *wanted, const json_t *host, struct error *err);
+
+/* set.c */
 /* Podman 4 forgets what ctl/set has changed. The first of these corrects an inspection, and the
  * second is a step that applies the changes again after a start. */
 void add_remembered_limits(const struct sandbox *sandbox, json_t *container);

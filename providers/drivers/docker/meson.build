@@ -20,6 +20,7 @@ daemon_sources += files(
   'proxies.c',
   'report.c',
   'runtime.c',
+  'set.c',
   'spec.c',
   'upload.c',
   'workspace.c',
