@@ -25,7 +25,7 @@ static int on_status(bool is_text, struct span message, struct error *why)
     return error_set(why, EHOSTUNREACH, "the exec ended%s%s", *words ? ": " : "", words);
 }
 
-/* Only v5 can end standard input. With v4 that comes of closing the connection. */
+/* Only v5 can end standard input. With v4 it ends when the connection is closed. */
 static const struct protocol {
     const char *name;
     struct websocket_dialect dialect;

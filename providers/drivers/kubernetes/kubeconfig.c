@@ -46,7 +46,7 @@ bool kube_is_present(void)
     return is_in_pod();
 }
 
-/* A path starts from the file that holds it. */
+/* A relative path in a kubeconfig starts from that file's directory. */
 static void anchor(json_t *object, const char *key, const char *file)
 {
     const char *path = dig_text(object, key), *slash = strrchr(file, '/');
@@ -68,7 +68,7 @@ static void anchor_paths(json_t *entry, const char *file)
         anchor(dig(entry, "exec"), "command", file);
 }
 
-/* The first file to give a name has all the say on it. */
+/* Where several files define one name, the first is used and the others are ignored. */
 static int merge_file(json_t *merged, const char *file, struct error *err)
 {
     static const struct {

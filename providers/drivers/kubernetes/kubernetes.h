@@ -6,7 +6,7 @@
 
 #define PODS "/api/v1/namespaces/%s/pods"
 
-/* In the pods that sbxfs makes. */
+/* Names in the pods that sbxfs makes. */
 #define CONTAINER_NAME "sandbox"
 #define SEEDING_CONTAINER "sbxfs-workspace" /* copies the workspace from the image to a volume */
 #define SECRET_PREFIX "sbxfs-env-"
@@ -87,7 +87,8 @@ bool kube_has_option(const struct sandbox *sandbox, const struct option_value *o
 
 /* mirror.c */
 void kube_mirror_close(struct cluster *cluster);
-/* The API has said that it is gone, which the watch may not have yet. */
+/* The API has said that the pod is gone, so the mirror must not report it until the watch agrees.
+ */
 void kube_mirror_note_gone(struct cluster *cluster, const char *name, const char *uid);
 
 /* lifecycle.c */

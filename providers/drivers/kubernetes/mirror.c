@@ -256,7 +256,7 @@ static void recover(struct timer *timer)
     provider_changed(container_of(timer, struct cluster, recovery)->provider);
 }
 
-/* Where watching is refused, each listing reads all the pods, and none is begun unasked. */
+/* Where watching is refused, each listing reads all the pods, so the driver starts none itself. */
 static void on_watcher_end(struct task *task, const struct error *err)
 {
     struct cluster *cluster = cluster_of(task);
@@ -278,7 +278,7 @@ void kube_mirror_close(struct cluster *cluster)
     drop_all(cluster);
 }
 
-/* The core's listing. The watcher outlives it, so a first reading that is slow still ends. */
+/* The `list` job. The watcher outlives it, so a first reading can take longer than its deadline. */
 
 struct lister {
     struct op op;
@@ -299,7 +299,7 @@ static void stop_listing(void *what)
     op_leave(&cluster_of(lister->task)->awaiting_mirror, &lister->op);
 }
 
-/* A watch that is quiet may be one whose server has gone. */
+/* A quiet watch does not show that the server has gone, so each listing makes one small request. */
 static void probe(struct task *task)
 {
     const struct cluster *cluster = cluster_of(task);

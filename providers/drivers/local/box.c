@@ -16,23 +16,23 @@
 #include <sys/wait.h>
 
 enum {
-    LAST_WORDS = 300
+    LOG_TAIL_BYTES = 300
 };
 
-char *shelf_of(const char *provider)
+char *provider_directory(const char *provider)
 {
     return xasprintf("%s/local/%s", mount_state_path(), provider);
 }
 
 struct box box_named(const char *provider, const char *name, const struct options *options)
 {
-    char *shelf = shelf_of(provider);
-    return (struct box){ name, options, shelf, xasprintf("%s/%s", shelf, name), -1 };
+    char *provider_dir = provider_directory(provider);
+    return (struct box){ name, options, provider_dir, xasprintf("%s/%s", provider_dir, name), -1 };
 }
 
 void box_free(struct box *box)
 {
-    free(box->shelf);
+    free(box->provider_dir);
     free(box->path);
     close_at(&box->dir);
 }
@@ -57,17 +57,17 @@ bool box_is_alive(const struct box *box)
     return process_load(box, BOX_SUPERVISOR, &supervisor) == 0 && process_is_alive(supervisor);
 }
 
-const char *box_last_words(const struct box *box, struct buf *out)
+const char *box_log_tail(const struct box *box, struct buf *out)
 {
     cleanup_close int log = openat(box->dir, BOX_LOG, O_RDONLY | O_CLOEXEC);
     if (log >= 0) {
-        lseek(log, -LAST_WORDS, SEEK_END); /* fails, and stays at the start, if it is shorter */
-        read_all(log, LAST_WORDS, out);
+        lseek(log, -LOG_TAIL_BYTES, SEEK_END); /* in a shorter log this fails, and all is read */
+        read_all(log, LOG_TAIL_BYTES, out);
     }
     return buf_string(out);
 }
 
-/* A copy of a live sandbox's directory is a stopped sandbox. It must touch nothing of the first. */
+/* A copy of a live sandbox's directory is a stopped sandbox, which must not touch the original. */
 static void disown_originals_processes(const struct box *box)
 {
     static const char *const files[] = {
@@ -91,7 +91,7 @@ int box_lock(struct box *box, struct error *err)
 
 int box_claim(struct box *box, struct error *err)
 {
-    if (make_dirs(AT_FDCWD, box->shelf, 0700) < 0 || mkdir(box->path, 0700) < 0)
+    if (make_dirs(AT_FDCWD, box->provider_dir, 0700) < 0 || mkdir(box->path, 0700) < 0)
         return error_errno(err, "cannot make %s", box->path);
     return box_lock(box, err);
 }
@@ -103,7 +103,7 @@ int box_mark(const struct box *box, const char *mark, struct error *err)
     return 0;
 }
 
-int box_furnish(const struct box *box, struct error *err)
+int box_make_directories(const struct box *box, struct error *err)
 {
     static const struct {
         const char *path;
@@ -127,7 +127,7 @@ int box_furnish(const struct box *box, struct error *err)
     return 0;
 }
 
-/* Through the directory's descriptor, since a socket's whole path may have only 107 bytes. */
+/* The address goes through the directory's descriptor, since it may have only 107 bytes. */
 static int open_socket(const struct box *box, int flags, bool listens)
 {
     struct sockaddr_un address = { AF_UNIX };
@@ -184,7 +184,7 @@ static int explain_failure(const struct box *box, pid_t bwrap, struct error *err
     int status = 0;
     cleanup_buf struct buf said = { 0 };
     waitpid(bwrap, &status, 0);
-    if (*box_last_words(box, &said))
+    if (*box_log_tail(box, &said))
         error_format(err, EREMOTEIO, "%s", buf_string(&said));
     else
         error_format(err, EREMOTEIO, "bwrap ended with status %d", exit_status(status));
@@ -206,7 +206,8 @@ static int start_supervisor(const struct box *box, struct error *err)
     pid_t supervisor = await_supervisor(box, info);
     if (supervisor <= 0)
         return explain_failure(box, bwrap, err);
-    /* It would only wait, at the cost of a process, and keep a copy of the host's mounts. */
+    /* From here bwrap would only wait, costing a process and keeping a copy of the host's mounts.
+     */
     kill(bwrap, SIGKILL);
     int saved = process_save(box, BOX_SUPERVISOR, supervisor, err);
     waitpid(bwrap, NULL, 0);
@@ -230,7 +231,7 @@ int box_halt(struct box *box, int grace_ms, struct error *err)
 {
     struct host_process supervisor;
     if (process_load(box, BOX_SUPERVISOR, &supervisor) < 0) {
-        if (end_strays(box, err) < 0)
+        if (end_unsaved_processes(box, err) < 0)
             return -1;
     } else if ((grace_ms && box_thaw(box, err) < 0) || process_end(supervisor, grace_ms, err) < 0) {
         return -1;
@@ -248,9 +249,9 @@ int box_erase(struct box *box, struct error *err)
     bool holds_image = box_has(box, BOX_IMAGE_NAME);
     if (box_halt(box, 0, err) < 0)
         return -1;
-    /* What is half removed must not pass for a sandbox that could be started. */
+    /* A sandbox that is half removed must not pass for one that could be started. */
     renameat(box->dir, BOX_FILES, box->dir, BOX_FILES "~");
     if (remove_tree(AT_FDCWD, box->path) < 0)
         return error_errno(err, "cannot remove %s", box->path);
-    return holds_image ? images_sweep(box->shelf, err) : 0;
+    return holds_image ? images_remove_unused(box->provider_dir, err) : 0;
 }

@@ -1,6 +1,6 @@
 /*
- * A local sandbox on the host: one directory, STATE/local/PROVIDER/NAME, that says all there is to
- * know of it. Nothing is kept in the daemon's memory, so a crash at any point loses nothing.
+ * A box is a local sandbox's directory on the host, STATE/local/PROVIDER/NAME, which says all there
+ * is to know of it. Nothing is kept in the daemon's memory, so a crash at any point loses nothing.
  * Unless it says otherwise, a function here may block, and belongs in a worker.
  */
 #pragma once
@@ -9,7 +9,7 @@
 #include "common/options.h"
 #include "providers/kit/containers/containers.h"
 
-/* The sandbox's own, and so hostile. Their owner is its user on the host. */
+/* The sandbox can write these, so nothing in them is trusted. They belong to its user. */
 #define BOX_FILES "files"
 #define BOX_WORKSPACE BOX_FILES "/workspace"
 #define BOX_HOME BOX_FILES "/home"
@@ -18,7 +18,7 @@
 #define BOX_UPPER BOX_FILES "/upper" /* what it has changed in its image */
 #define BOX_WORK BOX_FILES "/work"
 
-/* Out of its sight. */
+/* The sandbox cannot see these. */
 #define BOX_SOCKET "socket"
 #define BOX_LOG "log"               /* standard error of everything that is started for it */
 #define BOX_SUPERVISOR "supervisor" /* a process; absent while a start is under way */
@@ -35,14 +35,14 @@
 #define BOX_FREEZING "freezing" /* it may be frozen, and is not meant to stay so */
 #define BOX_RENEWING "renewing" /* it may be down for a moment: see renew.h */
 
-/* Beside the sandboxes, under names that none can have. */
-#define SHELF_IMAGES ".images"
-#define SHELF_SNAPSHOTS ".snapshots"
+/* These lie beside a provider's boxes, under names that no sandbox can have. */
+#define IMAGES_DIR ".images"
+#define SNAPSHOTS_DIR ".snapshots"
 
 struct box {
     const char *name;
     const struct options *options;
-    char *shelf; /* STATE/local/PROVIDER */
+    char *provider_dir; /* STATE/local/PROVIDER */
     char *path;
     int dir; /* -1 until it is opened */
 };
@@ -50,24 +50,24 @@ struct box {
 #define cleanup_box __attribute__((cleanup(box_free)))
 
 /* box.c. Those in this first group do not block. */
-char *shelf_of(const char *provider);
+char *provider_directory(const char *provider);
 struct box box_named(const char *provider, const char *name, const struct options *options);
 void box_free(struct box *box);
 /* ENODEV if it has no directory. */
 int box_open(struct box *box, struct error *err);
 bool box_has(const struct box *box, const char *file);
-/* Whether its supervisor is, paused or not. */
+/* Whether its supervisor exists, paused or not. */
 bool box_is_alive(const struct box *box);
 /* The end of its log, or "". */
-const char *box_last_words(const struct box *box, struct buf *out);
+const char *box_log_tail(const struct box *box, struct buf *out);
 
 /* Opens it, and waits for its turn: a worker may have outlived the daemon that started it. */
 int box_lock(struct box *box, struct error *err);
 /* Makes and locks its directory. */
 int box_claim(struct box *box, struct error *err);
 int box_mark(const struct box *box, const char *mark, struct error *err);
-/* Makes those of its directories that are missing, and unlocks those that it has locked. */
-int box_furnish(const struct box *box, struct error *err);
+/* Makes its missing directories, and restores the modes of any that it has closed to itself. */
+int box_make_directories(const struct box *box, struct error *err);
 /* A connection on which the supervisor will greet, or -1; `flags` are those of socket(2). */
 int box_connect(const struct box *box, int flags, struct error *err);
 int box_launch(struct box *box, struct error *err);
@@ -87,7 +87,7 @@ int image_attach(const struct box *box, const char *image, struct error *err);
 /* Gives `to` the image that `from` has, if any. */
 int image_share(const struct box *from, const struct box *to, struct error *err);
 /* Removes the unpacked images that nothing holds. */
-int images_sweep(const char *shelf, struct error *err);
+int images_remove_unused(const char *provider_dir, struct error *err);
 
 /* network.c */
 int network_begin(const struct box *box, struct error *err);
@@ -99,10 +99,10 @@ void network_resolver(const struct box *box, struct buf *out);
 int box_copy(const struct box *from, const struct box *to, struct error *err);
 int snapshot_take(const struct box *box, const char *name, struct error *err);
 int snapshot_copy(const char *name, const struct box *to, struct error *err);
-int snapshot_delete(const char *shelf, const char *name, struct error *err);
-/* Removes it only if it was cut short. */
-int snapshot_abandon(const char *shelf, const char *name, struct error *err);
-int snapshots_list(const char *shelf, struct buf *out, struct error *err);
+int snapshot_delete(const char *provider_dir, const char *name, struct error *err);
+/* Removes a snapshot only if its making was cut short. */
+int snapshot_abandon(const char *provider_dir, const char *name, struct error *err);
+int snapshots_list(const char *provider_dir, struct buf *out, struct error *err);
 
 static inline bool box_option_is(const struct box *box, const char *key, const char *text)
 {

@@ -55,7 +55,7 @@ static void start_launcher(struct job *job, work_fn *work)
 }
 
 /* A copy has its source's image, whatever its options say. */
-static int fill(const struct job *job, const struct box *box, struct error *err)
+static int copy_first_files(const struct job *job, const struct box *box, struct error *err)
 {
     const char *from = options_text(box->options, "from", NULL);
     const char *image = options_text(box->options, "image", NULL);
@@ -78,7 +78,8 @@ static int create(struct job *job, struct error *err)
                          provider_name(job->provider));
         return -1;
     }
-    if (fill(job, &box, err) == 0 && box_furnish(&box, err) == 0 && box_launch(&box, err) == 0)
+    if (copy_first_files(job, &box, err) == 0 && box_make_directories(&box, err) == 0 &&
+        box_launch(&box, err) == 0)
         return 0;
     job->made_nothing = box_erase(&box, &(struct error){ 0 }) == 0;
     return -1;
@@ -134,18 +135,18 @@ static void local_connect(struct job *job)
 }
 
 /* Undoes what a pause or a copy left when it was cut short. */
-static int mend(struct job *job, struct error *err)
+static int clean_up_interrupted(struct job *job, struct error *err)
 {
     cleanup_box struct box box = box_of(job->source ? job->source : job->sandbox);
     if (box_lock(&box, err) < 0 || (box_has(&box, BOX_FREEZING) && box_thaw(&box, err) < 0))
         return -1;
-    return job->name ? snapshot_abandon(box.shelf, job->name, err) : 0;
+    return job->name ? snapshot_abandon(box.provider_dir, job->name, err) : 0;
 }
 
-static void cancel_and_mend(struct job *job)
+static void cancel_and_clean_up(struct job *job)
 {
     worker_cancel(job);
-    worker_start_detached(job, mend);
+    worker_start_detached(job, clean_up_interrupted);
 }
 
 static int await_renewal(struct job *job, struct error *err)
@@ -157,8 +158,7 @@ static int await_renewal(struct job *job, struct error *err)
     return 0;
 }
 
-/* A sandbox whose files have been deleted is not gone until its processes are, so they are ended.
- */
+/* A sandbox whose files have been deleted is not gone until its processes have been ended too. */
 static void local_inspect(struct job *job)
 {
     struct error err;
@@ -171,7 +171,7 @@ static void local_inspect(struct job *job)
         worker_start(job, await_renewal, report_sandbox);
     } else {
         if (box_has(&box, BOX_FREEZING))
-            worker_start_detached(job, mend);
+            worker_start_detached(job, clean_up_interrupted);
         report_sandbox(job);
         job_done(job, NULL);
     }
@@ -182,7 +182,7 @@ static int stop(struct job *job, struct error *err)
     cleanup_box struct box box = box_of(job->sandbox);
     if (box_lock(&box, err) < 0 || box_halt(&box, STOP_GRACE_MS, err) < 0)
         return -1;
-    box_mark(&box, BOX_STOPPED, err); /* a full disk costs only the reason's wording */
+    box_mark(&box, BOX_STOPPED, err); /* if this fails, only `reason` in info is off */
     return 0;
 }
 
@@ -200,7 +200,9 @@ static int start(struct job *job, struct error *err)
         return error_set(err, ENODEV, "its files are gone");
     if (box_is_alive(&box))
         return box_thaw(&box, err);
-    return box_halt(&box, 0, err) < 0 || box_furnish(&box, err) < 0 ? -1 : box_launch(&box, err);
+    return box_halt(&box, 0, err) < 0 || box_make_directories(&box, err) < 0
+               ? -1
+               : box_launch(&box, err);
 }
 
 static void local_start(struct job *job)
@@ -220,7 +222,7 @@ static int pause_box(struct job *job, struct error *err)
 
 static void local_pause(struct job *job)
 {
-    job->cancel = cancel_and_mend;
+    job->cancel = cancel_and_clean_up;
     worker_start(job, pause_box, NULL);
 }
 
@@ -255,13 +257,13 @@ static int local_check_verb(const struct sandbox *sandbox, const char *verb, str
 
 static void local_snapshot(struct job *job)
 {
-    job->cancel = cancel_and_mend;
+    job->cancel = cancel_and_clean_up;
     worker_start(job, snapshot, NULL);
 }
 
 static void local_fork(struct job *job)
 {
-    job->cancel = cancel_and_mend;
+    job->cancel = cancel_and_clean_up;
     start_launcher(job, create);
 }
 

@@ -8,7 +8,8 @@
 #include <sys/socket.h>
 
 enum {
-    /* The same on every architecture, and newer than some versions of libseccomp. */
+    /* These numbers are the same on every architecture, and newer than some versions of libseccomp.
+     */
     CALL_FCHMODAT2 = 452,
     CALL_OPEN_TREE_ATTR = 467,
 };
@@ -54,7 +55,7 @@ static const struct syscall_rule {
     SETS_ID(SCMP_SYS(mknodat), 2),
 };
 
-/* Refused outright, with EPERM. */
+/* These are refused with EPERM, whatever their arguments. */
 static const struct call_group {
     unsigned parts;
     const char *calls;
@@ -111,7 +112,7 @@ static int add_group(scmp_filter_ctx filter, const struct call_group *group)
 
 static int compile(scmp_filter_ctx filter, unsigned parts, struct buf *program)
 {
-    /* Another architecture numbers its calls differently, so it gets none. */
+    /* Another architecture numbers its calls differently, so all of them are refused. */
     int result = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
     for_each_row (rule, rules)
         if (result == 0 && (rule->parts & parts))

@@ -1,6 +1,7 @@
 /*
- * Pausing. The unified hierarchy's freezer does it unseen and for certain. Where no cgroup can be
- * had, SIGSTOP does: parents first and SIGCONT children first, so no parent finds a stopped child.
+ * Pausing. The freezer of cgroup v2 is used where possible, since no process can notice or escape
+ * it. Otherwise each process gets SIGSTOP. Parents are stopped first and continued last, so that no
+ * parent ever finds its child stopped.
  */
 #include "providers/drivers/local/cgroup.h"
 #include "providers/drivers/local/jail.h"
@@ -80,16 +81,18 @@ static bool waits_in_vfork(pid_t thread)
     cleanup_free char *path = xasprintf("/proc/%d/wchan", thread);
     cleanup_buf struct buf place = { 0 };
     read_file(AT_FDCWD, path, KIB, &place);
-    /* By exact name: one that waits in cgroup_can_fork, say, has a child still to come. */
+    /* The name must be exact: a thread that waits in cgroup_can_fork has yet to make its child. */
     return parse_choice(buf_string(&place), "kernel_clone|_do_fork|wait_for_vfork_done",
                         &(struct error){ 0 }) >= 0;
 }
 
 /*
- * These two hold one process, and give 1 if it may still act, or else 0; or -1.
+ * The next two functions each hold one process. They give 0 if it is held, 1 if it may still run,
+ * and -1 on failure.
  *
  * A thread that waits in vfork for a stopped child cannot stop. It is held once a SIGSTOP awaits
- * its return, and each thread gets its own, since the process's might be left to just that one.
+ * its return. Each thread gets a signal of its own, since one sent to the process might be left
+ * pending for just that thread.
  */
 static int stop_process(struct host_process process)
 {
@@ -98,14 +101,14 @@ static int stop_process(struct host_process process)
     struct process_status status;
     if (!threads || !process_look(process.pid, &status) || !is_same(status.process, process))
         return 0;
-    bool is_loose = false;
+    bool can_still_run = false;
     for (pid_t thread; (thread = next_pid(threads));) {
         if (!process_look(thread, &status) || strchr("TtZX", status.state))
             continue;
         syscall(SYS_tgkill, process.pid, thread, SIGSTOP);
-        is_loose |= !waits_in_vfork(thread);
+        can_still_run |= !waits_in_vfork(thread);
     }
-    return is_loose;
+    return can_still_run;
 }
 
 static int gather_process(const struct process_status *member, const char *controller,
@@ -118,10 +121,10 @@ static int gather_process(const struct process_status *member, const char *contr
         return 0;
     if (cgroup_write(group, "cgroup.procs", "%d", member->process.pid) < 0)
         return errno == ESRCH ? 0 : -1;
-    return !status.is_exiting; /* that one does not move, though its other threads do */
+    return !status.is_exiting; /* a thread that is exiting never moves, though the others do */
 }
 
-/* Until a list names only those held before it was made: one may fork before it is looked at. */
+/* A process may fork before it is held, so this repeats until a new list has no new process. */
 static int hold_all(struct host_process supervisor, const char *controller, const char *group,
                     struct error *err)
 {
@@ -133,13 +136,13 @@ static int hold_all(struct host_process supervisor, const char *controller, cons
         bool is_settled = true;
         for (size_t i = 0; i < members.count; i++) {
             const struct process_status *member = &members.at[i];
-            int was_loose =
+            int could_still_run =
                 group ? gather_process(member, controller, group) : stop_process(member->process);
-            if (was_loose < 0)
+            if (could_still_run < 0)
                 return error_errno(err, "cannot move a process into %s", group);
-            is_settled &= !was_loose;
+            is_settled &= !could_still_run;
         }
-        /* In a group, the kernel's freezer has the last word. */
+        /* In a group, the freezer itself says when all are held. */
         if (is_settled && (group || is_same_process_list(&members, &held)))
             return 0;
         held.count = 0;
@@ -171,7 +174,7 @@ static int await_frozen(const char *group, struct error *err)
     return error_set(err, EREMOTEIO, "its processes did not all freeze in %d s", FREEZE_MS / 1000);
 }
 
-/* Made only now, below the group it is in, so that a start need not pay for it. */
+/* A sandbox with no group in cgroup v2 gets one only now, so that a start need not pay for it. */
 static char *find_freezer(const struct box *box, struct host_process supervisor)
 {
     char *group = cgroup_unified(box);
@@ -209,7 +212,8 @@ static int freeze(const struct box *box, struct host_process supervisor, struct 
         return hold_all(supervisor, NULL, NULL, err);
     if (cgroup_write(group, "cgroup.freeze", "1") < 0)
         return error_errno(err, "cannot freeze %s", group);
-    /* Once more when all is still: a fork that was under way may have ended outside. */
+    /* The second pass is for the child of a fork that was under way, which may be outside the
+     * group. */
     for (int pass = 0; pass < 2; pass++)
         if (hold_all(supervisor, UNIFIED, group, err) < 0 || await_frozen(group, err) < 0)
             return -1;

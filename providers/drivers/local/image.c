@@ -1,6 +1,6 @@
 /*
  * image=: a root directory is used where it is. An archive is unpacked once, into a directory of
- * SHELF_IMAGES; whoever uses that has a hard link to its BOX_IMAGE_HOLD, so the kernel counts them.
+ * IMAGES_DIR; whoever uses that has a hard link to its BOX_IMAGE_HOLD, so the kernel counts them.
  */
 #include "providers/drivers/local/process.h"
 #include "providers/drivers/local/view.h"
@@ -9,16 +9,17 @@
 #include <limits.h>
 #include <sys/file.h>
 
-static const struct packing {
+static const struct compression {
     const char *magic, *flag;
-} packings[] = {
+} compressions[] = {
     { "\x1f\x8b", "--gzip" },
     { "\xfd\x37zXZ", "--xz" },
     { "BZh", "--bzip2" },
     { "\x28\xb5\x2f\xfd", "--zstd" },
 };
 
-/* The archive is as hostile as a sandbox, so tar runs in one. It could not make devices. */
+/* The archive is as hostile as a sandbox, so tar runs in one. There it cannot make devices,
+ * so those are left out. */
 static int become_tar(const struct box *unpacked, void *context, struct error *err)
 {
     int archive = *(int *)context;
@@ -33,15 +34,15 @@ static int become_tar(const struct box *unpacked, void *context, struct error *e
              "CAP_DAC_OVERRIDE", "--bind", jail.files, "/image", "tar", "--extract", "--file=-",
              "--directory=/image", "--no-same-owner", "--anchored", "--exclude=dev/*",
              "--exclude=./dev/*", "--exclude=/dev/*");
-    for_each_row (packing, packings)
-        if (after_prefix(start, packing->magic))
-            jail_add(&jail, packing->flag);
+    for_each_row (compression, compressions)
+        if (after_prefix(start, compression->magic))
+            jail_add(&jail, compression->flag);
     return jail_seal(&jail, err) < 0 ? -1 : jail_exec(&jail, err);
 }
 
 static int unpack(const struct box *unpacked, int archive, struct error *err)
 {
-    if (end_strays(unpacked, err) < 0)
+    if (end_unsaved_processes(unpacked, err) < 0)
         return -1;
     unlinkat(unpacked->dir, BOX_LOG, 0);
     if (remove_tree(unpacked->dir, BOX_FILES) < 0 || mkdirat(unpacked->dir, BOX_FILES, 0755) < 0 ||
@@ -54,7 +55,7 @@ static int unpack(const struct box *unpacked, int archive, struct error *err)
     return box_mark(unpacked, BOX_IMAGE_HOLD, err);
 }
 
-/* A sweep may remove the directory while we wait for its lock. */
+/* images_remove_unused may remove the directory while this waits for its lock. */
 static int lock_unpacked(struct box *unpacked, struct error *err)
 {
     for (struct stat st = { 0 }; st.st_nlink == 0;) {
@@ -80,7 +81,7 @@ static int attach_archive(const struct box *box, int archive, const struct stat 
                           struct error *err)
 {
     cleanup_box struct box unpacked = { .dir = -1 };
-    unpacked.path = xasprintf("%s/" SHELF_IMAGES "/%jx-%jx-%jx-%jx.%lx", box->shelf,
+    unpacked.path = xasprintf("%s/" IMAGES_DIR "/%jx-%jx-%jx-%jx.%lx", box->provider_dir,
                               (uintmax_t)st->st_dev, (uintmax_t)st->st_ino, (uintmax_t)st->st_size,
                               (uintmax_t)st->st_ctim.tv_sec, st->st_ctim.tv_nsec);
     if (lock_unpacked(&unpacked, err) < 0 ||
@@ -122,9 +123,9 @@ int image_share(const struct box *from, const struct box *to, struct error *err)
     return 0;
 }
 
-int images_sweep(const char *shelf, struct error *err)
+int images_remove_unused(const char *provider_dir, struct error *err)
 {
-    cleanup_free char *path = xasprintf("%s/" SHELF_IMAGES, shelf);
+    cleanup_free char *path = xasprintf("%s/" IMAGES_DIR, provider_dir);
     cleanup_dir DIR *images = open_dir(AT_FDCWD, path);
     for (struct dirent *entry; images && (entry = next_entry(images));) {
         struct stat hold;
@@ -132,7 +133,7 @@ int images_sweep(const char *shelf, struct error *err)
         if (flock(dir, LOCK_EX | LOCK_NB) < 0 || fstat(dir, &hold) < 0 || hold.st_nlink == 0 ||
             (fstatat(dir, BOX_IMAGE_HOLD, &hold, 0) == 0 && hold.st_nlink > 1))
             continue;
-        unlinkat(dir, BOX_IMAGE_HOLD, 0); /* first, since it says that the tree is whole */
+        unlinkat(dir, BOX_IMAGE_HOLD, 0); /* first, since this file marks a whole tree */
         if (remove_tree(dirfd(images), entry->d_name) < 0)
             return error_errno(err, "cannot remove %s/%s", path, entry->d_name);
     }

@@ -11,8 +11,9 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-/* Bubblewrap needs this directory too, so it is certainly there. */
-#define STAGE "/tmp"
+/* Where root puts what bubblewrap is to mount. Bubblewrap needs it too, so it is certainly there.
+ */
+#define BWRAP_MOUNTS "/tmp"
 
 enum {
     /* Above the numbers that distributions give to accounts and to containers. */
@@ -28,7 +29,8 @@ static const char *const program_dirs[] = {
 /* Bubblewrap's file, opened while we could still reach it. */
 static int bwrap = -1;
 
-/* One for each sandbox, so that they share no per-user limit. A container may have too few. */
+/* Each sandbox gets its own id, so that they share no per-user limit. In a container there may be
+ * too few ids for that. */
 uid_t choose_user(void)
 {
     if (geteuid() != 0)
@@ -130,7 +132,7 @@ static void map_owner(int tree, uid_t uid)
 const char *jail_reach(struct jail *jail, const char *path, bool as_owner, struct error *err)
 {
     size_t index = jail->staged.count;
-    cleanup_free char *stage = xasprintf(STAGE "/%zu", index);
+    cleanup_free char *stage = xasprintf(BWRAP_MOUNTS "/%zu", index);
     words_add(&jail->staged, geteuid() == 0 ? stage : path);
     if (geteuid() != 0)
         return jail->staged.word[index];
@@ -184,7 +186,7 @@ bool is_among_programs(const char *path)
     return false;
 }
 
-static int put_on_stage(int tree, const char *path)
+static int mount_for_bwrap(int tree, const char *path)
 {
     struct stat st;
     if (fstat(tree, &st) < 0 ||
@@ -200,10 +202,10 @@ int jail_seal(struct jail *jail, struct error *err)
         return error_errno(err, "cannot go to /");
     if (geteuid() != 0)
         return 0;
-    if (mount_simply("tmpfs", STAGE, 0, "mode=755") < 0)
-        return error_errno(err, "cannot mount a tmpfs on " STAGE);
+    if (mount_simply("tmpfs", BWRAP_MOUNTS, 0, "mode=755") < 0)
+        return error_errno(err, "cannot mount a tmpfs on " BWRAP_MOUNTS);
     for (size_t i = 0; i < jail->staged.count; i++)
-        if (put_on_stage(jail->trees[i], jail->staged.word[i]) < 0)
+        if (mount_for_bwrap(jail->trees[i], jail->staged.word[i]) < 0)
             return error_errno(err, "cannot mount %s", jail->staged.word[i]);
     if (setgroups(0, NULL) < 0 || setresgid(uid, uid, uid) < 0 || setresuid(uid, uid, uid) < 0)
         return error_errno(err, "cannot become user %u", uid);
@@ -212,7 +214,8 @@ int jail_seal(struct jail *jail, struct error *err)
 
 int jail_exec(struct jail *jail, struct error *err)
 {
-    /* Its own environment would show in /proc, whatever it gives its command. */
+    /* Bubblewrap's own environment shows in the sandbox's /proc, so it gets none of the daemon's.
+     */
     char *env[] = { "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", NULL };
     fexecve(bwrap, jail->argv.word, env);
     if (errno == ENOENT && pass_fd(bwrap)) /* a script, which its interpreter must open */

@@ -1,7 +1,7 @@
 /*
- * A command for bubblewrap, built in the child that becomes it. Under root, bubblewrap runs as a
- * user with no rights on the host, who could reach none of the files it is to mount: so they are
- * first put where it can, in a mount namespace that ends with it.
+ * A jail is a command for bubblewrap, built in the child that will exec it. Under root, bubblewrap
+ * runs as a user with no rights on the host, who could reach none of the files it is to mount: so
+ * they are first put where it can, in a mount namespace that ends with it.
  */
 #pragma once
 
@@ -15,7 +15,7 @@ struct jail {
     const char *files; /* where bubblewrap finds the box's files */
 };
 
-/* A number that is no account's, if we are root; or else our own. */
+/* The host's uid for a new sandbox: under root one that no account has, or else the daemon's. */
 uid_t choose_user(void);
 /* Gives a file to the user, if we are root. */
 int give_to(uid_t uid, int dir, const char *path);
@@ -37,9 +37,9 @@ int jail_bind(struct jail *jail, const char *how, const char *path, const char *
 const char *jail_data(struct span bytes, struct error *err);
 /* The host's programs and libraries, read-only. */
 void jail_show_programs(struct jail *jail);
-/* Whether `path` is in one of the directories that that shows. */
+/* Whether `path` is in one of the directories that jail_show_programs shows. */
 bool is_among_programs(const char *path);
-/* Becomes the jail's user, after which nothing more can be reached. */
+/* Changes to the jail's user. After this, jail_reach and jail_bind cannot be called. */
 int jail_seal(struct jail *jail, struct error *err);
 int jail_exec(struct jail *jail, struct error *err);
 /* Adds the cure to an error that quotes bubblewrap, where one is known. */

@@ -152,7 +152,7 @@ static int start_slirp(const struct box *box, struct box_network *network, struc
     cleanup_buf struct buf said = { 0 };
     waitpid(pid, NULL, 0);
     return error_set(err, EOPNOTSUPP, "network=outbound: slirp4netns failed: %s",
-                     box_last_words(box, &said));
+                     box_log_tail(box, &said));
 }
 
 int network_up(const struct box *box, struct error *err)

@@ -64,7 +64,7 @@ bool process_is_alive(struct host_process process)
            !now.is_exiting;
 }
 
-/* The descriptor comes first: if the process is then the right one, so is the descriptor. */
+/* The pidfd is opened before the process is checked, so that a recycled pid cannot slip between. */
 int process_open(struct host_process process)
 {
     cleanup_close int pidfd = open_pidfd(process.pid);
@@ -167,7 +167,7 @@ int process_load(const struct box *box, const char *file, struct host_process *p
     return -1;
 }
 
-/* By name, since to stat another process's file could wait for a dead file system. */
+/* This compares names, since a stat of another process's file could wait for a dead file system. */
 static bool logs_to(pid_t pid, const char *log)
 {
     char target[PATH_MAX] = "";
@@ -177,7 +177,7 @@ static bool logs_to(pid_t pid, const char *log)
     return rest && (streq(rest, "") || streq(rest, " (deleted)"));
 }
 
-int end_strays(const struct box *box, struct error *err)
+int end_unsaved_processes(const struct box *box, struct error *err)
 {
     cleanup_free char *log = xasprintf("%s/" BOX_LOG, box->path);
     cleanup_dir DIR *all = open_dir(AT_FDCWD, "/proc");
@@ -186,10 +186,10 @@ int end_strays(const struct box *box, struct error *err)
     for (bool found = true; found; rewinddir(all)) { /* one may fork as it is found */
         found = false;
         for (pid_t pid; (pid = next_pid(all));) {
-            struct process_status stray;
-            if (!logs_to(pid, log) || !process_look(pid, &stray) || !logs_to(pid, log))
+            struct process_status unsaved;
+            if (!logs_to(pid, log) || !process_look(pid, &unsaved) || !logs_to(pid, log))
                 continue;
-            if (process_end(stray.process, 0, err) < 0)
+            if (process_end(unsaved.process, 0, err) < 0)
                 return -1;
             found = true;
         }
@@ -220,7 +220,8 @@ pid_t spawn(const struct box *box, become_fn *become, void *context, struct erro
         return error_errno(err, "cannot make a pipe");
     cleanup_close int hears = ends[0];
     cleanup_close int tells = ends[1];
-    /* Not fork: libuv's handler would close two descriptors whose numbers are ours by now. */
+    /* With fork, libuv's atfork handler would close two descriptors whose numbers are in use again.
+     */
     pid_t pid = _Fork();
     if (pid < 0)
         return explain_fork(err);
@@ -247,7 +248,7 @@ int run_to_end(const struct box *box, become_fn *become, void *context, struct e
         return 0;
     cleanup_buf struct buf said = { 0 };
     return error_set(err, EREMOTEIO, "status %d: %s", exit_status(status),
-                     box_last_words(box, &said));
+                     box_log_tail(box, &said));
 }
 
 const char *pass_fd(int fd)

@@ -36,7 +36,7 @@ int process_save(const struct box *box, const char *file, pid_t pid, struct erro
  * the box is a copy of the one whose process it is. */
 int process_load(const struct box *box, const char *file, struct host_process *process);
 /* Ends the processes that were started for the box but never saved. */
-int end_strays(const struct box *box, struct error *err);
+int end_unsaved_processes(const struct box *box, struct error *err);
 
 #define NO_MORE_PROCESSES                                                                          \
     "no more processes are allowed: end some, or raise ulimit -u, the cgroup's pids.max "          \
@@ -49,7 +49,7 @@ int explain_fork(struct error *err);
 typedef int become_fn(const struct box *box, void *context, struct error *err);
 /* Gives the child's pid once it has become the program. */
 pid_t spawn(const struct box *box, become_fn *become, void *context, struct error *err);
-/* Spawns it and waits. Unless it succeeds, the error has its last words. */
+/* Spawns it and waits. Unless it succeeds, the error quotes the end of the log. */
 int run_to_end(const struct box *box, become_fn *become, void *context, struct error *err);
 /* Lets a program inherit `fd`, and gives its number as a word that lasts until the next call. */
 const char *pass_fd(int fd);

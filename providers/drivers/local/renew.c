@@ -148,7 +148,7 @@ int box_restore_shared_memory(const struct box *box, struct error *err)
 static int restart(struct box *box, struct error *err)
 {
     if (save_shared_memory(box, err) < 0 || box_halt(box, STOP_GRACE_MS, err) < 0 ||
-        box_furnish(box, err) < 0 || box_launch(box, err) < 0)
+        box_make_directories(box, err) < 0 || box_launch(box, err) < 0)
         return error_prefix(err, "cannot replace its helper");
     return 0;
 }

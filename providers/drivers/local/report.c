@@ -47,7 +47,7 @@ static const char *why_stopped(const struct box *box, struct error *why)
                : errno == EXDEV
                    ? "its state directory is a copy, and its processes are the original's"
                    : "its start failed or was cut short";
-    const char *words = strstr(box_last_words(box, &said), "sbxfs-guest: ");
+    const char *words = strstr(box_log_tail(box, &said), "sbxfs-guest: ");
     error_format(why, EHOSTDOWN, "its supervisor died%s%s", words ? ": " : "", words ? words : "");
     return why->text;
 }

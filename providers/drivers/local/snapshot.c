@@ -1,4 +1,4 @@
-/* Copies of a sandbox's files. A snapshot is a box in SHELF_SNAPSHOTS that is never started. */
+/* Copies of a sandbox's files. A snapshot is a box in SNAPSHOTS_DIR that is never started. */
 #include "common/protocol.h"
 #include "providers/drivers/local/jail.h"
 #include "providers/drivers/local/process.h"
@@ -6,12 +6,12 @@
 #include <stdio.h>
 #include <time.h>
 
-/* Made last, and removed first: a snapshot without it was cut short, and does not exist. */
+/* This file is made last and removed first, so a snapshot without it counts as not existing. */
 #define SNAPSHOT_SOURCE "source"
 
 /*
- * In a sandbox of its own, so that no link in the hostile tree can lead it anywhere. There it is
- * root, to read files whatever their modes.
+ * cp runs in a sandbox of its own, so that no link in the untrusted tree can lead it to the host.
+ * There it is root, so that it can read files whatever their modes.
  */
 static int become_cp(const struct box *to, void *context, struct error *err)
 {
@@ -62,11 +62,11 @@ int box_copy(const struct box *from, const struct box *to, struct error *err)
     return is_running && box_thaw(from, err) < 0 ? -1 : copied;
 }
 
-static struct box snapshot_named(const char *shelf, const char *name)
+static struct box snapshot_named(const char *provider_dir, const char *name)
 {
     return (struct box){ .name = name,
-                         .shelf = xstrdup(shelf),
-                         .path = xasprintf("%s/" SHELF_SNAPSHOTS "/%s", shelf, name),
+                         .provider_dir = xstrdup(provider_dir),
+                         .path = xasprintf("%s/" SNAPSHOTS_DIR "/%s", provider_dir, name),
                          .dir = -1 };
 }
 
@@ -80,17 +80,17 @@ static int lock_snapshot(struct box *snapshot, struct error *err)
     return 0;
 }
 
-int snapshot_abandon(const char *shelf, const char *name, struct error *err)
+int snapshot_abandon(const char *provider_dir, const char *name, struct error *err)
 {
-    cleanup_box struct box snapshot = snapshot_named(shelf, name);
+    cleanup_box struct box snapshot = snapshot_named(provider_dir, name);
     return lock_snapshot(&snapshot, err) < 0 && snapshot.dir >= 0 ? box_erase(&snapshot, err) : 0;
 }
 
 static int claim_snapshot(struct box *snapshot, struct error *err)
 {
-    cleanup_free char *all = xasprintf("%s/" SHELF_SNAPSHOTS, snapshot->shelf);
+    cleanup_free char *all = xasprintf("%s/" SNAPSHOTS_DIR, snapshot->provider_dir);
     if (check_name("snapshot", snapshot->name, err) < 0 ||
-        snapshot_abandon(snapshot->shelf, snapshot->name, err) < 0)
+        snapshot_abandon(snapshot->provider_dir, snapshot->name, err) < 0)
         return -1;
     if (access(snapshot->path, F_OK) == 0)
         return error_set(err, EEXIST, "there is already a snapshot '%s'", snapshot->name);
@@ -101,7 +101,7 @@ static int claim_snapshot(struct box *snapshot, struct error *err)
 
 int snapshot_take(const struct box *box, const char *name, struct error *err)
 {
-    cleanup_box struct box snapshot = snapshot_named(box->shelf, name);
+    cleanup_box struct box snapshot = snapshot_named(box->provider_dir, name);
     if (claim_snapshot(&snapshot, err) < 0)
         return -1;
     if (box_copy(box, &snapshot, err) == 0) {
@@ -115,15 +115,15 @@ int snapshot_take(const struct box *box, const char *name, struct error *err)
 
 int snapshot_copy(const char *name, const struct box *to, struct error *err)
 {
-    cleanup_box struct box snapshot = snapshot_named(to->shelf, name);
+    cleanup_box struct box snapshot = snapshot_named(to->provider_dir, name);
     if (lock_snapshot(&snapshot, err) < 0)
         return error_prefix(err, "from");
     return copy_files(&snapshot, to, err);
 }
 
-int snapshot_delete(const char *shelf, const char *name, struct error *err)
+int snapshot_delete(const char *provider_dir, const char *name, struct error *err)
 {
-    cleanup_box struct box snapshot = snapshot_named(shelf, name);
+    cleanup_box struct box snapshot = snapshot_named(provider_dir, name);
     if (lock_snapshot(&snapshot, err) < 0 && snapshot.dir < 0)
         return -1;
     unlinkat(snapshot.dir, SNAPSHOT_SOURCE, 0);
@@ -142,9 +142,9 @@ static void describe(int all, const char *name, struct buf *out)
     buf_printf(out, "%s %s %s\n", name, buf_string(&source), when);
 }
 
-int snapshots_list(const char *shelf, struct buf *out, struct error *err)
+int snapshots_list(const char *provider_dir, struct buf *out, struct error *err)
 {
-    cleanup_free char *path = xasprintf("%s/" SHELF_SNAPSHOTS, shelf);
+    cleanup_free char *path = xasprintf("%s/" SNAPSHOTS_DIR, provider_dir);
     cleanup_close int all = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     cleanup_free struct dirent **entries = NULL;
     int count = all < 0 ? -1 : scandirat(all, ".", &entries, NULL, alphasort);

@@ -5,11 +5,11 @@
 
 static int list_snapshots(struct job *job, struct error *err)
 {
-    cleanup_free char *shelf = shelf_of(provider_name(job->provider));
+    cleanup_free char *provider_dir = provider_directory(provider_name(job->provider));
     if (job->words->count > 1 ||
         (job->words->count && strcasecmp(job->words->word[0], "list") != 0))
         return error_set(err, EINVAL, "write 'list', or nothing");
-    return snapshots_list(shelf, &job->result, err);
+    return snapshots_list(provider_dir, &job->result, err);
 }
 
 static void local_list_snapshots(struct job *job)
@@ -19,10 +19,10 @@ static void local_list_snapshots(struct job *job)
 
 static int delete_snapshots(struct job *job, struct error *err)
 {
-    cleanup_free char *shelf = shelf_of(provider_name(job->provider));
+    cleanup_free char *provider_dir = provider_directory(provider_name(job->provider));
     int result = job->words->count ? 0 : error_set(err, EINVAL, "name a snapshot");
     for (size_t i = 0; i < job->words->count && result == 0; i++)
-        result = snapshot_delete(shelf, job->words->word[i], err);
+        result = snapshot_delete(provider_dir, job->words->word[i], err);
     return result;
 }
 

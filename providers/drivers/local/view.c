@@ -157,7 +157,7 @@ static int show_binds(struct box_view *view, struct error *err)
     return 0;
 }
 
-/* As the sandbox's user, so after the jail is sealed. */
+/* This must run as the sandbox's user, and so after jail_seal. */
 static int check_volumes(const struct box_view *view, struct error *err)
 {
     for (size_t i = 0; i < view->count; i++) {
@@ -253,7 +253,7 @@ static int show_image(const struct box_view *view, struct error *err)
     return 0;
 }
 
-/* No memory limit can reclaim what is in a tmpfs, so only one is writable, and it is bounded. */
+/* The kernel cannot reclaim the memory of a tmpfs, so only /dev/shm is writable, with a size. */
 static void show_kernel(const struct box_view *view)
 {
     uint64_t bytes = shared_memory_size(view->box->options);
@@ -264,7 +264,7 @@ static void show_kernel(const struct box_view *view)
     jail_add(view->jail, "--tmpfs", "/dev/shm", "--remount-ro", "/dev");
 }
 
-/* One copy for each version. A running sandbox keeps an older one alive through its mount. */
+/* Only this version is kept. A sandbox that runs an older one keeps it through its mount. */
 static int install_helper(const char *dir, const struct guest_image *image)
 {
     struct stat st;
@@ -300,8 +300,9 @@ static int show_helper(const struct box_view *view, struct error *err)
     return 0;
 }
 
-/* As the sandbox's user. Without the filter it could use the keys of the daemon's session. */
-static int restrain(struct jail *jail, unsigned parts, struct error *err)
+/* A sandbox with no filter could use the kernel keyring of the daemon's session, so it gets a new
+ * one. */
+static int filter_system_calls(struct jail *jail, unsigned parts, struct error *err)
 {
     if (!(parts & FILTER_STANDARD) && syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL) < 0 &&
         errno != ENOSYS && errno != EPERM)
@@ -334,5 +335,5 @@ int view_build(struct jail *jail, const struct box *box, struct error *err)
     unsigned parts = filter_parts(box->options);
     if (jail_seal(jail, err) < 0 || check_volumes(&view, err) < 0)
         return -1;
-    return restrain(jail, parts, err);
+    return filter_system_calls(jail, parts, err);
 }

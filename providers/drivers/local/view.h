@@ -36,7 +36,8 @@ int check_mount_point(const char *inside, struct error *err);
 char *resolve_source(const char *path, bool may_hold_ours, struct error *err);
 /* The same for a path that was real once. A sandbox may since have put a link in its place. */
 char *resolve_again(const char *real, bool may_hold_ours, struct error *err);
-/* In a jail of root's: drops its copies of sbxfs's mounts below `source`, which bar its user. */
+/* Under root, unmounts sbxfs's mounts below `source` in the jail's own namespace, since FUSE would
+ * refuse the jail's user and bubblewrap would fail on them. */
 void unmount_ours(const char *source);
 /* Covers the host's `path` if it is below `source`, which is shown at `inside`. */
 void hide(struct jail *jail, const char *path, const char *source, const char *inside);
@@ -51,7 +52,8 @@ enum filter_part {
     FILTERS = 1 << 3,
 };
 
-/* They depend on who asks, so ask before a jail is sealed. */
+/* The parts depend on the effective uid, so call this before jail_seal. */
 unsigned filter_parts(const struct options *options);
-/* The program for seccomp(2), compiled once: ask in the daemon, and every worker has it. */
+/* The program for seccomp(2), which is cached. Once the daemon has asked, each worker inherits it.
+ */
 int filter_program(unsigned parts, struct span *program, struct error *err);

@@ -93,7 +93,8 @@ static void worker_free(struct box_worker *worker)
     free(worker);
 }
 
-/* It may not have made its group yet. Until it is reaped, its number is no one else's. */
+/* The worker may not have made its process group yet. Its pid is not recycled until it is reaped.
+ */
 static void kill_group(pid_t leader)
 {
     kill(leader, SIGKILL);
