@@ -26,19 +26,27 @@ static void on_held(struct channel *channel, struct span bytes)
     let_verb_go_on(channel->owner);
 }
 
+/* In the end a stop goes ahead and fails the restore, since it is the cure for a stuck helper. */
+static void wait_for_restore(struct checkpoints *checkpoints)
+{
+    if (monotonic_ms() < checkpoints->hold_until)
+        timer_start(&checkpoints->hold_timer, RETRY_MS, try_hold);
+    else if (checkpoints->verb == VERB_STOP)
+        let_verb_go_on(checkpoints);
+    else
+        op_finish(steal(&checkpoints->holder),
+                  ERROR(EBUSY, "%s is restoring a checkpoint: try again when that has ended",
+                        checkpoints->sandbox->path));
+}
+
 /* A helper that cannot be asked does not stop the verb, which may be the way to save the files. */
 static void on_hold_closed(struct channel *channel, const struct error *err, struct span result)
 {
     struct checkpoints *checkpoints = channel->owner;
     checkpoints->hold = NULL;
     timer_stop(&checkpoints->hold_timer);
-    if (checkpoints->holder && err && err->code == EBUSY &&
-        monotonic_ms() < checkpoints->hold_until)
-        timer_start(&checkpoints->hold_timer, RETRY_MS, try_hold);
-    else if (checkpoints->holder && err && err->code == EBUSY)
-        op_finish(steal(&checkpoints->holder),
-                  ERROR(EBUSY, "%s is restoring a checkpoint for another mount: try again",
-                        checkpoints->sandbox->path));
+    if (checkpoints->holder && err && err->code == EBUSY)
+        wait_for_restore(checkpoints);
     else
         let_verb_go_on(checkpoints);
 }
@@ -54,17 +62,18 @@ static void try_hold(struct timer *timer)
     struct checkpoints *checkpoints = container_of(timer, struct checkpoints, hold_timer);
     struct sandbox *sandbox = checkpoints->sandbox;
     if (checkpoints->restores) {
-        timer_start(timer, RETRY_MS, try_hold);
+        wait_for_restore(checkpoints);
         return;
     }
     /* Only a copy is worth connecting for, and never to a sandbox that has not had the helper. */
+    bool is_copying = checkpoints->verb != VERB_PAUSE && checkpoints->verb != VERB_STOP;
     cleanup_buf struct buf args = { 0 };
-    put_u8(&args, checkpoints->is_copying);
-    if (link_is_up(sandbox->link) || (checkpoints->is_copying && sandbox->workspace))
+    put_u8(&args, is_copying);
+    if (link_is_up(sandbox->link) || (is_copying && sandbox->workspace))
         checkpoints->hold = link_open(sandbox->link, SERVICE_HOLD_RESTORES, buf_span(&args), &ops,
                                       checkpoints, &(struct error){ 0 });
     if (checkpoints->hold)
-        timer_start(timer, checkpoints->is_copying ? link_timeout_ms : BRIEF_MS, on_no_answer);
+        timer_start(timer, is_copying ? link_timeout_ms : BRIEF_MS, on_no_answer);
     else
         let_verb_go_on(checkpoints);
 }
@@ -75,7 +84,7 @@ void hold_restores(struct sandbox *sandbox, const struct order *order, struct op
     release_restores(sandbox);
     checkpoints->holder = op;
     checkpoints->is_held = true;
-    checkpoints->is_copying = order->verb != VERB_PAUSE && order->verb != VERB_STOP;
+    checkpoints->verb = order->verb;
     checkpoints->hold_until = monotonic_ms() + link_timeout_ms;
     try_hold(&checkpoints->hold_timer);
 }

@@ -26,8 +26,9 @@ struct checkpoints {
     unsigned restores;    /* that this mount has asked for */
     struct op *holder;    /* a verb that waits for restores to end */
     struct channel *hold; /* while it is open, the helper refuses restores */
-    bool is_held, is_copying;
-    uint64_t hold_until; /* when the verb stops waiting for the restore of another mount */
+    bool is_held;
+    enum verb verb;
+    uint64_t hold_until; /* when the verb stops waiting for a restore */
     struct timer hold_timer;
 };
 

@@ -24,7 +24,7 @@ static pid_t find_supervisor(void)
     return lock.l_pid > 0 ? lock.l_pid : -1;
 }
 
-/* In a session of its own and holding nothing of the stream, so that neither ends the other. */
+/* It gets a session of its own and none of the stream's descriptors, so it outlives the stream. */
 static pid_t spawn_supervisor(void)
 {
     pid_t pid = fork();
@@ -63,7 +63,10 @@ int reach_supervisor(const char *path, struct error *err)
     return error_set(err, ETIMEDOUT, "the supervisor of %s does not answer", path);
 }
 
-/* Hands the stream itself over, so that no byte is copied here, and stays while it is in use. */
+/*
+ * Passes the stream's descriptors to the supervisor, so that no byte is copied here. It then waits
+ * until they are no longer in use, because the provider closes the stream when this process ends.
+ */
 int relay_command(char **args, struct error *err)
 {
     cleanup_close int supervisor = reach_supervisor(args[0], err);
@@ -112,7 +115,7 @@ int stop_command(char **args, struct error *err)
     return 0;
 }
 
-/* Only the helper's own files go: the directory may be one that holds a user's too. */
+/* Removes only the helper's own files, since the directory may hold a user's files too. */
 int erase_command(char **args, struct error *err)
 {
     if (stop_command(args, err) < 0)
@@ -129,7 +132,10 @@ int erase_command(char **args, struct error *err)
     return 0;
 }
 
-/* Reaps orphans. Only a signal from outside the container, which has no sender here, ends it. */
+/*
+ * Reaps orphans. As a container's first process it obeys only signals from outside, whose sender
+ * shows as pid 0, so that no run can stop the container.
+ */
 int idle_command(char **args, struct error *err)
 {
     sigset_t ending;

@@ -11,7 +11,7 @@ void load_environment(void)
     read_file(guest.dir, GUEST_ENV, MUX_ARGS_MAX, &guest.env);
 }
 
-static int keep_environment(struct span env, struct error *err)
+static int save_environment(struct span env, struct error *err)
 {
     if (replace_file(guest.dir, GUEST_ENV, env, 0600) < 0)
         return error_errno(err, "cannot save the environment in %s", guest.path);
@@ -42,7 +42,7 @@ void variables_service(struct channel *channel, struct reader *args)
     if (all.len > MUX_ARGS_MAX)
         channel_close(channel, ERROR(E2BIG, "the environment would be too large"), NO_BYTES);
     else
-        channel_close(channel, keep_environment(buf_span(&all), &err) < 0 ? &err : NULL, NO_BYTES);
+        channel_close(channel, save_environment(buf_span(&all), &err) < 0 ? &err : NULL, NO_BYTES);
 }
 
 /* An empty or relative path starts from where the helper was started. */
@@ -131,7 +131,7 @@ void setup_service(struct channel *channel, struct reader *args)
     /* A second mount that names no workspace attaches to the one in use. */
     struct error err;
     if (((*workspace || !guest.workspace) && choose_workspace(workspace, &err) < 0) ||
-        (replaces_env && keep_environment(env, &err) < 0)) {
+        (replaces_env && save_environment(env, &err) < 0)) {
         channel_close(channel, &err, NO_BYTES);
         return;
     }

@@ -19,9 +19,9 @@ enum {
 
 static struct guest_watch listening;
 static int lock = -1;
-static struct guest_timer check;
+static struct guest_timer busy_check;
 
-static void on_check(struct guest_timer *timer);
+static void on_busy_check(struct guest_timer *timer);
 
 int open_guest_dir(const char *path, struct error *err)
 {
@@ -30,13 +30,13 @@ int open_guest_dir(const char *path, struct error *err)
         (guest.dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0 ||
         fstat(guest.dir, &st) < 0)
         return error_errno(err, "cannot use %s for the helper's files", path);
-    /* Whoever owns it could put a socket there and be sent every command. */
+    /* Its owner could put a socket of their own there, and would be sent every command. */
     if (st.st_uid != geteuid() && st.st_uid != 0)
         return error_set(err, EACCES, "%s belongs to another user", path);
     return 0;
 }
 
-/* From inside the directory, since a socket's whole path may have only 107 bytes. */
+/* It works from inside the directory, since a socket's whole path may have only 107 bytes. */
 int guest_socket(bool listens)
 {
     static const struct sockaddr_un address = { AF_UNIX, GUEST_SOCKET };
@@ -62,11 +62,11 @@ static void resume_accepting(struct guest_timer *timer)
     watch_set(&listening, EPOLLIN);
 }
 
-/* `hold` waits for this flock, which is apart from the record lock on the same file. */
+/* The `hold` command waits for this flock, which is independent of the record lock on the file. */
 static void show_busy(bool is_busy)
 {
     flock(lock, is_busy ? LOCK_EX | LOCK_NB : LOCK_UN);
-    timer_start(&check, CHECK_MS, on_check);
+    timer_start(&busy_check, CHECK_MS, on_busy_check);
 }
 
 static void on_connection(struct guest_watch *watch, uint32_t events)
@@ -76,13 +76,13 @@ static void on_connection(struct guest_watch *watch, uint32_t events)
     if (fd >= 0) {
         show_busy(true);
         connection_start(fd);
-    } else if (errno != EAGAIN) { /* out of descriptors or memory: do not spin */
+    } else if (errno != EAGAIN) { /* It is out of descriptors or memory, and must not spin. */
         watch_set(watch, 0);
         timer_start(&pause, ACCEPT_PAUSE_MS, resume_accepting);
     }
 }
 
-static void leave(void)
+static void exit_quietly(void)
 {
     _exit(0);
 }
@@ -90,11 +90,11 @@ static void leave(void)
 static void on_terminate(void)
 {
     watch_close(&listening);
-    runs_shut_down(leave);
+    runs_shut_down(exit_quietly);
 }
 
-/* With its directory deleted and its last stream gone, nobody could ever reach or stop it. */
-static void on_check(struct guest_timer *timer)
+/* It ends once its directory and its last stream have gone, since nobody could reach or stop it. */
+static void on_busy_check(struct guest_timer *timer)
 {
     struct stat dir;
     if (fstat(guest.dir, &dir) == 0 && dir.st_nlink == 0 && !is_anyone_connected())
@@ -140,9 +140,8 @@ static int prepare(int listener, struct error *err)
 
 void supervise(int listener)
 {
-
     struct error err;
-    timer_start(&check, CHECK_MS, on_check);
+    timer_start(&busy_check, CHECK_MS, on_busy_check);
     if (prepare(listener, &err) == 0)
         loop_run();
     fprintf(stderr, "sbxfs-guest: %s\n", err.text);
@@ -157,12 +156,15 @@ int serve_command(char **args, struct error *err)
     supervise(args[1] ? (int)listener : -1);
 }
 
-/* For a provider that keeps a sandbox awake only while a process that it started is alive. */
+/*
+ * Lives for as long as the supervisor has a client or a live run. That is for a provider which keeps
+ * a sandbox awake only while a process that the provider started is alive.
+ */
 int hold_command(char **args, struct error *err)
 {
     if (open_guest_dir(args[0], err) < 0)
         return -1;
-    /* Once it has greeted us, it shows as busy. */
+    /* The supervisor shows itself busy before it greets, so the wait below cannot come too early. */
     int supervisor = guest_socket(false);
     bool is_alive =
         send(supervisor, "", 1, MSG_NOSIGNAL) == 1 && read(supervisor, &(char){ 0 }, 1) == 1;

@@ -4,6 +4,7 @@
 #include "providers/runs/kill.h"
 #include "providers/runs/record.h"
 #include "providers/runs/roster.h"
+#include "providers/runs/shells.h"
 #include "providers/sandbox/part.h"
 
 enum {
@@ -37,6 +38,15 @@ static void drain(struct sandbox *sandbox, const struct order *order, struct op 
         op_finish(op, NULL);
 }
 
+/* An idle shell is not work, but its variables and directory live in the helper. */
+static bool has_live_shell(const struct sandbox *sandbox)
+{
+    const struct shell *shell = sandbox->roster ? sandbox->roster->shells : NULL;
+    while (shell && shell->status == SHELL_DEAD)
+        shell = shell->hh.next;
+    return shell != NULL;
+}
+
 static void release(struct sandbox *sandbox)
 {
     free(sandbox->roster);
@@ -49,6 +59,7 @@ const struct sandbox_part runs_part = {
     .drain = drain,
     .link_up = roster_attach,
     .is_busy = sandbox_has_live_runs,
+    .has_state_in_helper = has_live_shell,
     .lose = roster_lose,
     .close = roster_close,
     .release = release,

@@ -18,12 +18,20 @@ bool helper_has(const struct sandbox *sandbox, enum helper_feature feature)
     return sandbox->helper.features & FEATURE_BIT(feature);
 }
 
+static bool is_helper_needed(const struct sandbox *sandbox)
+{
+    for_each_part (part, has_state_in_helper)
+        if (part->has_state_in_helper(sandbox))
+            return true;
+    return sandbox_is_busy(sandbox);
+}
+
 static bool can_spare_link(const struct sandbox *sandbox)
 {
     for_each_part (part, awaits_answer)
         if (part->awaits_answer(sandbox))
             return false;
-    return !sandbox->users && !sandbox->transitions && !sandbox_is_busy(sandbox) &&
+    return !sandbox->users && !sandbox->transitions &&
            !link_count_call(sandbox->link, 0);
 }
 
@@ -41,7 +49,7 @@ static void check_idle(struct timer *timer)
     if (!link_is_up(sandbox->link) && !sandbox_is_busy(sandbox))
         return; /* the next connection does it */
     timer_start(timer, IDLE_CHECK_MS, check_idle);
-    if (sandbox->users || sandbox_is_busy(sandbox)) {
+    if (is_helper_needed(sandbox)) {
         sandbox->helper.redials = 0;
     } else if (sandbox->helper.redials < REDIALS_MAX && can_spare_link(sandbox)) {
         sandbox->helper.redials++;
@@ -66,7 +74,7 @@ struct requirement {
     struct timer pause;
 };
 
-static void settle(struct requirement *requirement, const struct error *err)
+static void answer(struct requirement *requirement, const struct error *err)
 {
     op_finish(requirement->op, err);
     sandbox_unref(requirement->sandbox);
@@ -79,13 +87,13 @@ static void replace_or_refuse(struct timer *timer)
 {
     struct requirement *requirement = container_of(timer, struct requirement, pause);
     struct sandbox *sandbox = requirement->sandbox;
-    bool may_try = requirement->redials++ < REDIALS_MAX && !sandbox_is_busy(sandbox);
+    bool may_try = requirement->redials++ < REDIALS_MAX && !is_helper_needed(sandbox);
     if (may_try && link_is_up(sandbox->link) && can_spare_link(sandbox))
         redial(sandbox, op_then(on_features_known, requirement));
     else if (may_try)
         setup_call(sandbox, NULL, op_then(on_features_known, requirement));
     else
-        settle(requirement,
+        answer(requirement,
                ERROR(EOPNOTSUPP,
                      "the helper in %s is from an earlier release and cannot %s. It is replaced "
                      "once it has no live run, shell or open file, or by ctl/stop and ctl/start",
@@ -97,7 +105,7 @@ static void on_features_known(void *context, const struct error *err, struct spa
 {
     struct requirement *requirement = context;
     if (err || helper_has(requirement->sandbox, requirement->feature))
-        settle(requirement, err);
+        answer(requirement, err);
     else
         timer_start(&requirement->pause, requirement->redials * IDLE_CHECK_MS / 2,
                     replace_or_refuse);

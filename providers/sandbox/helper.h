@@ -9,7 +9,7 @@ struct sandbox;
 struct helper {
     feature_set features; /* none until it has answered this session's setup */
     struct timer idle_check;
-    unsigned redials; /* to have it replaced, since the sandbox was last in use */
+    unsigned redials; /* to have it replaced, since it last had a run or a shell */
 };
 
 extern const struct sandbox_part helper_part;

@@ -51,6 +51,8 @@ struct sandbox_part {
     bool (*is_busy)(const struct sandbox *sandbox);
     /* Whether it waits for an answer that closing the link would lose, other than a link_call's. */
     bool (*awaits_answer)(const struct sandbox *sandbox);
+    /* Whether, busy or not, it would lose something if the helper were replaced. */
+    bool (*has_state_in_helper)(const struct sandbox *sandbox);
     /* See sandbox_flush and sandbox_settle. */
     void (*flush)(struct sandbox *sandbox, struct op *op);
     void (*settle)(struct sandbox *sandbox, uint64_t run_token, struct op *op);

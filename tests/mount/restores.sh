@@ -281,6 +281,18 @@ is_in_its_write() {
     grep -qx echo "/proc/$1/comm" && grep -q request_wait_answer "/proc/$1/wchan"
 }
 
+test_a_restore_that_is_stuck_holds_up_nothing_for_long() {
+    mount_sbxfs -o timeout=1s
+    create local/box
+    save start
+    REMOTE=$SCRATCH/box
+    ln -s "$STATE/local/local/box/files/guest" "$REMOTE.guest"
+    begin_slow_restore
+    assert_errno EBUSY ctl "$SB/ctl/fork" copy
+    assert ctl "$SB/ctl/stop"
+    wait_for restored failed
+}
+
 test_a_second_mount_sees_new_and_replaced_checkpoints() {
     create_linked box
     first=$SB
