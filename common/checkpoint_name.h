@@ -10,6 +10,10 @@
 #define RUN_CHECKPOINT_PREFIX "run-"
 #define RUN_END_SUFFIX "/end"
 
+enum {
+    RUN_CHECKPOINTS_KEPT = 100
+};
+
 /* Admits whatever can be a directory in checkpoints/. A user may take only what check_name admits.
  */
 int check_checkpoint_name(const char *name, struct error *err);

@@ -4,7 +4,8 @@
 #include "providers/checkpoints/checkpoint.h"
 
 enum {
-    CHECKPOINTS_MAX = 10000
+    CHECKPOINTS_MAX = 10000, /* beyond which ctl/checkpoint is refused */
+    LISTED_MAX = CHECKPOINTS_MAX + RUN_CHECKPOINTS_KEPT + 1,
 };
 
 struct checkpoints {
@@ -18,7 +19,8 @@ struct checkpoints {
     struct channel *watch; /* on which the helper says that the list has changed */
     bool owes_credit;      /* for the byte by which it said so */
     bool is_current;       /* the watch has been silent since the list was asked for */
-    bool is_opening_watch, is_asking, has_changed_since_asked;
+    bool is_watch_refused, is_opening_watch, is_asking, has_changed_since_asked;
+    uint64_t listed_at; /* by monotonic_ms */
     struct op *next_askers, *askers;
     struct timer refresh;
 

@@ -41,7 +41,7 @@ static void add_line(struct listed_checkpoint **list, const char *line)
     char *rest = strchrnul(line, ' ');
     cleanup_free char *name = xstrndup(line, (size_t)(rest - line));
     if (check_checkpoint_name(name, &(struct error){ 0 }) < 0 || find_in(*list, name) ||
-        HASH_COUNT(*list) >= 2 * CHECKPOINTS_MAX)
+        HASH_COUNT(*list) >= LISTED_MAX)
         return;
     struct listed_checkpoint checkpoint = { .made_at = strtoll(rest, &rest, 10) };
     checkpoint.run_token = strtoull(rest, &rest, 10);

@@ -2,7 +2,8 @@
 #include "providers/checkpoints/internal.h"
 
 enum {
-    REFRESH_DELAY_MS = 20 /* bounds how often a helper can make the daemon ask */
+    UNWATCHED_TRUST_MS = 1000,
+    REFRESH_DELAY_MS = 20, /* bounds how often a helper can make the daemon ask */
 };
 
 static void note_change(struct checkpoints *checkpoints)
@@ -31,6 +32,7 @@ static void on_listed(void *context, const struct error *err, struct span result
     if (!err && sandbox->is_listed)
         list_replace(checkpoints, result);
     checkpoints->is_current = !err && checkpoints->watch && !checkpoints->has_changed_since_asked;
+    checkpoints->listed_at = monotonic_ms();
     op_finish_all(&checkpoints->askers, err);
     checkpoints->is_asking = false;
     if (checkpoints->next_askers)
@@ -88,7 +90,9 @@ static void forget_watch(struct checkpoints *checkpoints)
 
 static void on_watch_closed(struct channel *channel, const struct error *err, struct span result)
 {
-    forget_watch(channel->owner);
+    struct checkpoints *checkpoints = channel->owner;
+    checkpoints->is_watch_refused = link_is_up(checkpoints->sandbox->link);
+    forget_watch(checkpoints);
 }
 
 /* Gives whether it was not open before. */
@@ -100,7 +104,7 @@ static bool open_watch(struct checkpoints *checkpoints)
     checkpoints->is_opening_watch = true; /* a new session calls watch_again from within */
     checkpoints->watch = link_open(checkpoints->sandbox->link, SERVICE_WATCH_CHECKPOINTS, NO_BYTES,
                                    &ops, checkpoints, &(struct error){ 0 });
-    checkpoints->is_opening_watch = false;
+    checkpoints->is_opening_watch = checkpoints->is_watch_refused = false;
     note_change(checkpoints);
     return checkpoints->watch != NULL;
 }
@@ -112,6 +116,14 @@ void watch_again(struct sandbox *sandbox)
         timer_start(&checkpoints->refresh, 0, on_refresh_due);
 }
 
+/* An older helper has no watch, and asking at every lookup would make a long listing very slow. */
+static bool is_trusted(const struct checkpoints *checkpoints)
+{
+    return checkpoints->is_current || !link_is_up(checkpoints->sandbox->link) ||
+           (checkpoints->is_watch_refused &&
+            monotonic_ms() - checkpoints->listed_at < UNWATCHED_TRUST_MS);
+}
+
 void checkpoint_confirm(struct sandbox *sandbox, const char *name, checkpoint_dropped_fn *dropped,
                         struct op *op)
 {
@@ -119,7 +131,7 @@ void checkpoint_confirm(struct sandbox *sandbox, const char *name, checkpoint_dr
     bool is_known = checkpoint_exists(sandbox, name);
     checkpoints->dropped = dropped;
     if (check_checkpoint_name(name, &(struct error){ 0 }) < 0 ||
-        (is_known && (checkpoints->is_current || !link_is_up(sandbox->link)))) {
+        (is_known && is_trusted(checkpoints))) {
         op_finish(op, NULL);
         return;
     }

@@ -157,14 +157,15 @@ int serve_command(char **args, struct error *err)
 }
 
 /*
- * Lives for as long as the supervisor has a client or a live run. That is for a provider which keeps
- * a sandbox awake only while a process that the provider started is alive.
+ * Lives for as long as the supervisor has a client or a live run. That is for a provider which
+ * keeps a sandbox awake only while a process that the provider started is alive.
  */
 int hold_command(char **args, struct error *err)
 {
     if (open_guest_dir(args[0], err) < 0)
         return -1;
-    /* The supervisor shows itself busy before it greets, so the wait below cannot come too early. */
+    /* The supervisor shows itself busy before it greets, so the wait below cannot come too early.
+     */
     int supervisor = guest_socket(false);
     bool is_alive =
         send(supervisor, "", 1, MSG_NOSIGNAL) == 1 && read(supervisor, &(char){ 0 }, 1) == 1;

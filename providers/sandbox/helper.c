@@ -31,8 +31,7 @@ static bool can_spare_link(const struct sandbox *sandbox)
     for_each_part (part, awaits_answer)
         if (part->awaits_answer(sandbox))
             return false;
-    return !sandbox->users && !sandbox->transitions &&
-           !link_count_call(sandbox->link, 0);
+    return !sandbox->users && !sandbox->transitions && !link_count_call(sandbox->link, 0);
 }
 
 static void redial(struct sandbox *sandbox, struct op *op)

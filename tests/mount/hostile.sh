@@ -107,7 +107,7 @@ test_false_answers_fail_only_their_call() {
     meet checkpoint-names
     assert_eq "$(ls "$SB/checkpoints")" good
     meet many-checkpoints
-    assert_eq "$(count "$SB/checkpoints/")" 10000
+    assert_eq "$(count "$SB/checkpoints/")" 10101 # with room for those of runs, and .undo
     assert_errno EDQUOT ctl "$SB/ctl/checkpoint" more
     meet endless-changes
     assert_eq "$(ls "$SB/changes")" good

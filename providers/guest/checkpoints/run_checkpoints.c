@@ -3,10 +3,6 @@
 #include "providers/guest/checkpoints/checkpoints.h"
 #include "providers/guest/checkpoints/store.h"
 
-enum {
-    RUN_CHECKPOINTS_KEPT = 100
-};
-
 /* Gives the number of checkpoints that belong to runs, or -1. The caller frees *oldest. */
 static int count_run_checkpoints(const struct store *store, char **oldest, struct error *err)
 {

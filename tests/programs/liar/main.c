@@ -7,6 +7,7 @@
 #include "tests/programs/liar/liar.h"
 
 #include "common/file.h"
+#include "common/helper_features.h"
 
 #include <err.h>
 #include <poll.h>
@@ -147,6 +148,9 @@ static void serve_setup(struct talk *talk, struct reader *args)
     cleanup_buf struct buf result = { 0 };
     put_string(&result, "/work");
     put_bytes(&result, NO_BYTES);
+    cleanup_buf struct buf features = { 0 };
+    features_list(&features);
+    put_bytes(&result, buf_span(&features));
     answer(talk, buf_span(&result));
 }
 
