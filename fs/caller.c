@@ -35,8 +35,8 @@ bool caller_is(fuse_req_t req, const char *program)
 }
 
 /*
- * Reading these takes the lock on the process's memory, so it is only for programs with one thread:
- * another thread could hold that lock while it waits for us.
+ * Reading these takes the lock on the process's memory, so it is only for programs that have one
+ * thread: another thread could hold that lock while it waits for us.
  */
 static void read_proc_words(fuse_req_t req, const char *file, struct words *words)
 {
@@ -62,11 +62,11 @@ static const char *destination_in(const struct words *args, bool has_target_opti
     return last;
 }
 
-/* The directory that it was started in. Rsync has left that by now, and is asked its $PWD. */
-static void add_start_dir(fuse_req_t req, bool has_moved, struct buf *out)
+/* Its current directory, or else its $PWD, which for rsync still says where it was started. */
+static void add_start_dir(fuse_req_t req, bool use_pwd, struct buf *out)
 {
     cleanup_words struct words environment = { 0 };
-    if (has_moved)
+    if (use_pwd)
         read_proc_words(req, "environ", &environment);
     for (size_t i = 0; i < environment.count && !out->len; i++)
         if (after_prefix(environment.word[i], "PWD="))
@@ -127,4 +127,29 @@ bool caller_copies_out(fuse_req_t req)
     }
     buf_puts(&path, destination);
     return is_outside_sandboxes(&path);
+}
+
+bool caller_is_git_given(fuse_req_t req, const char *url)
+{
+    cleanup_words struct words args = { 0 };
+    cleanup_words struct words environment = { 0 };
+    if (!caller_is(req, "git"))
+        return false;
+    read_proc_words(req, "cmdline", &args);
+    read_proc_words(req, "environ", &environment);
+    /* Git sets this for the commands that it starts with a URL from .gitmodules. */
+    if (word_index("GIT_PROTOCOL_FROM_USER=0", (const char *const *)environment.word,
+                   environment.count) >= 0)
+        return false;
+    /* A clone puts its directory before a relative path, by either of that directory's names. */
+    for (int use_pwd = 0; use_pwd <= 1; use_pwd++) {
+        cleanup_buf struct buf dir = { 0 };
+        add_start_dir(req, use_pwd, &dir);
+        buf_putc(&dir, '/');
+        const char *relative = after_prefix(url, buf_string(&dir));
+        for (size_t i = 1; i < args.count; i++)
+            if (streq(args.word[i], url) || (relative && streq(args.word[i], relative)))
+                return true;
+    }
+    return false;
 }

@@ -11,3 +11,5 @@ bool caller_is(fuse_req_t req, const char *program);
 /* Whether it is git or tar, or a cp, mv or rsync whose destination is known to be outside the
  * mount. */
 bool caller_copies_out(fuse_req_t req);
+/* Whether it is git, and the user has put this URL or path on its command line. */
+bool caller_is_git_given(fuse_req_t req, const char *url);

@@ -13,8 +13,7 @@
  */
 #pragma once
 
-#include "common/buf.h"
-#include "common/error.h"
+#include "common/text.h"
 
 #include <sys/stat.h>
 
@@ -71,6 +70,7 @@ struct git_place {
     const char *inside; /* the tree's absolute path in the sandbox; "" for the root */
     const char *shown;  /* the tree's absolute path on the host */
     const char *rootfs; /* where the host sees the sandbox's root; NULL if it does not */
+    const struct words *chosen_urls; /* remotes that the user has named; may be NULL */
 };
 
 /* Adds what the host may see of a whole file, or fails with EACCES if that is nothing. */
@@ -81,6 +81,9 @@ void git_restore(enum git_role role, const struct git_place *place, struct span 
                  struct buf *out);
 /* Fails with EACCES if git would be misled by a file that starts with these bytes. */
 int git_check_start(enum git_role role, struct span start, struct error *err);
+
+/* Whether a remote with this URL is withheld, unless the user has chosen it. */
+bool git_is_withheld_url(const char *url);
 
 /* A hook that is executable is shown with the sticky bit instead, which means nothing on a file. */
 mode_t git_mode_shown(enum git_role role, mode_t mode);

@@ -9,18 +9,28 @@ typedef bool value_check(const struct git_place *place, const char *value);
  * A repository on the host is refused along with remote helpers: the sandbox may be able to write
  * there, through a volume for one, and a push would run its hooks.
  */
-static bool is_harmless_url(const struct git_place *place, const char *url)
+bool git_is_withheld_url(const char *url)
 {
     const char *rest;
     for (const char *byte = url; *byte; byte++)
         if (iscntrl((unsigned char)*byte))
-            return false;
+            return true;
     size_t len = strcspn(url, ":/");
     if (url[len] != ':')
-        return *url != '~' && *url != '-' && leading_climbs(url, &rest) == 0;
+        return *url == '~' || *url == '-' || leading_climbs(url, &rest) != 0;
     if (after_prefix(url + len, "://"))
-        return is_listed_word("http https ssh git", (struct span){ url, len });
-    return url[len + 1] != ':' && *url != '-';
+        return !is_listed_word("http https ssh git", (struct span){ url, len });
+    return url[len + 1] == ':' || *url == '-';
+}
+
+static bool is_harmless_url(const struct git_place *place, const char *url)
+{
+    const struct words *chosen = place->chosen_urls;
+    const char *below_top = after_prefix(url, place->shown), *rest;
+    if (below_top && *below_top == '/' && leading_climbs(below_top + 1, &rest) == 0)
+        return true;
+    return !git_is_withheld_url(url) ||
+           (chosen && word_index(url, (const char *const *)chosen->word, chosen->count) >= 0);
 }
 
 /* A submodule's. It may climb to the directory that holds the repository, and no higher. */

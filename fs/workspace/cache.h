@@ -62,6 +62,8 @@ struct workspace {
     struct timer deferral;
     struct error lost; /* a change that failed after its caller had been told that it succeeded */
 
+    struct words chosen_remotes; /* git_remotes.c's */
+
     /* These are undelivered.c's. */
     const struct call *last_undelivered;
     bool has_loss_mark, is_going_down;

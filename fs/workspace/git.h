@@ -32,6 +32,13 @@ int show_git_text(const struct inode *inode, struct span text, struct buf *out, 
 void restore_git_text(const struct tree *tree, enum git_role role, struct span text,
                       struct buf *out);
 
+/* git_remotes.c */
+
+/* For each write to a file that has a copy. */
+void note_chosen_remote(fuse_req_t req, const struct inode *config, struct span written);
+void load_chosen_remotes(struct sandbox *sandbox, const json_t *record);
+void save_chosen_remotes(const struct sandbox *sandbox, json_t *record);
+
 /*
  * git_copies.c and git_writes.c. A function named git_X answers the request in place of do_X.
  */

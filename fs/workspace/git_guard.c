@@ -120,7 +120,8 @@ static void find_place(const struct tree *tree, const struct inode *dir,
     while (owned->inside.len && owned->inside.data[owned->inside.len - 1] == '/')
         owned->inside.len--;
     owned->place = (struct git_place){ buf_string(&owned->dir), buf_string(&owned->inside),
-                                       buf_string(&owned->shown), buf_string(&owned->rootfs) };
+                                       buf_string(&owned->shown), buf_string(&owned->rootfs),
+                                       &tree->workspace->chosen_remotes };
 }
 
 int show_git_text(const struct inode *inode, struct span text, struct buf *out, struct error *err)

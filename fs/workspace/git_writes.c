@@ -93,6 +93,7 @@ void git_write(fuse_req_t req, struct file *file, struct span data, uint64_t off
         fuse_reply_err(req, EFBIG);
         return;
     }
+    note_chosen_remote(req, file->inode, data);
     resize(text, MAX(text->len, start + data.len));
     memcpy(text->data + start, data.data, data.len);
     struct call *call = store_copy(&last, req, file);

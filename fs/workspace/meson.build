@@ -8,6 +8,7 @@ daemon_sources += files(
   'facts.c',
   'git_copies.c',
   'git_guard.c',
+  'git_remotes.c',
   'git_writes.c',
   'inode.c',
   'kernel.c',

@@ -41,6 +41,7 @@ void workspace_unref(struct workspace *workspace)
         return;
     stop_timers(workspace);
     buf_free(&workspace->worker.partial);
+    words_free(&workspace->chosen_remotes);
     DL_DELETE(workspaces, workspace);
     sandbox_unref(workspace->sandbox);
     free(workspace);
@@ -186,10 +187,17 @@ static void apply_changes(struct sandbox *sandbox, const struct order *order, st
     kernel_wait(sandbox->files, op);
 }
 
+static void load(struct sandbox *sandbox, const json_t *record)
+{
+    load_chosen_remotes(sandbox, record);
+    undelivered_load(sandbox, record);
+}
+
 const struct sandbox_part cache_part = {
     .options = git_options,
     .apply_changes = apply_changes,
-    .load = undelivered_load,
+    .load = load,
+    .save = save_chosen_remotes,
     .hold_still = workspace_hold_still,
     .verb_ended = workspace_verb_ended,
     .awaits_answer = workspace_awaits_answer,

@@ -251,6 +251,23 @@ check_everyday_use() {
     assert_eq "$(git -C "$1" log -1 --format=%s)" more
 }
 
+test_a_remote_that_the_user_names_is_shown() {
+    open_repository
+    for name in 'mine #1' other private; do
+        repository "$name"
+    done
+    (cd "$W" && git clone -q "../../../../../../mine #1" clone)
+    git -C "$W/clone" remote add other "file://$SCRATCH/other"
+    git clone -q "$W/clone" "$W/second"
+    inside 'git -C clone remote add private $SCRATCH/private'
+    git -C "$W/clone" config user.name somebody
+    remount_sbxfs
+    git -C "$W/clone" pull -q
+    git -C "$W/clone" fetch -q other
+    git -C "$W/second" pull -q
+    assert_fails 'not appear to be a git repository' git -C "$W/clone" fetch private
+}
+
 test_git_works_with_lazy_writes() {
     mount_sbxfs -o sync=lazy
     open_repository
