@@ -23,7 +23,7 @@ enum {
 };
 
 /* One process's way through one sandbox. */
-struct walk {
+struct deletion_walk {
     uint64_t token;
     pid_t process;
     const struct sandbox *sandbox; /* only ever compared */
@@ -33,27 +33,28 @@ struct walk {
     bool has_listed_sandbox, has_statted_all, has_listed_rootfs;
     bool has_entered;             /* since it was refused, or since it statted all */
     bool was_refused_with_no_dir; /* so closing its directories does not end it */
-    struct walk *prev, *next;
+    struct deletion_walk *prev, *next;
 };
 
-static struct walk *walks;
+static struct deletion_walk *walks;
 
-static void end_walk(struct walk *walk)
+static void end_walk(struct deletion_walk *walk)
 {
     DL_DELETE(walks, walk);
     free(walk);
 }
 
-static bool is_over(const struct walk *walk, uint64_t now)
+static bool is_over(const struct deletion_walk *walk, uint64_t now)
 {
     uint64_t pause = walk->refusals >= MANY_REFUSALS ? LONG_PAUSE_MS : PAUSE_MS;
     return !walk->open_dirs && now - walk->active_at > pause;
 }
 
-static struct walk *find_walk(fuse_req_t req, const struct sandbox *sandbox, bool may_begin)
+static struct deletion_walk *find_walk(fuse_req_t req, const struct sandbox *sandbox,
+                                       bool may_begin)
 {
     static uint64_t last_token;
-    struct walk *walk, *next;
+    struct deletion_walk *walk, *next;
     uint64_t now = monotonic_ms();
     pid_t process = -1; /* finding it is costly, and as a rule there is no walk */
     DL_FOREACH_SAFE (walks, walk, next) {
@@ -67,16 +68,16 @@ static struct walk *find_walk(fuse_req_t req, const struct sandbox *sandbox, boo
     }
     if (!sandbox || !may_begin)
         return NULL;
-    walk = NEW(struct walk);
-    *walk =
-        (struct walk){ ++last_token, process < 0 ? caller_process(req) : process, sandbox, now };
+    walk = NEW(struct deletion_walk);
+    *walk = (struct deletion_walk){ ++last_token, process < 0 ? caller_process(req) : process,
+                                    sandbox, now };
     DL_PREPEND(walks, walk);
     return walk;
 }
 
 void walk_note(fuse_req_t req, struct sandbox *sandbox, enum walk_step step)
 {
-    struct walk *walk = find_walk(req, sandbox, step != WALK_ENTERS);
+    struct deletion_walk *walk = find_walk(req, sandbox, step != WALK_ENTERS);
     if (!walk)
         return;
     walk->active_at = monotonic_ms();
@@ -89,14 +90,14 @@ void walk_note(fuse_req_t req, struct sandbox *sandbox, enum walk_step step)
 
 void walk_note_stat(fuse_req_t req, struct sandbox *sandbox, uint64_t file, uint64_t all)
 {
-    struct walk *walk = find_walk(req, sandbox, false);
+    struct deletion_walk *walk = find_walk(req, sandbox, false);
     if (walk && walk->has_listed_sandbox)
         walk->has_statted_all |= (walk->statted |= file) == all;
 }
 
 void walk_note_wait(const struct sandbox *sandbox, uint64_t ms)
 {
-    struct walk *walk;
+    struct deletion_walk *walk;
     uint64_t now = monotonic_ms();
     DL_FOREACH (walks, walk)
         if (walk->sandbox == sandbox && ms > PAUSE_MS / 4)
@@ -105,7 +106,7 @@ void walk_note_wait(const struct sandbox *sandbox, uint64_t ms)
 
 uint64_t walk_open_dir(fuse_req_t req, struct sandbox *sandbox, bool may_begin)
 {
-    struct walk *walk = find_walk(req, sandbox, may_begin);
+    struct deletion_walk *walk = find_walk(req, sandbox, may_begin);
     if (!walk)
         return 0;
     walk->open_dirs++;
@@ -114,7 +115,7 @@ uint64_t walk_open_dir(fuse_req_t req, struct sandbox *sandbox, bool may_begin)
 
 void walk_close_dir(uint64_t token)
 {
-    struct walk *walk;
+    struct deletion_walk *walk;
     DL_SEARCH_SCALAR(walks, walk, token, token);
     if (!walk)
         return;
@@ -123,7 +124,7 @@ void walk_close_dir(uint64_t token)
         end_walk(walk);
 }
 
-static bool is_deleting_all(const struct walk *walk, bool is_in_rootfs)
+static bool is_deleting_all(const struct deletion_walk *walk, bool is_in_rootfs)
 {
     if (walk->refusals >= MANY_REFUSALS || (is_in_rootfs && walk->has_listed_rootfs))
         return true;
@@ -132,7 +133,7 @@ static bool is_deleting_all(const struct walk *walk, bool is_in_rootfs)
 
 bool walk_refuse_deletion(fuse_req_t req, struct sandbox *sandbox, bool is_in_rootfs)
 {
-    struct walk *walk = find_walk(req, sandbox, false);
+    struct deletion_walk *walk = find_walk(req, sandbox, false);
     if (!walk || !is_deleting_all(walk, is_in_rootfs))
         return false;
     walk->active_at = monotonic_ms();

@@ -10,27 +10,27 @@ enum {
     END = -1
 };
 
-struct config_reader {
+struct git_config_reader {
     struct span rest;
     struct buf section; /* with its subsection and a final dot; empty before the first header */
     struct buf name, value;
 };
 
-static void config_reader_free(struct config_reader *reader)
+static void config_reader_free(struct git_config_reader *reader)
 {
     buf_free(&reader->section);
     buf_free(&reader->name);
     buf_free(&reader->value);
 }
 
-static int peek(const struct config_reader *reader)
+static int peek(const struct git_config_reader *reader)
 {
     if (starts_with(reader->rest, "\r\n"))
         return '\n';
     return reader->rest.len ? (unsigned char)*reader->rest.data : END;
 }
 
-static int take(struct config_reader *reader)
+static int take(struct git_config_reader *reader)
 {
     int byte = peek(reader);
     if (byte != END)
@@ -53,14 +53,14 @@ static bool is_key_byte(int byte)
     return byte > 0 && byte < 128 && (isalnum(byte) || byte == '-');
 }
 
-static void skip_line(struct config_reader *reader)
+static void skip_line(struct git_config_reader *reader)
 {
     while (!ends_line(peek(reader)))
         take(reader);
 }
 
 /* Git's names end at a NUL, so one in a subsection would turn it into the key. */
-static bool read_subsection(struct config_reader *reader, struct buf *name)
+static bool read_subsection(struct git_config_reader *reader, struct buf *name)
 {
     while (is_blank(peek(reader)))
         take(reader);
@@ -77,7 +77,7 @@ static bool read_subsection(struct config_reader *reader, struct buf *name)
     return true;
 }
 
-static bool read_header(struct config_reader *reader)
+static bool read_header(struct git_config_reader *reader)
 {
     struct buf *name = &reader->name;
     buf_clear(name);
@@ -92,7 +92,7 @@ static bool read_header(struct config_reader *reader)
     return true;
 }
 
-static bool read_escape(struct config_reader *reader)
+static bool read_escape(struct git_config_reader *reader)
 {
     static const char letters[] = "tbn\\\"", meanings[] = "\t\b\n\\\"";
     int byte = take(reader);
@@ -102,7 +102,7 @@ static bool read_escape(struct config_reader *reader)
     return letter || ends_line(byte);
 }
 
-static bool read_value(struct config_reader *reader)
+static bool read_value(struct git_config_reader *reader)
 {
     struct buf *value = &reader->value;
     bool is_quoted = false;
@@ -129,7 +129,7 @@ static bool read_value(struct config_reader *reader)
 }
 
 /* Stops before the newline that ends it. */
-static bool read_setting(struct config_reader *reader)
+static bool read_setting(struct git_config_reader *reader)
 {
     buf_clear(&reader->name);
     buf_clear(&reader->value);
@@ -149,7 +149,7 @@ static void add_as_comments(struct buf *out, struct span text)
     }
 }
 
-static void add_setting(struct buf *out, struct config_reader *reader,
+static void add_setting(struct buf *out, struct git_config_reader *reader,
                         const struct git_place *place, struct span text)
 {
     const char *name = buf_string(&reader->name);
@@ -167,7 +167,7 @@ static void add_setting(struct buf *out, struct config_reader *reader,
 int show_config(const struct git_place *place, struct span text, struct buf *out, struct error *err)
 {
     static const char byte_order_mark[] = "\xef\xbb\xbf";
-    __attribute__((cleanup(config_reader_free))) struct config_reader reader = { text };
+    __attribute__((cleanup(config_reader_free))) struct git_config_reader reader = { text };
     if (starts_with(text, byte_order_mark)) {
         buf_puts(out, byte_order_mark);
         reader.rest = span_after(text, strlen(byte_order_mark));

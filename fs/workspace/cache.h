@@ -45,7 +45,7 @@ struct notifier {
 };
 
 /* How far ahead to fetch for a program that is reading its way through the tree. */
-struct tree_scan {
+struct tree_fetch {
     uint64_t active_at;
     size_t window, fetched, used;
 };
@@ -81,7 +81,7 @@ struct workspace {
 
     struct worker_channel worker;
     struct notifier notifier;
-    struct tree_scan folder_scan, file_scan;
+    struct tree_fetch folder_scan, file_scan;
     size_t unwritten;   /* bytes that were acknowledged and have not reached the sandbox */
     size_t read_window; /* bytes to fetch ahead of a reader */
     uint64_t fastest_read_ms;

@@ -20,7 +20,7 @@ enum {
 };
 
 struct prefetch_walk {
-    struct tree_scan *scan;
+    struct tree_fetch *scan;
     bool wants_files, stays_in_folder;
     size_t wanted, steps, bytes;
     bool has_window_start;
@@ -94,7 +94,7 @@ static void prefetch_entries(struct prefetch_walk *walk, struct dentry *entry)
     end_fetch(walk);
 }
 
-static void look_ahead(struct tree_scan *scan, struct inode *from, bool wants_files)
+static void look_ahead(struct tree_fetch *scan, struct inode *from, bool wants_files)
 {
     size_t allowance = FREE_GUESSES + GROWTH * scan->used;
     struct prefetch_walk walk = {
@@ -119,7 +119,8 @@ static void look_ahead(struct tree_scan *scan, struct inode *from, bool wants_fi
         prefetch_entries(&walk, from->folder->entries);
 }
 
-static void follow_scan(struct tree_scan *scan, struct inode *inode, bool is_miss, bool wants_files)
+static void follow_scan(struct tree_fetch *scan, struct inode *inode, bool is_miss,
+                        bool wants_files)
 {
     bool goes_on = is_miss || inode->starts_window;
     scan->used += inode->is_prefetched;
@@ -129,7 +130,7 @@ static void follow_scan(struct tree_scan *scan, struct inode *inode, bool is_mis
     if (is_recent(scan->active_at, SCAN_MS))
         scan->window = MIN(GROWTH * scan->window, LAST_WINDOW);
     else
-        *scan = (struct tree_scan){ .window = FIRST_WINDOW };
+        *scan = (struct tree_fetch){ .window = FIRST_WINDOW };
     scan->active_at = stamp();
     look_ahead(scan, inode, wants_files);
 }

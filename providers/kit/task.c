@@ -2,7 +2,6 @@
 
 #include "providers/net/call.h"
 #include "providers/net/url.h"
-#include "providers/sandbox/sandbox.h"
 
 enum {
     PLAN_DEPTH = 8,
@@ -80,7 +79,6 @@ static void discard(struct soon *soon)
     struct managed_task *runner = container_of(soon, struct managed_task, go);
     drop_listing(&runner->listing);
     words_free(&runner->secrets);
-    json_decref(runner->task.notes);
     free(runner);
 }
 
@@ -185,7 +183,6 @@ struct task *task_background(struct provider *provider, struct endpoint *endpoin
 {
     struct managed_task *runner = NEW(struct managed_task);
     runner->task = (struct task){ .provider = provider, .endpoint = endpoint };
-    runner->task.notes = json_object();
     runner->ended = ended;
     runner->plans[0] = plan;
     soon_start(&runner->go, on_go);
@@ -219,22 +216,12 @@ struct task *task_start(struct job *job, struct endpoint *endpoint, step_fn *con
     task->job = job;
     task->sandbox = job->sandbox;
     if (job->sandbox)
-        add_secrets(&runner_of(task)->secrets, &job->sandbox->options);
+        add_secrets(&runner_of(task)->secrets, sandbox_options(job->sandbox));
     if (job->changes)
         add_secrets(&runner_of(task)->secrets, job->changes);
     job->data = task;
     job->cancel = cancel_job;
     return task;
-}
-
-void task_note(struct task *task, const char *key, const char *text)
-{
-    json_object_set_new(task->notes, key, json_string_nocheck(text));
-}
-
-const char *task_noted(const struct task *task, const char *key)
-{
-    return dig_text(task->notes, key);
 }
 
 static void on_reply(void *owner, struct http_reply *reply)

@@ -34,7 +34,6 @@ struct task {
     struct provider *provider;
     struct sandbox *sandbox;   /* its secret options are kept out of errors */
     struct endpoint *endpoint; /* NULL if the task makes no HTTP calls */
-    json_t *notes;             /* an object, for steps to tell one another things */
     /* The driver's own; `release` is called as the task ends, however it does. */
     void *data;
     void (*release)(struct task *task);
@@ -101,10 +100,6 @@ struct variables_type {
 };
 
 void *task_variables(const struct task *task, const struct variables_type *type);
-
-/* Notes that are text. One that was never made reads as "". */
-void task_note(struct task *task, const char *key, const char *text);
-const char *task_noted(const struct task *task, const char *key);
 
 /* What a step can do. The task stays valid until the step returns, even if it is cancelled. */
 

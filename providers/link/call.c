@@ -1,4 +1,4 @@
-/* A call to the guest: a channel whose bytes and result are gathered for one waiter. */
+/* A call to the helper: a channel whose bytes and result are gathered for one waiter. */
 #include "providers/link/internal.h"
 
 #define TEXT_MAX (64 * MIB)
@@ -79,7 +79,8 @@ static void on_call_closed(struct channel *channel, const struct error *err, str
     end_call(call, is_unsent ? ERROR(EHOSTUNREACH, "%s", err->text) : err);
 }
 
-/* For a guest that keeps the link alive and does not answer. A broken link has its own deadline. */
+/* For a helper that keeps the link alive and does not answer. A broken link has its own deadline.
+ */
 static void on_deadline(struct timer *timer)
 {
     struct link_call *call = container_of(timer, struct link_call, deadline);

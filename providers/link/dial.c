@@ -1,4 +1,4 @@
-/* One stream to the guest: dialling, the handshake, and the session's bytes in and out. */
+/* One stream to the helper: dialling, the handshake, and the session's bytes in and out. */
 #include "common/log.h"
 #include "common/text.h"
 #include "journal/state.h"
@@ -12,7 +12,7 @@ enum {
     COSTLY_MS = 20, /* of the daemon's time, for which every other sandbox waits */
 };
 
-/* Twice what a guest sends before it waits for an acknowledgement. */
+/* Twice what a helper sends before it waits for an acknowledgement. */
 #define BACKLOG_MAX (2 * (MUX_FLIGHT_MAX + MUX_ARGS_MAX))
 
 static void flush(struct soon *soon)

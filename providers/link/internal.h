@@ -7,7 +7,7 @@ struct session {
     struct link *link;
     struct mux *mux;
     uint64_t id;
-    bool is_known; /* to the guest */
+    bool is_known; /* to the helper */
     struct error why_ended;
     struct soon ending;
 };

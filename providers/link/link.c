@@ -1,4 +1,4 @@
-/* Keeps a session with the guest going over whatever streams the driver can give. */
+/* Keeps a session with the helper going over whatever streams the driver can give. */
 #include "common/log.h"
 #include "providers/link/internal.h"
 

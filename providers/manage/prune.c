@@ -79,7 +79,7 @@ static struct prune_item *item_new(struct pass *pass, const char *path)
 }
 
 /* The op for deleting something that ended at `ended_at`, or NULL if it is to stay for now. */
-static struct op *condemn(struct pass *pass, const char *path, int64_t ended_at)
+static struct op *plan_deletion(struct pass *pass, const char *path, int64_t ended_at)
 {
     if (pass->how.older_than_ms &&
         realtime_ns() - ended_at < (int64_t)pass->how.older_than_ms * 1000000)
@@ -109,7 +109,7 @@ static void prune_runs(struct pass *pass, struct sandbox *sandbox)
             continue;
         if (run->phase != RUN_DONE)
             keep(pass, path, run_has_ended(run) ? "it has processes left" : run_status(run));
-        else if ((op = condemn(pass, path, run->ended_here_at)))
+        else if ((op = plan_deletion(pass, path, run->ended_here_at)))
             run_remove_in_turn(run, op);
     }
 }
@@ -123,7 +123,7 @@ static void prune_archives(struct pass *pass, struct sandbox *sandbox)
     roster_find_archives(sandbox, &names);
     for (size_t i = 0; i < names.count; i++) {
         cleanup_free char *journal = xasprintf("journal/%s/runs/%s", sandbox->path, names.word[i]);
-        struct op *op = condemn(pass, journal, last_written(journal));
+        struct op *op = plan_deletion(pass, journal, last_written(journal));
         struct error err;
         if (op)
             op_finish(op, journal_discard(journal, &err) < 0 ? &err : NULL);
@@ -138,10 +138,10 @@ static void prune_sandbox(struct pass *pass, struct sandbox *sandbox)
     struct error err;
     struct op *op;
     if (sandbox->state == SB_GONE) {
-        if ((op = condemn(pass, sandbox->path, last_written(journal))))
+        if ((op = plan_deletion(pass, sandbox->path, last_written(journal))))
             op_finish(op, sandbox_forget(sandbox, false, &err) < 0 ? &err : NULL);
     } else if (expires_at && expires_at <= realtime_ns()) {
-        if ((op = condemn(pass, sandbox->path, expires_at)))
+        if ((op = plan_deletion(pass, sandbox->path, expires_at)))
             lifecycle_order(sandbox, &(struct order){ VERB_DESTROY, .persists = true }, op);
     } else if (sandbox->is_recorded) {
         keep(pass, sandbox->path, sandbox_status(sandbox));
@@ -162,7 +162,7 @@ static void prune_journals(struct pass *pass, struct provider *provider)
         struct op *op;
         if (!sandbox_find(provider, entry->d_name) &&
             faccessat(state_dir(), records, F_OK, 0) < 0 &&
-            (op = condemn(pass, journal, last_written(journal))))
+            (op = plan_deletion(pass, journal, last_written(journal))))
             op_finish(op, journal_discard(journal, &err) < 0 ? &err : NULL);
     }
 }

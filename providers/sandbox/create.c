@@ -1,17 +1,23 @@
-/* The moves that make a sandbox, and that clean up when that fails. */
+/* Making a sandbox, and cleaning up when that fails. */
+#include "common/file.h"
+#include "journal/state.h"
 #include "providers/sandbox/expiry.h"
 #include "providers/sandbox/home.h"
 #include "providers/sandbox/journal.h"
 #include "providers/sandbox/options.h"
+#include "providers/sandbox/records.h"
 #include "providers/sandbox/setup.h"
 #include "providers/sandbox/transition.h"
+#include "providers/sandbox/trash.h"
+
+#include <inttypes.h>
 
 bool sandbox_was_never_made(const struct sandbox *sandbox)
 {
     return json_is_true(json_object_get(sandbox->memo, "never_made"));
 }
 
-static void on_unmade(void *context, struct job *job, const struct error *err)
+static void on_cleaned_up(void *context, struct job *job, const struct error *err)
 {
     struct transition *transition = context;
     struct sandbox *sandbox = transition->sandbox;
@@ -35,16 +41,16 @@ static void on_unmade(void *context, struct job *job, const struct error *err)
     transition_next(transition, NULL);
 }
 
-static void unmake(struct transition *transition)
+static void clean_up(struct transition *transition)
 {
     const struct error *why =
         transition->failure.code ? &transition->failure : ERROR(ENODEV, "it was only a trial");
     link_close(transition->sandbox->link, why);
     if (transition->left_nothing)
-        on_unmade(transition, NULL, NULL);
+        on_cleaned_up(transition, NULL, NULL);
     else
         transition_call(transition, driver_of(transition)->destroy, "deletion", destroy_timeout_ms,
-                        on_unmade);
+                        on_cleaned_up);
 }
 
 static void on_made(void *context, struct job *job, const struct error *err)
@@ -62,7 +68,7 @@ static void on_made(void *context, struct job *job, const struct error *err)
 
 static void make(struct transition *transition)
 {
-    transition->undo = unmake;
+    transition->undo = clean_up;
     transition_call(transition,
                     transition->order.source ? driver_of(transition)->fork
                                              : driver_of(transition)->create,
@@ -129,8 +135,92 @@ static void created(struct transition *transition)
 static void end_trial(struct transition *transition)
 {
     transition->undo = NULL;
-    unmake(transition);
+    clean_up(transition);
 }
 
-move_fn *const trial_plan[] = { make, first_greeting, set_up_parts, end_trial, NULL };
-move_fn *const create_plan[] = { make, first_greeting, set_up_parts, created, NULL };
+static stage_fn *const trial_plan[] = { make, first_greeting, set_up_parts, end_trial, NULL };
+static stage_fn *const create_plan[] = { make, first_greeting, set_up_parts, created, NULL };
+
+int lifecycle_check_name(struct provider *provider, const char *name, struct error *err)
+{
+    cleanup_free char *records = sandbox_record_dir(provider, name);
+    cleanup_free char *record = xasprintf("%s/sandbox.json", records);
+    const struct sandbox *holder = sandbox_find(provider, name);
+    if (holder)
+        return error_set(err, EEXIST,
+                         "%s exists, and is %s: choose another name, or use ctl/ensure",
+                         holder->path, sandbox_status(holder));
+    if (faccessat(state_dir(), record, F_OK, 0) == 0)
+        return error_set(err, EEXIST, "%s/%s is on record for another driver", provider->name,
+                         name);
+    return 0;
+}
+
+static struct sandbox *begin_create(struct provider *provider, const char *name,
+                                    struct options *options, struct sandbox *source,
+                                    stage_fn *const *plan, struct op *op, struct error *err)
+{
+    if (lifecycle_check_name(provider, name, err) < 0 ||
+        sandbox_options_check(provider, name, options, err) < 0 ||
+        options_set(options, TABLES(core_options), "label." OWNER_LABEL, state_owner(), err) < 0)
+        return NULL;
+    struct sandbox *sandbox = sandbox_add(provider, name, name, SB_CREATING);
+    sandbox->options = *options;
+    *options = (struct options){ 0 };
+    sandbox->created_at = realtime_ns();
+    sandbox->intent = INTENT_CREATE;
+    home_adopt(sandbox);
+    sandbox->journal = journal_open(sandbox->path, true, err);
+    if (!sandbox->journal || sandbox_save(sandbox, err) < 0) {
+        sandbox_retire(sandbox);
+        return NULL;
+    }
+    sandbox->announced = "";
+    sandbox_announce(sandbox);
+
+    /* Its first stage is a job, so the transition cannot end before this returns. */
+    struct transition *transition =
+        transition_add(sandbox, &(struct order){ VERB_CREATE, .persists = !op }, op);
+    transition->order.source = source ? sandbox_ref(source) : NULL;
+    transition->plan = plan;
+    transition_next(transition, NULL);
+    return sandbox;
+}
+
+struct sandbox *lifecycle_create(struct provider *provider, const char *name,
+                                 struct options *options, struct sandbox *source, struct op *op,
+                                 struct error *err)
+{
+    return begin_create(provider, name, options, source, create_plan, op, err);
+}
+
+struct trial {
+    struct sandbox *sandbox;
+    struct op *op;
+};
+
+static void on_trial_over(void *context, const struct error *err, struct span result)
+{
+    cleanup_free struct trial *trial = context;
+    if (trial->sandbox) {
+        cleanup_free char *journal = xasprintf("journal/%s", trial->sandbox->path);
+        if (!trial->sandbox->is_listed && journal_discard(journal, &(struct error){ 0 }) == 0)
+            empty_trash_soon();
+        sandbox_unref(trial->sandbox);
+    }
+    op_finish(trial->op, err);
+}
+
+void lifecycle_try_create(struct provider *provider, struct options *options, struct op *op)
+{
+    cleanup_free char *name = xasprintf("trial-%08" PRIx32, (uint32_t)random_id());
+    struct trial *trial = NEW(struct trial);
+    struct op *over = op_then(on_trial_over, trial);
+    struct error err;
+    *trial =
+        (struct trial){ begin_create(provider, name, options, NULL, trial_plan, over, &err), op };
+    if (trial->sandbox)
+        sandbox_ref(trial->sandbox);
+    else
+        op_finish(over, &err);
+}

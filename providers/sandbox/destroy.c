@@ -1,4 +1,4 @@
-/* The moves that take a sandbox down. */
+/* The stages that take a sandbox down. */
 #include "providers/sandbox/journal.h"
 #include "providers/sandbox/records.h"
 #include "providers/sandbox/transition.h"
@@ -30,7 +30,7 @@ static void on_drain_deadline(struct timer *timer)
                ERROR(ETIMEDOUT, "it took over %g s", (double)destroy_timeout_ms / 1000));
 }
 
-void move_drain(struct transition *transition)
+void stage_drain(struct transition *transition)
 {
     if (transition->order.force) {
         transition_next(transition, NULL);
@@ -56,7 +56,7 @@ static void on_preserve_deadline(struct timer *timer)
                  ERROR(ETIMEDOUT, "its work was not saved in time ('force' goes on without it)"));
 }
 
-void move_preserve(struct transition *transition)
+void stage_preserve(struct transition *transition)
 {
     transition->is_draining = true;
     timer_start(&transition->deadline,
@@ -81,7 +81,7 @@ void leave_unconfirmed(struct sandbox *sandbox, const struct error *why)
     timer_start(&sandbox->retry, sandbox->retry_ms, retry_destroy);
 }
 
-static void bury(struct sandbox *sandbox)
+static void finish_destroy(struct sandbox *sandbox)
 {
     sandbox->intent = INTENT_NONE;
     sandbox_enter(sandbox, SB_GONE, NULL);
@@ -90,7 +90,7 @@ static void bury(struct sandbox *sandbox)
     sandbox_retire(sandbox);
 }
 
-static void spare(struct transition *transition)
+static void withdraw_destroy(struct transition *transition)
 {
     transition->sandbox->intent = INTENT_NONE;
     sandbox_keep(transition->sandbox);
@@ -99,10 +99,10 @@ static void spare(struct transition *transition)
 }
 
 /* A full disk must not stand in the way of the verb that frees it. */
-void move_intend_destroy(struct transition *transition)
+void stage_intend_destroy(struct transition *transition)
 {
     transition->sandbox->intent = INTENT_DESTROY;
-    transition->undo = spare;
+    transition->undo = withdraw_destroy;
     sandbox_keep(transition->sandbox);
     sandbox_announce(transition->sandbox);
     transition_next(transition, NULL);
@@ -114,7 +114,7 @@ static void on_last_flush(struct transition *transition, const struct error *err
     transition_next(transition, transition->order.persists ? NULL : err);
 }
 
-void move_last_flush(struct transition *transition)
+void stage_last_flush(struct transition *transition)
 {
     if (transition->order.force) {
         transition_next(transition, NULL);
@@ -125,7 +125,7 @@ void move_last_flush(struct transition *transition)
 }
 
 /* If it stays frozen, the draining says so. */
-static void on_thawed(void *context, struct job *job, const struct error *err)
+static void on_woken(void *context, struct job *job, const struct error *err)
 {
     struct transition *transition = context;
     transition->job = NULL;
@@ -143,23 +143,23 @@ static bool has_work_to_preserve(const struct sandbox *sandbox)
 }
 
 /* Not one with a process of its own, which a start would run again. */
-void move_start_to_preserve(struct transition *transition)
+void stage_start_to_preserve(struct transition *transition)
 {
     if (!transition->order.force && has_work_to_preserve(transition->sandbox) &&
         !transition->sandbox->main_token && driver_of(transition)->start)
         transition_call(transition, driver_of(transition)->start, "start",
-                        transition_long_deadline(transition), on_thawed);
+                        transition_long_deadline(transition), on_woken);
     else
         transition_next(transition, NULL);
 }
 
-void move_thaw_to_drain(struct transition *transition)
+void stage_resume_to_drain(struct transition *transition)
 {
     if (!transition->order.force &&
         (sandbox_is_busy(transition->sandbox) || has_work_to_preserve(transition->sandbox)) &&
         driver_of(transition)->resume)
         transition_call(transition, driver_of(transition)->resume, "resume", destroy_timeout_ms,
-                        on_thawed);
+                        on_woken);
     else
         transition_next(transition, NULL);
 }
@@ -170,7 +170,7 @@ static void on_deleted(void *context, struct job *job, const struct error *err)
     struct sandbox *sandbox = transition->sandbox;
     transition->job = NULL;
     if (!err || err->code == ENODEV) {
-        bury(sandbox);
+        finish_destroy(sandbox);
         transition_next(transition, NULL);
         return;
     }
@@ -187,7 +187,7 @@ static void on_deleted(void *context, struct job *job, const struct error *err)
     transition_next(transition, err);
 }
 
-void move_delete(struct transition *transition)
+void stage_delete(struct transition *transition)
 {
     transition->is_draining = false;
     transition->before = transition->sandbox->state;
@@ -205,11 +205,11 @@ static void on_cleared(void *context, struct job *job, const struct error *err)
     bool is_clear = !err || err->code == ENODEV;
     transition->job = NULL;
     if (is_clear)
-        bury(transition->sandbox);
+        finish_destroy(transition->sandbox);
     transition_next(transition, is_clear ? NULL : err);
 }
 
-void move_clear(struct transition *transition)
+void stage_clear(struct transition *transition)
 {
     if (transition->sandbox->is_listed)
         transition_call(transition, driver_of(transition)->destroy, "deletion",
@@ -219,10 +219,10 @@ void move_clear(struct transition *transition)
 }
 
 /* What a failed create left is gone already, and its name may be someone else's by now. */
-void move_delete_failed(struct transition *transition)
+void stage_delete_failed(struct transition *transition)
 {
     if (sandbox_was_never_made(transition->sandbox))
         on_cleared(transition, NULL, NULL);
     else
-        move_delete(transition);
+        stage_delete(transition);
 }

@@ -1,15 +1,7 @@
-/* Runs the plans of lifecycle_table, a move at a time. */
-#include "common/file.h"
-#include "journal/state.h"
+/* Runs the plans of lifecycle_table, a stage at a time. */
 #include "providers/sandbox/expiry.h"
-#include "providers/sandbox/home.h"
-#include "providers/sandbox/journal.h"
-#include "providers/sandbox/options.h"
-#include "providers/sandbox/records.h"
 #include "providers/sandbox/transition.h"
-#include "providers/sandbox/trash.h"
 
-#include <inttypes.h>
 #include <utlist.h>
 
 static const struct verb_facts {
@@ -80,26 +72,26 @@ int lifecycle_reach(const struct sandbox *sandbox, struct error *err)
     return 1;
 }
 
-/* Moves that wait hold a ticket, not the transition, which may be gone when they end. */
-struct ticket {
+/* A stage that waits holds one of these and not the transition, which may have ended by then. */
+struct stage_wait {
     struct transition *transition;
-    outcome_of_move_fn *then;
+    stage_outcome_fn *then;
 };
 
-static void redeem(void *context, const struct error *err, struct span result)
+static void end_wait(void *context, const struct error *err, struct span result)
 {
-    cleanup_free struct ticket *ticket = context;
-    if (!ticket->transition)
+    cleanup_free struct stage_wait *wait = context;
+    if (!wait->transition)
         return;
-    ticket->transition->ticket = NULL;
-    ticket->then(ticket->transition, err);
+    wait->transition->wait = NULL;
+    wait->then(wait->transition, err);
 }
 
-struct op *transition_op(struct transition *transition, outcome_of_move_fn *then)
+struct op *transition_op(struct transition *transition, stage_outcome_fn *then)
 {
-    transition->ticket = NEW(struct ticket);
-    *transition->ticket = (struct ticket){ transition, then };
-    return op_then(redeem, transition->ticket);
+    transition->wait = NEW(struct stage_wait);
+    *transition->wait = (struct stage_wait){ transition, then };
+    return op_then(end_wait, transition->wait);
 }
 
 static void ask_next_part(struct transition *transition, const struct error *err)
@@ -117,7 +109,7 @@ static void ask_next_part(struct transition *transition, const struct error *err
         transition->asking.then(transition, err);
 }
 
-void transition_ask_parts(struct transition *transition, size_t hook, outcome_of_move_fn *then)
+void transition_ask_parts(struct transition *transition, size_t hook, stage_outcome_fn *then)
 {
     transition->asking.hook = hook;
     transition->asking.next = 0;
@@ -129,8 +121,8 @@ static void stop_waiting(struct transition *transition)
 {
     job_cancel(&transition->job);
     timer_stop(&transition->deadline);
-    if (transition->ticket)
-        steal(&transition->ticket)->transition = NULL;
+    if (transition->wait)
+        steal(&transition->wait)->transition = NULL;
 }
 
 static void transition_end(struct transition *transition, const struct error *err)
@@ -171,7 +163,7 @@ static void begin_next(struct sandbox *sandbox)
 
 void transition_next(struct transition *transition, const struct error *err)
 {
-    static move_fn *const nothing_more[] = { NULL };
+    static stage_fn *const nothing_more[] = { NULL };
     if (err && !transition->failure.code)
         transition->failure = *err;
     stop_waiting(transition);
@@ -193,8 +185,7 @@ void transition_next(struct transition *transition, const struct error *err)
     }
 }
 
-static struct transition *transition_add(struct sandbox *sandbox, const struct order *order,
-                                         struct op *op)
+struct transition *transition_add(struct sandbox *sandbox, const struct order *order, struct op *op)
 {
     struct transition *transition = NEW(struct transition);
     transition->sandbox = sandbox_ref(sandbox);
@@ -243,90 +234,6 @@ void lifecycle_await(struct sandbox *sandbox, struct op *op)
         op_wait(&sandbox->transitions->prev->waiters, op);
     else
         op_finish(op, NULL);
-}
-
-int lifecycle_check_name(struct provider *provider, const char *name, struct error *err)
-{
-    cleanup_free char *records = sandbox_record_dir(provider, name);
-    cleanup_free char *record = xasprintf("%s/sandbox.json", records);
-    const struct sandbox *holder = sandbox_find(provider, name);
-    if (holder)
-        return error_set(err, EEXIST,
-                         "%s exists, and is %s: choose another name, or use ctl/ensure",
-                         holder->path, sandbox_status(holder));
-    if (faccessat(state_dir(), record, F_OK, 0) == 0)
-        return error_set(err, EEXIST, "%s/%s is on record for another driver", provider->name,
-                         name);
-    return 0;
-}
-
-static struct sandbox *begin_create(struct provider *provider, const char *name,
-                                    struct options *options, struct sandbox *source,
-                                    move_fn *const *plan, struct op *op, struct error *err)
-{
-    if (lifecycle_check_name(provider, name, err) < 0 ||
-        sandbox_options_check(provider, name, options, err) < 0 ||
-        options_set(options, TABLES(core_options), "label." OWNER_LABEL, state_owner(), err) < 0)
-        return NULL;
-    struct sandbox *sandbox = sandbox_add(provider, name, name, SB_CREATING);
-    sandbox->options = *options;
-    *options = (struct options){ 0 };
-    sandbox->created_at = realtime_ns();
-    sandbox->intent = INTENT_CREATE;
-    home_adopt(sandbox);
-    sandbox->journal = journal_open(sandbox->path, true, err);
-    if (!sandbox->journal || sandbox_save(sandbox, err) < 0) {
-        sandbox_retire(sandbox);
-        return NULL;
-    }
-    sandbox->announced = "";
-    sandbox_announce(sandbox);
-
-    /* Its first move is a job, so the transition cannot end before this returns. */
-    struct transition *transition =
-        transition_add(sandbox, &(struct order){ VERB_CREATE, .persists = !op }, op);
-    transition->order.source = source ? sandbox_ref(source) : NULL;
-    transition->plan = plan;
-    transition_next(transition, NULL);
-    return sandbox;
-}
-
-struct sandbox *lifecycle_create(struct provider *provider, const char *name,
-                                 struct options *options, struct sandbox *source, struct op *op,
-                                 struct error *err)
-{
-    return begin_create(provider, name, options, source, create_plan, op, err);
-}
-
-struct trial {
-    struct sandbox *sandbox;
-    struct op *op;
-};
-
-static void on_trial_over(void *context, const struct error *err, struct span result)
-{
-    cleanup_free struct trial *trial = context;
-    if (trial->sandbox) {
-        cleanup_free char *journal = xasprintf("journal/%s", trial->sandbox->path);
-        if (!trial->sandbox->is_listed && journal_discard(journal, &(struct error){ 0 }) == 0)
-            empty_trash_soon();
-        sandbox_unref(trial->sandbox);
-    }
-    op_finish(trial->op, err);
-}
-
-void lifecycle_try_create(struct provider *provider, struct options *options, struct op *op)
-{
-    cleanup_free char *name = xasprintf("trial-%08" PRIx32, (uint32_t)random_id());
-    struct trial *trial = NEW(struct trial);
-    struct op *over = op_then(on_trial_over, trial);
-    struct error err;
-    *trial =
-        (struct trial){ begin_create(provider, name, options, NULL, trial_plan, over, &err), op };
-    if (trial->sandbox)
-        sandbox_ref(trial->sandbox);
-    else
-        op_finish(over, &err);
 }
 
 void lifecycle_reconcile(struct sandbox *sandbox)

@@ -13,7 +13,7 @@ enum verb {
     VERB_FORK,
     VERB_OWN, /* one of the driver's */
     VERB_DESTROY,
-    VERB_USE, /* needs the guest; never ordered */
+    VERB_USE, /* needs the helper; never ordered */
     VERBS,
     VERB_CREATE = VERBS, /* comes before any state */
 };
@@ -56,7 +56,7 @@ void lifecycle_reconcile(struct sandbox *sandbox);
 /* Drops every verb, with the intent left on record. */
 void lifecycle_abandon(struct sandbox *sandbox, const struct error *why);
 
-/* Whether the guest can be reached: 1 now, 0 once it has been made, or -1 and why not. */
+/* Whether the helper can be reached: 1 now, 0 once it has been made, or -1 and why not. */
 int lifecycle_reach(const struct sandbox *sandbox, struct error *err);
 /* Whether a provider's report of `state` is to be believed over what is under way. */
 bool lifecycle_accepts(struct sandbox *sandbox, enum sandbox_state state);

@@ -12,6 +12,7 @@ daemon_sources += files(
   'keys.c',
   'lease.c',
   'lifecycle.c',
+  'listing.c',
   'link_events.c',
   'options.c',
   'part.c',

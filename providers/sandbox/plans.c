@@ -101,13 +101,13 @@ static void stop(struct transition *transition)
                     transition_long_deadline(transition), transition_called);
 }
 
-static void freeze(struct transition *transition)
+static void pause_sandbox(struct transition *transition)
 {
     transition_call(transition, driver_of(transition)->pause, "pause", QUICK_VERB_MS,
                     transition_called);
 }
 
-static void thaw(struct transition *transition)
+static void resume(struct transition *transition)
 {
     struct error err;
     if (lifecycle_can(transition->sandbox->provider, VERB_RESUME, &err) < 0)
@@ -140,7 +140,7 @@ static void copy(struct transition *transition)
 /* Whatever became of the copy, the sandbox was running and is to run again. */
 static void start_again(struct transition *transition)
 {
-    static move_fn *const plan[] = { start, now_running, greet, NULL };
+    static stage_fn *const plan[] = { start, now_running, greet, NULL };
     transition->undo = NULL;
     transition->plan = plan;
     transition_next(transition, NULL);
@@ -148,7 +148,7 @@ static void start_again(struct transition *transition)
 
 static void copy_while_down(struct transition *transition)
 {
-    static move_fn *const copiers[VERBS] = {
+    static stage_fn *const copiers[VERBS] = {
         [VERB_SNAPSHOT] = snapshot, [VERB_FORK] = copy, [VERB_OWN] = own_verb
     };
     transition->undo = start_again;
@@ -159,12 +159,13 @@ static void copy_while_down(struct transition *transition)
  * copy to kill a run, so one that is live gets the copy refused. */
 static void plan_for_copying(struct transition *transition)
 {
-    static move_fn *const stop_first[] = { flush,           move_drain,  move_preserve,
-                                           cut_link,        stop,        now_stopped,
-                                           copy_while_down, start_again, NULL };
-    static move_fn *const is_stopped_by_it[] = {
-        flush, move_drain, move_preserve, cut_link, copy_while_down, now_stopped, start_again, NULL
-    };
+    static stage_fn *const stop_first[] = { flush,           stage_drain, stage_preserve,
+                                            cut_link,        stop,        now_stopped,
+                                            copy_while_down, start_again, NULL };
+    static stage_fn *const is_stopped_by_it[] = { flush,           stage_drain,
+                                                  stage_preserve,  cut_link,
+                                                  copy_while_down, now_stopped,
+                                                  start_again,     NULL };
     enum copying copying = driver_of(transition)->copying;
     bool is_copy = transition->order.verb != VERB_OWN || transition->order.own->is_copy;
     if (is_copy && copying != COPY_LEAVES_IT_RUNNING && sandbox_is_busy(transition->sandbox)) {
@@ -188,16 +189,16 @@ static void need_restartable(struct transition *transition)
 
 static void stop_without_draining(struct transition *transition)
 {
-    static move_fn *const plan[] = { stop, now_stopped, NULL };
+    static stage_fn *const plan[] = { stop, now_stopped, NULL };
     transition->plan = plan;
     transition_next(transition, NULL);
 }
 
 /* A provider that cannot resume has paused it on the way to a stop. */
-static void thaw_to_stop(struct transition *transition)
+static void resume_to_stop(struct transition *transition)
 {
     if (driver_of(transition)->resume || sandbox_is_busy(transition->sandbox))
-        thaw(transition);
+        resume(transition);
     else
         stop_without_draining(transition);
 }
@@ -213,29 +214,29 @@ static void finish_transit(struct transition *transition)
 /* Stopped with runs undecided: start it just long enough to fetch what they left. */
 static void recover(struct transition *transition)
 {
-    static move_fn *const plan[] = { start,    now_running, move_drain,  move_preserve,
-                                     cut_link, stop,        now_stopped, NULL };
+    static stage_fn *const plan[] = { start,    now_running, stage_drain, stage_preserve,
+                                      cut_link, stop,        now_stopped, NULL };
     if (sandbox_is_busy(transition->sandbox))
         transition->plan = plan;
     transition_next(transition, NULL);
 }
 
 /* clang-format off */
-#define DO(...)    { .plan = (move_fn *const[]){ __VA_ARGS__, NULL } }
-#define SO_ALREADY { .plan = (move_fn *const[]){ NULL } }
+#define DO(...)    { .plan = (stage_fn *const[]){ __VA_ARGS__, NULL } }
+#define SO_ALREADY { .plan = (stage_fn *const[]){ NULL } }
 #define DOWN       { .refusal = EHOSTDOWN }
 
 #define AWAKE                                                                                      \
     [VERB_START]    = SO_ALREADY,                                                                  \
-    [VERB_STOP]     = DO(flush, move_drain, move_preserve, cut_link, stop, now_stopped),           \
-    [VERB_PAUSE]    = DO(flush, cut_link, freeze, now_paused),                                     \
+    [VERB_STOP]     = DO(flush, stage_drain, stage_preserve, cut_link, stop, now_stopped),           \
+    [VERB_PAUSE]    = DO(flush, cut_link, pause_sandbox, now_paused),                                     \
     [VERB_RESUME]   = SO_ALREADY,                                                                  \
     [VERB_SET]      = { set_plan },                                                                \
     [VERB_SNAPSHOT] = DO(plan_for_copying, flush, snapshot),                                       \
     [VERB_FORK]     = DO(plan_for_copying, flush, copy),                                           \
     [VERB_OWN]      = DO(plan_for_copying, own_verb),                                              \
-    [VERB_DESTROY]  = DO(move_intend_destroy, move_last_flush, move_drain, move_preserve,          \
-                         move_delete),                                                             \
+    [VERB_DESTROY]  = DO(stage_intend_destroy, stage_last_flush, stage_drain, stage_preserve,          \
+                         stage_delete),                                                             \
     [VERB_USE]      = SO_ALREADY
 
 #define REFUSE_THE_REST(code) [VERB_START].refusal = (code), REFUSE_ALL_BUT_START(code)
@@ -249,17 +250,17 @@ const struct cell lifecycle_table[SB_STATES][VERBS] = {
     [SB_RUNNING] = { AWAKE },
     [SB_STANDBY] = { AWAKE },
     [SB_PAUSED] = {
-        [VERB_START]    = DO(thaw, now_running),
-        [VERB_STOP]     = DO(thaw_to_stop, now_running, move_drain, move_preserve, cut_link, stop,
+        [VERB_START]    = DO(resume, now_running),
+        [VERB_STOP]     = DO(resume_to_stop, now_running, stage_drain, stage_preserve, cut_link, stop,
                              now_stopped),
         [VERB_PAUSE]    = SO_ALREADY,
-        [VERB_RESUME]   = DO(thaw, now_running),
+        [VERB_RESUME]   = DO(resume, now_running),
         [VERB_SET]      = { set_plan },
         [VERB_SNAPSHOT] = DO(snapshot),
         [VERB_FORK]     = DO(copy),
         [VERB_OWN]      = DO(own_verb),
-        [VERB_DESTROY]  = DO(move_intend_destroy, move_thaw_to_drain, move_drain, move_preserve,
-                             move_delete),
+        [VERB_DESTROY]  = DO(stage_intend_destroy, stage_resume_to_drain, stage_drain, stage_preserve,
+                             stage_delete),
         [VERB_USE]      = DOWN,
     },
     [SB_STOPPED] = {
@@ -271,20 +272,20 @@ const struct cell lifecycle_table[SB_STATES][VERBS] = {
         [VERB_SNAPSHOT] = DO(snapshot),
         [VERB_FORK]     = DO(copy),
         [VERB_OWN]      = DO(own_verb),
-        [VERB_DESTROY]  = DO(move_intend_destroy, move_start_to_preserve, move_drain,
-                             move_preserve, move_delete),
+        [VERB_DESTROY]  = DO(stage_intend_destroy, stage_start_to_preserve, stage_drain,
+                             stage_preserve, stage_delete),
         [VERB_USE]      = DOWN,
     },
-    [SB_CREATING]    = { [VERB_DESTROY] = DO(move_intend_destroy, move_delete),
+    [SB_CREATING]    = { [VERB_DESTROY] = DO(stage_intend_destroy, stage_delete),
                          REFUSE_THE_REST(EHOSTDOWN) },
-    [SB_FAILED]      = { [VERB_DESTROY] = DO(move_intend_destroy, move_preserve, move_delete_failed),
+    [SB_FAILED]      = { [VERB_DESTROY] = DO(stage_intend_destroy, stage_preserve, stage_delete_failed),
                          [VERB_START]   = DO(need_restartable, start, now_running, greet),
                          REFUSE_ALL_BUT_START(EHOSTDOWN) },
-    [SB_DESTROYING]  = { [VERB_DESTROY] = DO(move_intend_destroy, move_delete),
+    [SB_DESTROYING]  = { [VERB_DESTROY] = DO(stage_intend_destroy, stage_delete),
                          REFUSE_THE_REST(ENODEV) },
-    [SB_UNCONFIRMED] = { [VERB_DESTROY] = DO(move_delete),
+    [SB_UNCONFIRMED] = { [VERB_DESTROY] = DO(stage_delete),
                          REFUSE_THE_REST(ENODEV) },
-    [SB_GONE]        = { [VERB_DESTROY] = DO(move_clear),
+    [SB_GONE]        = { [VERB_DESTROY] = DO(stage_clear),
                          REFUSE_THE_REST(ENODEV) },
 };
 /* clang-format on */

@@ -47,6 +47,8 @@ void providers_stop(void);
 
 /* Finishes `op` once the listing is fresh, or is known not to be had. */
 void provider_refresh(struct provider *provider, struct op *op);
+/* Answers those who wait for a listing, and asks for no more. */
+void provider_stop_listing(struct provider *provider);
 /* "ready", "unreachable", "refused" or "unusable". */
 const char *provider_state(const struct provider *provider);
 

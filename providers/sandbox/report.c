@@ -52,10 +52,8 @@ void sandbox_describe(struct sandbox *sandbox, const struct sandbox_report *repo
         sandbox->provider_enforces_ttl = report->expires_at > 0;
         sandbox->created_at = sandbox->created_at ?: report->created_at;
     }
-    if (report->default_workspace) {
-        set_string(&sandbox->reported_workspace, report->default_workspace);
-        sandbox->default_workspace = sandbox->reported_workspace;
-    }
+    if (report->default_workspace)
+        set_string(&sandbox->default_workspace, report->default_workspace);
     sandbox->main_token = report->main_token;
     sandbox->starts_only_helper = report->starts_only_helper;
     lease_note(sandbox, report->expires_at);

@@ -64,7 +64,7 @@ void sandbox_unref(struct sandbox *sandbox)
     options_free(&sandbox->options);
     free(sandbox->unseen);
     free(sandbox->workspace);
-    free(sandbox->reported_workspace);
+    free(sandbox->default_workspace);
     free(sandbox->home);
     free(sandbox->id);
     free(sandbox->path);
@@ -195,7 +195,7 @@ void sandbox_announce(struct sandbox *sandbox)
     const char *status = sandbox_status(sandbox);
     bool is_news = sandbox->announced && !streq(status, sandbox->announced);
     bool is_due = is_news && sandbox->is_listed && sandbox->journal && sandbox->provider->is_open;
-    /* A guest can make its link come and go for ever. */
+    /* A helper can make its link come and go for ever. */
     bool is_of_link = streq(status, "unreachable") || sandbox->state == SB_RUNNING;
     if (is_due && is_of_link && !journal_room(sandbox, &(struct error){ 0 }))
         return;

@@ -15,27 +15,24 @@ struct sandbox {
     enum sandbox_state state;
     /* With its provider's defaults. Secret ones are here only until it has been created. */
     struct options options;
-    char *workspace; /* its absolute path inside, once the guest has said */
+    char *workspace; /* its absolute path inside, once the helper has said */
 
-    /* The driver's. Call sandbox_save after changing the first two. */
-    char *id;     /* the provider's */
-    json_t *memo; /* an object that is kept in the record, so no secrets */
-    /* An object merged into `info`: "image", "created_at", "expires_at", "limits" (those in
-     * force), "labels", and "provider" (its own record, without secrets). */
-    json_t *facts;
-    /* Set by a driver whose default differs from the directory that the helper starts in. */
-    const char *default_workspace;
-    bool provider_enforces_ttl;
-    bool is_in_transit; /* `stopped`, but on its way up or down: a stop must still be confirmed */
-    bool starts_only_helper; /* as in struct driver, where only some of its sandboxes do */
-    /* Not 0 if it has a process of its own; it differs each time that process is started. */
-    uint64_t main_token;
+    /* The driver keeps these, through driver.h. */
+    char *id;
+    json_t *memo;
     void *data;
-    char *reported_workspace;
-    bool can_restart;
-    char *home;                /* see home.h */
+
+    /* From the driver's last report; struct sandbox_report says what each means. */
+    json_t *facts; /* all that `info` shows of it */
+    char *default_workspace;
+    uint64_t main_token;
+    bool is_in_transit, can_restart, starts_only_helper;
+    bool provider_enforces_ttl;
+
+    /* What keeps it from being orphaned or ended too soon: see home.h, job.c and lease.h. */
+    char *home;
     bool is_create_sent;       /* and has had no answer */
-    uint64_t may_appear_until; /* by monotonic_ms, once a deletion has begun to watch for it */
+    uint64_t may_appear_until; /* monotonic; set once a deletion has begun to watch for it */
     struct {
         int64_t expires_at;
         uint64_t used_at, renewed_at; /* monotonic */
@@ -51,7 +48,7 @@ struct sandbox {
     struct workspace *files;
     struct project *project;
 
-    /* The rest is the core's. */
+    /* The rest is this folder's own. */
     unsigned references, users;
     bool is_listed, is_recorded, is_journal_full;
     enum {

@@ -1,4 +1,4 @@
-/* The moves of ctl/set. */
+/* The stages of ctl/set. */
 #include "providers/sandbox/environment.h"
 #include "providers/sandbox/expiry.h"
 #include "providers/sandbox/options.h"
@@ -66,5 +66,5 @@ static void apply_changes(struct transition *transition)
     transition_ask_parts(transition, PART_HOOK(apply_changes), on_changes_applied);
 }
 
-move_fn *const set_plan[] = { check_again,   check_environment,  call_driver, note_changes,
-                              apply_changes, change_environment, NULL };
+stage_fn *const set_plan[] = { check_again,   check_environment,  call_driver, note_changes,
+                               apply_changes, change_environment, NULL };

@@ -1,4 +1,4 @@
-/* Tells the guest the sandbox's settings, and keeps what it says of itself. */
+/* Tells the helper the sandbox's settings, and keeps what it says of itself. */
 #include "providers/sandbox/setup.h"
 #include "providers/sandbox/environment.h"
 #include "providers/sandbox/helper.h"
@@ -10,11 +10,11 @@ enum {
 
 static void put_setup(struct buf *args, const struct sandbox *sandbox, const struct options *env)
 {
-    const char *wished = options_text(&sandbox->options, "workspace", sandbox->default_workspace);
+    const char *asked = options_text(&sandbox->options, "workspace", sandbox->default_workspace);
     bool is_strict = streq(options_text(&sandbox->options, "profile", ""), "maximum");
     cleanup_buf struct buf variables = { 0 };
     environment_list(env, &variables);
-    put_string(args, sandbox->workspace ? sandbox->workspace : wished);
+    put_string(args, sandbox->workspace ? sandbox->workspace : asked);
     put_u64(args, is_strict ? MAXIMUM_OPEN_FILES : 0);
     put_u64(args, is_strict ? MAXIMUM_FILE_SIZE : 0);
     put_u64(args, is_strict ? MAXIMUM_PROCESSES : 0);

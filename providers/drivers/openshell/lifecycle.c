@@ -6,14 +6,14 @@ enum {
     ERROR_GRACE_MS = 5000 /* a stop can pass through Error on its way */
 };
 
-static const struct phase_change {
+static const struct wanted_phase {
     const char *verb;
     const char *done;      /* NULL if the sandbox is then not found */
     const char *under_way; /* phases, as "a|b" */
 } starting = { "start", "Ready", "Starting|Provisioning" },
   stopping = { "stop", "Stopped", "Stopping" }, deleting = { "delete" };
 
-static TASK_VARIABLES(change_of, struct phase_change, NULL);
+static TASK_VARIABLES(change_of, struct wanted_phase, NULL);
 
 /* Its words prove nothing: "Deleted" comes while the sandbox is still there. */
 static void on_ordered(struct task *task, const struct error *err, struct span output)
@@ -47,7 +47,7 @@ static bool is_under_way(const struct task *task, const char *phase)
 
 static void on_progress(struct task *task, const struct error *err, json_t *record)
 {
-    const struct phase_change *change = change_of(task);
+    const struct wanted_phase *change = change_of(task);
     const char *phase = dig_text(record, "phase");
     if (err && err->code != ENODEV)
         task_fail(task, ETIMEDOUT, "the %s was accepted, but is not confirmed: %s", change->verb,
@@ -65,7 +65,7 @@ static void await_effect(struct task *task)
     openshell_get(task, on_progress);
 }
 
-static void begin_change(struct job *job, const struct phase_change *change)
+static void begin_change(struct job *job, const struct wanted_phase *change)
 {
     static step_fn *const plan[] = { identify_and_order, await_effect, NULL };
     *change_of(task_start(job, NULL, plan)) = *change;
