@@ -173,7 +173,7 @@ void git_rename(fuse_req_t req, struct inode *dir, const char *name, struct inod
     struct inode *inode = inode_named(dir, name);
     enum git_role role =
         inode ? git_role_of(new_dir->git_role, new_name, inode->attr.mode) : GIT_NONE;
-    if (!git_is_rewritten(role) || role == inode->git_role || flags & RENAME_EXCHANGE) {
+    if (!inode || !git_is_rewritten(role) || role == inode->git_role || flags & RENAME_EXCHANGE) {
         do_rename(req, dir, name, new_dir, new_name, flags);
         return;
     }

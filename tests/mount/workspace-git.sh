@@ -109,7 +109,7 @@ test_the_sandbox_cannot_revive_a_withheld_link() {
     inside 'cd .git/hooks; mkdir .sbxfs-withheld; cp $MARK .sbxfs-withheld/hook; : >last'
     wait_for_text events last
     assert_errno EACCES cat "$W/.git/hooks/pre-commit"
-    assert_lacks "$(ls -Al "$W/.git/hooks" | grep -v pre-commit)" sbxfs-withheld
+    assert_eq "$(find "$W/.git/hooks" -name ".sbxfs*")" ''
     assert_errno EACCES cat "$W/.git/hooks/pre-commit"
 }
 
