@@ -96,6 +96,7 @@ static int send_project(struct work *work, struct error *err)
     if (send_paths(&sender, source.path, &selection.paths, err) < 0 ||
         wire_flush(&work->wire, err) < 0 || manifest_save(&manifest, work->kept, err) < 0)
         return -1;
+    sender.expected_files = sender.files;
     work_progress("packing its history");
     if (staging_await(&staging, err) < 0 || select_everything(&staged, stage, err) < 0 ||
         send_paths(&sender, stage, &staged, err) < 0 || send_tree_end(&sender, err) < 0)

@@ -40,7 +40,7 @@ struct project_worker {
     struct timer deadline, ticker;
     struct error failure; /* why the daemon ended the process */
     struct work_report *report;
-    struct project_worker *prev, *next;
+    struct project_worker *next;
 };
 
 static struct project_worker *workers;
@@ -168,7 +168,7 @@ static void on_closed(struct channel *channel, const struct error *err, struct s
 
 static void worker_finish(struct project_worker *worker, const struct error *err)
 {
-    DL_DELETE(workers, worker);
+    LL_DELETE(workers, worker);
     timer_stop(&worker->deadline);
     timer_stop(&worker->ticker);
     watch_stop(&worker->traffic);
@@ -263,7 +263,7 @@ void worker_run(struct sandbox *sandbox, const struct worker_spec *spec, struct 
                        MAP_SHARED | MAP_ANONYMOUS, -1, 0),
     };
     sandbox_use(sandbox);
-    DL_APPEND(workers, worker);
+    LL_PREPEND(workers, worker);
 
     struct error err;
     if (spec->service) {
@@ -291,7 +291,7 @@ void worker_run(struct sandbox *sandbox, const struct worker_spec *spec, struct 
 void workers_cancel(const struct sandbox *sandbox, const struct error *why)
 {
     struct project_worker *worker;
-    DL_FOREACH (workers, worker)
+    LL_FOREACH (workers, worker)
         if (worker->sandbox == sandbox)
             end_process(worker, why);
 }

@@ -107,7 +107,7 @@ test_credentials_and_hooks_stay_behind() {
     put ../monitor '#!/bin/sh' "touch $SCRATCH/ran"
     chmod +x ../monitor
     git config core.fsmonitor "$SCRATCH/monitor"
-    cd ..
+    cd "$SCRATCH"
     open_project app
     assert_nowhere_inside hunter2
     refute test -e ran
@@ -463,4 +463,17 @@ test_edited_checkpoint_is_noticed() {
     echo two >"$stored"
     assert_fails 'Structure needs cleaning' cat "$SB/diffs/base"
     assert_error "$SB" 'something in the sandbox has altered its copy of README'
+}
+
+test_fork_is_a_project_with_the_same_base() {
+    make_checkout app
+    create local/first "project=$SCRATCH/app"
+    run 'echo first >>README'
+    rm -rf app
+    ctl "$SB/ctl/fork" second
+    ctl "$SB/ctl/destroy" destroy
+    SB=$MNT/local/second
+    run 'echo second >new'
+    assert_eq "$(patched_paths "$SB/diffs/base")" 'README new'
+    assert_eq "$(json_field "$SB/info" path)" "$SCRATCH/app"
 }

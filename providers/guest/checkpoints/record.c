@@ -8,10 +8,6 @@
 #include <stdio.h>
 #include <sys/statfs.h>
 
-/* Longer than a tick of the clock that file times come from; some file systems count seconds. */
-#define FINE_TICK_NS INT64_C(50000000)
-#define COARSE_TICK_NS INT64_C(2100000000)
-
 struct record record_of(const char *name, const struct stat *st)
 {
     return (struct record){

@@ -96,8 +96,9 @@ static int same_as_saved(const struct store *store, const struct compared_name *
     struct contents later;
     if (open_object(store, each->new, &later, err) < 0)
         return -1;
-    cleanup_close int fd = later.fd;
-    return equals_object(store, each->old, later, err);
+    int is_equal = equals_object(store, each->old, later, err);
+    close_at(&later.fd);
+    return is_equal;
 }
 
 static int same_as_live(const struct store *store, const struct compared_name *each,
@@ -111,7 +112,9 @@ static int same_as_live(const struct store *store, const struct compared_name *e
     }
     if (each->old->item.size != (uint64_t)each->live->st_size)
         return 0;
-    if (each->old->stamp == stamp_of(each->live))
+    /* That is the quick test, but it also minds owners and attributes, which a patch does not. */
+    if (pair_matches(store, &(struct pair){ each->parent, each->name, each->live, each->old },
+                     err) == 1)
         return 1;
     /* A file that cannot be read counts as changed. If it is wanted, fetching it says why. */
     struct stat st;

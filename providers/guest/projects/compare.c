@@ -42,16 +42,16 @@ static int send_live(void *context, const struct folder *parent, const char *nam
     struct wire *wire = context;
     struct stat st;
     if (parent->fd < 0)
-        return end_version(wire, 0, NULL, err);
+        return end_version(wire, 0, "", err);
     cleanup_close int fd = folder_open_file(parent, name, ACCESS_READ, &st);
     if (fd >= 0)
         return send_file_data(wire, fd, (uint64_t)st.st_size, name, err) < 0
                    ? -1
-                   : end_version(wire, git_mode(st.st_mode), NULL, err);
+                   : end_version(wire, git_mode(st.st_mode), "", err);
     if (errno != ENOENT)
         return folder_error(parent, name, "read", err);
     cleanup_spare struct buf room = spare_take();
-    struct item link = { name, S_IFLNK };
+    struct item link = { name, S_IFLNK, .target = "" };
     bool is_link = item_read_target(&link, parent, &room) == 0;
     return end_version(wire, is_link ? S_IFLNK : 0, link.target, err);
 }
