@@ -11,6 +11,7 @@ bytes_received() {
 
 # SEED and ROUNDS choose other trees.
 test_applying_it_to_the_checkpoint_gives_the_workspace() { # timeout: 180
+    check_guest
     need git
     create_linked box
     first=$((${SEED:-1} * 1000))
@@ -22,6 +23,19 @@ test_applying_it_to_the_checkpoint_gives_the_workspace() { # timeout: 180
         apply_patch "$SB/diffs/c$seed" copy || fail "git refuses the patch of seed $seed"
         assert_same_to_git "$REMOTE" copy "with seed $seed"
         rm -rf copy
+    done
+}
+
+test_between_checkpoints_it_is_the_same_patch() {
+    check_guest
+    create_linked box 0 checkpoint=runs
+    put remote/box/.gitignore dev 'b.c'
+    put remote/box/.git/info/exclude null
+    for seed in 1 2 3 4 5 6; do
+        run "$(command -v scramble) $seed 120 ."
+        cat "$SB/diffs/run-${RUN##*/}" >expected
+        assert test -s expected
+        assert cmp expected "$RUN/diff"
     done
 }
 
@@ -67,6 +81,7 @@ test_leaves_out_what_git_cannot_hold() {
 }
 
 test_ignore_rules_cover_only_new_files() {
+    check_guest
     create_linked box
     cd "$REMOTE"
     put old.o
@@ -102,6 +117,7 @@ test_only_what_changed_crosses_the_link() {
 }
 
 test_large_new_directory_comes_whole() {
+    check_guest
     create_linked box
     checkpoint c
     cd "$REMOTE"

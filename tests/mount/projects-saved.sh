@@ -249,6 +249,7 @@ test_repository_made_inside_a_plain_directory() {
 }
 
 test_sandboxs_repository_configures_nothing() {
+    check_guest
     make_checkout app
     git init -q private
     put private/secret hunter2

@@ -321,6 +321,7 @@ test_no_commit_a_conflict_and_sha256() {
 }
 
 test_plain_directory_is_copied_whole() {
+    check_guest
     make_awkward_tree plain
     put plain/.gitignore '*.o'
     put plain/built.o
@@ -339,6 +340,7 @@ test_plain_directory_is_copied_whole() {
 
 # SEED and ROUNDS choose other trees.
 test_applying_diffs_base_to_the_project_gives_the_workspace() { # timeout: 180
+    check_guest
     name_git_user
     first=$((${SEED:-1} * 1000))
     for seed in $(seq "$first" $((first + ${ROUNDS:-8} - 1))); do
