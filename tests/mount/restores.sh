@@ -125,7 +125,7 @@ test_volumes_are_left_alone() {
     create local/box "'volume=$SCRATCH/host data:/workspace/in/the data'" \
         "volume=$SCRATCH/host-file:/workspace/file"
     save start
-    assert_eq "$(cd "$SB/checkpoints/start" && find . | xargs)" '. ./in'
+    assert_eq "$(cd "$SB/checkpoints/start" && find . | paste -sd ' ')" '. ./in'
     echo late | tee 'host data/early' 'host data/late' >host-file
     run 'touch in/own'
     assert_eq "$(changes start)" 'A in/own'
@@ -141,7 +141,7 @@ test_a_mount_in_a_new_directory_is_left_alone() {
     mount_small_disk 1M "$REMOTE/new/disk"
     touch "$REMOTE/new/disk/theirs" "$REMOTE/new/ours"
     restore start
-    assert_eq "$(cd "$REMOTE" && find . | xargs)" '. ./new ./new/disk ./new/disk/theirs'
+    assert_eq "$(cd "$REMOTE" && find . | paste -sd ' ')" '. ./new ./new/disk ./new/disk/theirs'
 }
 
 # The outer sandbox has all of $SCRATCH/machine, with the daemon's state directory in it.

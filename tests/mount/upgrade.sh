@@ -2,12 +2,16 @@
 
 RELEASE=36abd46
 
-# Mounts with that release's daemon, which puts that release's helper into each sandbox.
-mount_release() {
+build_release() {
     need git meson ninja
     git -c safe.directory='*' -C "$SOURCE" cat-file -e "$RELEASE^{commit}" 2>/dev/null ||
         skip "this copy of the source lacks the history from which release $RELEASE is built"
     assert "$SOURCE/tests/support/build-release" $RELEASE "$BUILD/release-$RELEASE"
+}
+
+# Mounts with that release's daemon, which puts that release's helper into each sandbox.
+mount_release() {
+    build_release
     path=$PATH
     PATH=$BUILD/release-$RELEASE:$PATH
     mount_sbxfs
@@ -128,6 +132,22 @@ test_what_runs_left_behind_delays_the_replacement() { # timeout: 600
         esac
         assert ctl "$SB/ctl/restore" before
     done
+}
+
+# Each of these commands connects anew. While SBXFS_GUEST is set, a new helper is the old one again.
+test_an_ordinary_users_helper_is_replaced() { # timeout: 600
+    need ipcmk
+    . "$SOURCE/tests/mount/local-user.sh"
+    build_release
+    become_user
+    cp "$BUILD/release-$RELEASE/sbxfs-guest" old-helper
+    export SBXFS_GUEST="$SCRATCH/old-helper"
+    user a create
+    assert_prints a 'ipcmk -Q >/dev/null; cp /proc/1/exe /dev/shm/old' ''
+    unset SBXFS_GUEST
+    which='cmp -s /proc/1/exe /dev/shm/old && echo old || echo new'
+    assert_prints a "$which; ipcrm --all=msg" old
+    assert_prints a "$which; wc -c </dev/shm/old" "new $(wc -c <old-helper)"
 }
 
 test_a_container_opens_whole() { # timeout: 600

@@ -76,8 +76,14 @@ static int act(struct provider *local, const char *name, char **args, struct err
     static const enum verb verbs[] = { VERB_START,    VERB_STOP, VERB_PAUSE,  VERB_RESUME,
                                        VERB_SNAPSHOT, VERB_FORK, VERB_DESTROY };
     int index = parse_choice(args[0], "start|stop|pause|resume|snapshot|fork|destroy", err);
-    if (index >= 0)
-        lifecycle_order(sandbox, &(struct order){ verbs[index], .name = args[1] }, expect());
+    static struct words names;
+    static const struct options no_changes;
+    names = (struct words){ args + 1, 1 };
+    struct order order = { .name = args[1], .words = &names, .copies = 1, .changes = &no_changes };
+    if (index >= 0) {
+        order.verb = verbs[index];
+        lifecycle_order(sandbox, &order, expect());
+    }
     return index;
 }
 

@@ -112,7 +112,7 @@ static int become_cp(const struct box *box, void *context, struct error *err)
         return -1;
     jail_show_programs(&jail);
     jail_add(&jail, "--unshare-net", "--proc", "/proc", "--uid", "0", "--gid", "0", "--cap-add",
-             "CAP_DAC_OVERRIDE", "--bind", jail.files, "/" BOX_FILES, "cp", "--archive",
+             "CAP_DAC_OVERRIDE", "--bind", jail.files, ("/" BOX_FILES), "cp", "--archive",
              copy->saves ? shm : "/" SAVED_SHM "/.", copy->saves ? "/" SAVED_SHM_DRAFT : shm);
     return jail_seal(&jail, err) < 0 ? -1 : jail_exec(&jail, err);
 }

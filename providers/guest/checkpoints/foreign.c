@@ -112,8 +112,9 @@ static void find_neighbours(void)
     if (faccessat(guest.dir, SANDBOX_RECORD, F_OK, 0) < 0)
         return;
     find_records_in(guest.path, "../*");
-    if (getenv("HOME"))
-        find_records_in(getenv("HOME"), ".sbxfs/*");
+    const char *home = getenv("HOME");
+    if (home)
+        find_records_in(home, ".sbxfs/*");
     find_records_in("/var/tmp", GUEST_PREFIX "*");
     find_records_in("/tmp", GUEST_PREFIX "*");
     each_pid(find_record_of_process, NULL);
