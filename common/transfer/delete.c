@@ -69,7 +69,7 @@ int survey_extra_entry(struct receiver *receiver, const struct folder *folder, c
         return goes;
     if (receiver->repository || strcasecmp(name, ".git") == 0)
         note_refusal(receiver, NOTE_REPOSITORY, folder, name);
-    note_change(receiver, NOTE_DELETE, path);
+    note_change(receiver, NOTE_DELETE, folder, name);
     list_add(&receiver->unwanted, path);
     return 1;
 }

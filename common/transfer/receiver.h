@@ -32,7 +32,8 @@ const char *path_in_tree(struct receiver *receiver, const struct folder *folder,
 bool is_left_out(struct receiver *receiver, const struct folder *folder, const struct item *item);
 /* Whether an open folder is a git directory that was there before the transfer. */
 bool is_repository(const struct folder *folder);
-void note_change(struct receiver *receiver, enum transfer_note note, const char *path);
+void note_change(struct receiver *receiver, enum transfer_note note, const struct folder *folder,
+                 const char *name);
 /* Notes that `name` would change, or else the repository that it is in, unless the user forces. */
 void note_refusal(struct receiver *receiver, enum transfer_note note, const struct folder *folder,
                   const char *name);

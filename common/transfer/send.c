@@ -156,7 +156,7 @@ static int send_file(struct sender *sender, const struct folder *folder, const c
 static int send_entry(struct sender *sender, struct scan *scan, struct error *err)
 {
     const struct wire *wire = sender->wire;
-    const char *path = path_of(sender, scan->folder, scan->name);
+    const char *path = wire_filters_paths(wire) ? path_of(sender, scan->folder, scan->name) : "";
     bool tells = !sender->is_survey || wire->rules.flags & TRANSFER_DRY_RUN;
     if (rules_skip(&wire->rules, path, false) || wire_bars(wire, path, tells))
         return 0;
@@ -164,7 +164,7 @@ static int send_entry(struct sender *sender, struct scan *scan, struct error *er
     if (found <= 0 || (S_ISDIR(scan->st.st_mode) && rules_skip(&wire->rules, path, true)))
         return MIN(found, 0);
     if (!type_travels(scan->st.st_mode) && tells && wire->left_out)
-        wire->left_out(path, NOT_COPIED);
+        wire->left_out(path_of(sender, scan->folder, scan->name), NOT_COPIED);
     return send_item(sender, scan->folder, scan->name, &scan->st, err);
 }
 

@@ -45,7 +45,7 @@ bool is_left_out(struct receiver *receiver, const struct folder *folder, const s
     const struct wire *wire = receiver->wire;
     if (receiver->skipping)
         return true;
-    const char *path = path_in_tree(receiver, folder, item->name);
+    const char *path = wire_filters_paths(wire) ? path_in_tree(receiver, folder, item->name) : "";
     bool tells = wire->left_out && (!receiver->is_survey || wire->rules.flags & TRANSFER_DRY_RUN);
     if (rules_skip(&wire->rules, path, S_ISDIR(item->mode)) || wire_bars(wire, path, tells))
         return true;
@@ -53,7 +53,7 @@ bool is_left_out(struct receiver *receiver, const struct folder *folder, const s
                       : checks_git(wire)        ? wire->guard->rejects(folder, item)
                                                 : NULL;
     if (why && tells)
-        wire->left_out(path, why);
+        wire->left_out(path_in_tree(receiver, folder, item->name), why);
     return why;
 }
 
@@ -83,10 +83,11 @@ static void add_note(struct buf *notes, enum transfer_note note, const char *pat
     list_add(notes, path);
 }
 
-void note_change(struct receiver *receiver, enum transfer_note note, const char *path)
+void note_change(struct receiver *receiver, enum transfer_note note, const struct folder *folder,
+                 const char *name)
 {
     if (receiver->wire->rules.flags & TRANSFER_DRY_RUN)
-        add_note(&receiver->changes, note, path);
+        add_note(&receiver->changes, note, path_in_tree(receiver, folder, name));
 }
 
 static bool is_last_note(const struct buf *notes, const char *path)
@@ -229,8 +230,8 @@ int survey_item(struct receiver *receiver, const struct folder *folder, const st
     if (S_ISDIR(present.st_mode) &&
         survey_directory_in_the_way(receiver, folder, item->name, err) < 0)
         return -1;
-    note_change(receiver, standing == STANDING_ABSENT ? NOTE_ADD : NOTE_REPLACE,
-                path_in_tree(receiver, folder, item->name));
+    note_change(receiver, standing == STANDING_ABSENT ? NOTE_ADD : NOTE_REPLACE, folder,
+                item->name);
     if (receiver->changes.len + receiver->refusals.len > NOTES_MAX)
         return error_set(err, E2BIG, "there are too many changes to list");
     return 0;

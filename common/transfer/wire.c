@@ -101,9 +101,14 @@ int wire_await_end(struct wire *wire, struct error *err)
     return found > 0 ? wire_protocol_error(err) : found;
 }
 
+bool wire_filters_paths(const struct wire *wire)
+{
+    return wire->rules.messages.len || (wire->guard && wire->guard->bars);
+}
+
 bool wire_bars(const struct wire *wire, const char *path, bool tells)
 {
-    const char *why = wire->guard ? wire->guard->bars(path) : NULL;
+    const char *why = wire->guard && wire->guard->bars ? wire->guard->bars(path) : NULL;
     if (why && tells)
         wire->left_out(path, why);
     return why;

@@ -75,7 +75,7 @@ static inline bool type_travels(mode_t mode)
 
 /* The host's own checks on what it sends and receives. */
 struct transfer_guard {
-    /* A sentence that says why `path` must not even be looked at, or NULL. */
+    /* A sentence that says why `path` must not even be looked at, or NULL. May be NULL. */
     const char *(*bars)(const char *path);
 
     /* These three are all set or all NULL. */
@@ -122,6 +122,8 @@ int wire_await_end(struct wire *wire, struct error *err);
 void wire_count(struct wire *wire, uint64_t bytes);
 #define wire_protocol_error(err) error_set(err, EPROTO, "the other end broke the transfer protocol")
 
+/* If not, no item's path need be built, which in a deep tree costs more than the copying. */
+bool wire_filters_paths(const struct wire *wire);
 /* Whether the guard bars `path`. With `tells`, the user hears why. */
 bool wire_bars(const struct wire *wire, const char *path, bool tells);
 #define NOT_COPIED "sockets and devices are not copied"

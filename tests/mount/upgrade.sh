@@ -175,3 +175,18 @@ test_a_hosted_sandbox_opens_whole() { # timeout: 600
     remount_sbxfs
     assert_whole_and_then_replaced
 }
+
+test_files_are_copied_while_its_run_lives() { # timeout: 600
+    mount_release
+    create_linked box
+    start_run 'sleep 600'
+    remount_sbxfs
+    mkdir tree
+    head -c 3M /dev/urandom >tree/large
+    assert_fails 'earlier release' sbxfs push tree "$SB"
+    sbxfs push --force tree "$SB"
+    sbxfs pull "$SB" back
+    assert diff -r tree back
+    assert_fails 'earlier release' sbxfs pull --force --delete "$SB" back
+    assert_file "$RUN/status" running
+}

@@ -39,7 +39,7 @@ static enum git_role role_of(const struct folder *folder, const char *name, mode
 
 const char *git_guard_rejects(const struct folder *folder, const struct item *item)
 {
-    enum git_role role = role_of(folder, item->name, item->mode);
+    enum git_role role = S_ISDIR(item->mode) ? GIT_NONE : role_of(folder, item->name, item->mode);
     if (role == GIT_SYMLINK)
         return "git on this machine would follow this link" TRUST;
     return git_mode_shown(role, item->mode) != item->mode ? "git on this machine would run it" TRUST

@@ -175,9 +175,7 @@ static bool read_options(int argc, char **argv, struct transfer_rules *rules)
 static int transfer(struct exchange *exchange, const char *operand, bool obeys_gitignore,
                     struct error *err)
 {
-    static const struct transfer_guard own_places_only = { own_place_at };
-    static const struct transfer_guard whole_guard = { own_place_at, git_guard_rejects,
-                                                       git_guard_rewrites, git_guard_inspect };
+    static struct transfer_guard guard;
     static struct mount_place sandbox;
     struct wire *wire = &exchange->wire;
     exchange->sandbox = &sandbox;
@@ -188,7 +186,11 @@ static int transfer(struct exchange *exchange, const char *operand, bool obeys_g
     cleanup_free char *untrusted =
         exchange->direction == TRANSFER_PULL ? find_untrusted_source(exchange) : NULL;
     git_guard_begin(untrusted, exchange->local);
-    wire->guard = untrusted ? &whole_guard : &own_places_only;
+    if (untrusted)
+        guard = (struct transfer_guard){ NULL, git_guard_rejects, git_guard_rewrites,
+                                         git_guard_inspect };
+    guard.bars = own_places().len ? own_place_at : NULL;
+    wire->guard = &guard;
     wire->left_out = say_left_out;
     wire->noted = say_note;
     if (wire->rules.flags & TRANSFER_DRY_RUN)
