@@ -123,6 +123,9 @@ static int take_lock(struct error *err)
 
 static int prepare(int listener, struct error *err)
 {
+    /* This comes before the socket, since a relay that has connected does not read the log. */
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
+        return error_errno(err, "cannot become a subreaper, so no kill could be confirmed");
     if (take_lock(err) < 0 || loop_init(on_terminate, err) < 0)
         return -1;
     listening =
@@ -133,8 +136,6 @@ static int prepare(int listener, struct error *err)
     watch_set(&listening, EPOLLIN);
     raise_file_limit();
     load_environment();
-    if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
-        return error_errno(err, "cannot become a subreaper, so no kill could be confirmed");
     return runs_init(err);
 }
 
