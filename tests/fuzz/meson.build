@@ -64,6 +64,8 @@ fuzz_targets = {
     'providers/sandbox/options.c',
     'providers/drivers/plugin/describe.c',
     'providers/drivers/plugin/message.c',
+    'providers/io/environment.c',
+    'providers/sandbox/for_drivers.c',
   ],
   'project': [
     'common/transfer/item.c',

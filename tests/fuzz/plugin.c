@@ -1,9 +1,12 @@
 /* What a plug-in prints: a usable driver or a reason, and never a secret in a sentence. */
 #include "journal/state.h"
 #include "providers/drivers/plugin/internal.h"
+#include "providers/sandbox/part.h"
 #include "tests/fuzz/fuzz.h"
 
 #define SECRET "s3cr3t\"key"
+
+const struct sandbox_part *sandbox_parts[PARTS_MAX + 1];
 
 const char *state_owner(void)
 {
