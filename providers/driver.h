@@ -184,6 +184,7 @@ struct driver {
      */
     job_fn *renew;
     uint64_t lease_ms;
+    bool expiry_ends_runs; /* so an unmount asks for as long as can be had, if a run is live */
 
     /* For runs/main, where a report has a main_token. follow_main has no deadline: it gives
      * main_output that process's whole log from the first byte, then main_ended. If it fails with
@@ -300,6 +301,8 @@ void *provider_data(const struct provider *provider);
 void provider_set_data(struct provider *provider, void *data);
 /* For `open`: in place of the driver's idle_link_ms. */
 void provider_set_idle_link_ms(struct provider *provider, uint64_t ms);
+/* For `open`: in place of the driver's lease_ms. */
+void provider_set_lease_ms(struct provider *provider, uint64_t ms);
 /* For `open`: how long after an unanswered create the sandbox may still appear. */
 void provider_set_create_doubt_ms(struct provider *provider, uint64_t ms);
 struct sandbox *sandbox_find(struct provider *provider, const char *name);

@@ -7,13 +7,19 @@ enum {
     HEARTBEATS_TO_SILENCE = 3, /* a ping goes after the first */
 };
 
-static bool is_idle(struct link *link)
+static bool is_idle(struct link *link, uint64_t ms)
 {
     if (mux_activity(link->session->mux) != link->activity || link->calls ||
         link->events->is_in_use(link->sandbox))
         link->active_at = monotonic_ms();
     link->activity = mux_activity(link->session->mux);
-    return link->idle_ms && monotonic_ms() - link->active_at >= link->idle_ms;
+    return ms && monotonic_ms() - link->active_at >= ms;
+}
+
+void link_close_if_idle(struct link *link, uint64_t ms)
+{
+    if (link_is_up(link) && is_idle(link, ms))
+        link_close(link, ERROR(EHOSTUNREACH, "the link to %s was idle", link->name));
 }
 
 /* It counts heartbeats and not time, so a daemon that was itself held up drops no good link. */
@@ -21,7 +27,7 @@ static void on_heartbeat(struct timer *timer)
 {
     struct link *link = container_of(timer, struct link, heartbeat);
     mux_trim(link->session->mux);
-    if (is_idle(link)) {
+    if (is_idle(link, link->idle_ms)) {
         link_close(link, ERROR(EHOSTUNREACH, "the link to %s was idle", link->name));
     } else if (link->quiet_heartbeats == HEARTBEATS_TO_SILENCE) {
         error_format(&link->trouble, EHOSTUNREACH, "the link has gone silent");

@@ -46,6 +46,8 @@ const struct error *link_trouble(const struct link *link);
 void link_wake(struct link *link);
 /* Closes the stream and every channel, and does not reconnect until it is needed. */
 void link_close(struct link *link, const struct error *why);
+/* Closes it if nothing has used it for that long. */
+void link_close_if_idle(struct link *link, uint64_t ms);
 
 extern struct link_stats {
     uint64_t links, connects, bytes_in, bytes_out;

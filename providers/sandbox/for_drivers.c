@@ -129,6 +129,11 @@ void provider_set_idle_link_ms(struct provider *provider, uint64_t ms)
     provider->idle_link_ms = ms;
 }
 
+void provider_set_lease_ms(struct provider *provider, uint64_t ms)
+{
+    provider->lease_ms = ms;
+}
+
 void provider_set_create_doubt_ms(struct provider *provider, uint64_t ms)
 {
     provider->create_doubt_ms = ms;

@@ -4,6 +4,8 @@
 #include "providers/sandbox/job.h"
 #include "providers/sandbox/part.h"
 
+#define UNMOUNTED_LEASE_NS (24 * 3600 * INT64_C(1000000000))
+
 enum {
     LOOKS_PER_LEASE = 8,
     LOOK_MOST_MS = 5000, /* timers stand still while a laptop sleeps, and an expiry does not */
@@ -13,7 +15,7 @@ static void look(struct timer *timer);
 
 static void look_later(struct sandbox *sandbox)
 {
-    uint64_t ms = MIN(sandbox->provider->driver->lease_ms / LOOKS_PER_LEASE, LOOK_MOST_MS);
+    uint64_t ms = MIN(sandbox->provider->lease_ms / LOOKS_PER_LEASE, LOOK_MOST_MS);
     timer_start(&sandbox->lease.look, MAX(ms, 1), look);
 }
 
@@ -41,7 +43,7 @@ static void look(struct timer *timer)
 {
     struct sandbox *sandbox = container_of(timer, struct sandbox, lease.look);
     const struct driver *driver = sandbox->provider->driver;
-    int64_t now = realtime_ns(), lease = (int64_t)driver->lease_ms * 1000000;
+    int64_t now = realtime_ns(), lease = (int64_t)sandbox->provider->lease_ms * 1000000;
     int64_t ttl_ends = sandbox_expires_at(sandbox);
     if (!sandbox->lease.expires_at || sandbox->lease.renewal)
         return;
@@ -50,6 +52,9 @@ static void look(struct timer *timer)
     int64_t until = ttl_ends ? MIN(now + lease, ttl_ends) : now + lease;
     bool is_due = sandbox->lease.expires_at < MIN(now + lease / 2, until) &&
                   sandbox->state == SB_RUNNING && (ttl_ends > now || is_wanted(sandbox));
+    /* The end of the lease would break the link, and mending that would wake the sandbox again. */
+    if (!is_due && !ttl_ends && sandbox->lease.expires_at < now + lease / 2)
+        link_close_if_idle(sandbox->link, sandbox->provider->lease_ms / (2 * LOOKS_PER_LEASE));
     if (is_due) {
         sandbox->lease.renewal = job_new(sandbox->provider, sandbox, on_renewed, sandbox);
         sandbox->lease.renewal->until = until;
@@ -71,6 +76,23 @@ void lease_check(struct sandbox *sandbox)
     sandbox->lease.used_at = monotonic_ms();
     if (sandbox->provider->driver->renew && sandbox->is_listed)
         timer_start(&sandbox->lease.look, 1, look);
+}
+
+static void on_last_renewal(void *op, struct job *job, const struct error *err)
+{
+    op_finish(op, err);
+}
+
+void lease_wind_down(struct sandbox *sandbox, struct op *op)
+{
+    const struct driver *driver = sandbox->provider->driver;
+    if (!driver->expiry_ends_runs || sandbox->state != SB_RUNNING || !sandbox_is_busy(sandbox)) {
+        op_finish(op, NULL);
+        return;
+    }
+    struct job *job = job_new(sandbox->provider, sandbox, on_last_renewal, op);
+    job->until = sandbox_expires_at(sandbox) ?: realtime_ns() + UNMOUNTED_LEASE_NS;
+    job_run(job, driver->renew, "renewal", link_timeout_ms);
 }
 
 void lease_close(struct sandbox *sandbox)

@@ -1,5 +1,6 @@
 /* The providers of a mount, from its start to its end. */
 #include "providers/sandbox/job.h"
+#include "providers/sandbox/lease.h"
 #include "providers/sandbox/lifecycle.h"
 #include "providers/sandbox/part.h"
 #include "providers/sandbox/records.h"
@@ -20,6 +21,7 @@ struct provider *provider_add(const char *name, const struct driver *driver)
     provider->name = xstrdup(name);
     provider->driver = driver;
     provider->idle_link_ms = driver->idle_link_ms;
+    provider->lease_ms = driver->lease_ms;
     DL_APPEND(providers, provider);
     return provider;
 }
@@ -109,11 +111,13 @@ void providers_wind_down(struct op *op)
     DL_FOREACH (providers, provider) {
         struct sandbox *sandbox, *next;
         HASH_ITER (hh, provider->sandboxes, sandbox, next) {
-            if (options_number(&sandbox->options, "auto-remove", false))
+            if (options_number(&sandbox->options, "auto-remove", false)) {
                 lifecycle_order(sandbox, &(struct order){ VERB_DESTROY, .persists = true },
                                 op_naming(sandbox, gather_part(gather)));
-            else
+            } else {
+                lease_wind_down(sandbox, op_naming(sandbox, gather_part(gather)));
                 sandbox_flush(sandbox, op_naming(sandbox, gather_part(gather)));
+            }
         }
     }
     gather_end(gather);

@@ -10,6 +10,7 @@ struct provider {
     struct options defaults; /* the sandbox options of its section */
     void *data;              /* the driver's */
     uint64_t idle_link_ms;   /* the driver's, unless its `open` sets another */
+    uint64_t lease_ms;       /* likewise */
     uint64_t create_doubt_ms;
 
     /* The rest is the core's. */

@@ -43,9 +43,11 @@ void sandbox_describe(struct sandbox *sandbox, const struct sandbox_report *repo
     put_copy(facts, "provider", report->record);
     if (report->created_at > 0)
         json_object_set_new(facts, "created_at", json_time(report->created_at));
-    json_object_del(facts, "expires_at");
+    /* An expiry that the core renews is not the end of the sandbox's life. */
+    const char *expiry_key = sandbox->provider->driver->renew ? "lease_ends_at" : "expires_at";
+    json_object_del(facts, expiry_key);
     if (report->expires_at > 0)
-        json_object_set_new(facts, "expires_at", json_time(report->expires_at));
+        json_object_set_new(facts, expiry_key, json_time(report->expires_at));
 
     /* For a sandbox that was made elsewhere, both sides must count a ttl from the same moment. */
     if (sandbox->provider->driver->enforces_ttl) {
