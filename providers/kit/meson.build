@@ -5,6 +5,7 @@ daemon_sources += files(
   'tar.c',
   'task.c',
   'task_child.c',
+  'task_http.c',
   'yaml.c',
 )
 

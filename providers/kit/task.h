@@ -6,7 +6,7 @@
  *
  *     static void ask_to_stop(struct task *task)
  *     {
- *         task_call(task, NULL, NULL, "POST /boxes/%s/stop", task->sandbox->id);
+ *         task_call(task, NULL, NULL, "POST /boxes/%s/stop", sandbox_id(task->sandbox));
  *     }
  *
  *     static void check_stopped(struct task *task, struct http_reply *reply)
@@ -18,7 +18,7 @@
  *     static void await_stopped(struct task *task)
  *     {
  *         struct http_request get = { .rules = { { 404, ENODEV } } };
- *         task_call(task, &get, check_stopped, "GET /boxes/%s", task->sandbox->id);
+ *         task_call(task, &get, check_stopped, "GET /boxes/%s", sandbox_id(task->sandbox));
  *     }
  *
  *     JOB(box_stop, ask_to_stop, await_stopped)
@@ -34,9 +34,6 @@ struct task {
     struct provider *provider;
     struct sandbox *sandbox;   /* its secret options are kept out of errors */
     struct endpoint *endpoint; /* NULL if the task makes no HTTP calls */
-    /* The driver's own; `release` is called as the task ends, however it does. */
-    void *data;
-    void (*release)(struct task *task);
 };
 
 typedef void step_fn(struct task *task);
@@ -145,6 +142,8 @@ void task_bootstrap(struct task *task, struct stream *shell, const struct bootst
 /* For that `then`: the bootstrap, to ask for its facts; and the stream of a successful relay. */
 const struct bootstrap *task_bootstrapped(const struct task *task);
 struct stream *task_take_relay(struct task *task);
+/* The usual `then` in `connect`: it ends the job with the error, or with that stream. */
+outcome_fn task_end_with_relay;
 
 /* This step again, after a pause that grows from 10 ms to 1 s. The job's deadline bounds it. */
 void task_repeat(struct task *task);

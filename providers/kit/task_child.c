@@ -81,3 +81,10 @@ struct stream *task_take_relay(struct task *task)
 {
     return bootstrap_stream(steal(&script_wait_of(task)->ended));
 }
+
+void task_end_with_relay(struct task *task, const struct error *err)
+{
+    if (!err)
+        task->job->stream = task_take_relay(task);
+    task_end(task, err);
+}

@@ -85,21 +85,46 @@ static void on_finished(struct http_transfer *transfer, CURLcode result)
         attempt_over(call, NULL);
 }
 
+static struct span body_of(const struct prepared *request)
+{
+    return request->options.lent_body.len ? request->options.lent_body : buf_span(&request->body);
+}
+
+static size_t give_body(char *data, size_t size, size_t count, void *context)
+{
+    struct http_call *call = context;
+    struct span rest = span_after(body_of(&call->request), call->body_sent);
+    size_t len = MIN(rest.len, count);
+    memcpy(data, rest.data, len);
+    call->body_sent += len;
+    return len;
+}
+
+/* libcurl cannot rewind a body that comes from a function, so it cannot send that twice. */
+static void set_body(struct http_call *call)
+{
+    const struct prepared *request = &call->request;
+    curl.easy_setopt(call->easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body_of(request).len);
+    if (request->options.keeps_connection) {
+        curl.easy_setopt(call->easy, CURLOPT_POST, 1L);
+        curl.easy_setopt(call->easy, CURLOPT_READFUNCTION, give_body);
+        curl.easy_setopt(call->easy, CURLOPT_READDATA, call);
+    } else {
+        curl.easy_setopt(call->easy, CURLOPT_POSTFIELDS, body_of(request).data);
+    }
+}
+
 static void set_message(struct http_call *call)
 {
     struct prepared *request = &call->request;
     CURL *easy = call->easy;
-    if (streq(request->method, "HEAD")) {
+    if (streq(request->method, "HEAD"))
         curl.easy_setopt(easy, CURLOPT_NOBODY, 1L);
-    } else if (request->body.len || request->method[0] == 'P') { /* POST, PUT and PATCH */
-        struct span lent = request->options.lent_body;
-        struct span body = lent.len ? lent : buf_span(&request->body);
-        curl.easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)body.len);
-        curl.easy_setopt(easy, CURLOPT_POSTFIELDS, body.data);
-    }
+    else if (request->body.len || request->method[0] == 'P') /* POST, PUT and PATCH */
+        set_body(call);
     /* These take away headers that libcurl would add. */
     call->headers = curl.slist_append(call->headers, "Expect:");
-    if (!request->body.len && !request->options.lent_body.len)
+    if (!body_of(request).len)
         call->headers = curl.slist_append(call->headers, "Content-Type:");
     curl.easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method);
     curl.easy_setopt(easy, CURLOPT_HTTPHEADER, call->headers);
@@ -108,7 +133,8 @@ static void set_message(struct http_call *call)
     curl.easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
     curl.easy_setopt(easy, CURLOPT_WRITEDATA, call);
     /* libcurl sends a request again by itself when a kept connection dies under it. */
-    curl.easy_setopt(easy, CURLOPT_FRESH_CONNECT, request->options.is_repeatable ? 0L : 1L);
+    bool may_reuse = request->options.is_repeatable || request->options.keeps_connection;
+    curl.easy_setopt(easy, CURLOPT_FRESH_CONNECT, may_reuse ? 0L : 1L);
 }
 
 static void set_transport(struct http_call *call)

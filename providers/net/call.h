@@ -42,6 +42,7 @@ struct http_call {
     struct curl_slist *headers, *connect_to;
     struct stream *tunnel;
     struct buf unsent, accept;
+    size_t body_sent;
     size_t searched; /* how much of reply.body is known to hold no newline */
     char detail[CURL_ERROR_SIZE];
     bool has_head, is_open, is_over;

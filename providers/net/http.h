@@ -37,8 +37,10 @@ struct http_request {
 
     /* For all attempts, and for a streamed reply until it opens. 0 for the endpoint's. */
     uint64_t timeout_ms;
-    size_t limit;        /* of the reply, or of one line of it; 0 for 32 MiB */
-    bool is_repeatable;  /* doing it twice is harmless, as GET and HEAD are taken to be */
+    size_t limit;       /* of the reply, or of one line of it; 0 for 32 MiB */
+    bool is_repeatable; /* doing it twice is harmless, as GET and HEAD are taken to be */
+    /* On a kept connection although it is not repeatable, so it may fail for that. Needs a body. */
+    bool keeps_connection;
     bool is_anonymous;   /* without the endpoint's headers, and without waiting for their renewal */
     bool takes_any_body; /* a success need not be JSON. Otherwise only a 204 may be empty */
     bool takes_failure;  /* for task_call: `then` gets every outcome, and checks reply->error */
@@ -71,6 +73,8 @@ struct http_reply {
     struct stream *stream; /* after an upgrade; steal() it, or it is closed */
 };
 
+/* The value of an Authorization header, to be freed. */
+char *http_basic_authorization(const char *user, const char *password);
 /* Makes the body of a form with one part, a file. Gives its Content-Type, to be freed. */
 char *http_form_with_file(struct buf *body, const char *field, struct span contents);
 

@@ -4,6 +4,7 @@ daemon_sources += files(
   'endpoint.c',
   'libcurl.c',
   'oauth.c',
+  'post_stream.c',
   'pump.c',
   'reply.c',
   'request.c',

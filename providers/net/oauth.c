@@ -13,14 +13,19 @@ static int64_t seconds_left(const struct oauth *oauth)
     return oauth->expiry - realtime_ns() / 1000000000;
 }
 
-int64_t oauth_expiry(const char *token)
+json_t *oauth_claims(const char *token)
 {
     const char *claims = strchr(token, '.');
     cleanup_buf struct buf text = { 0 };
     if (!claims || !base64_decode(&text, (struct span){ claims + 1, strcspn(claims + 1, ".") }))
-        return 0;
-    json_auto_t *json = json_loads(buf_string(&text), 0, NULL);
-    return MAX(dig_number(json, "exp", 0), 0);
+        return NULL;
+    return json_loads(buf_string(&text), 0, NULL);
+}
+
+int64_t oauth_expiry(const char *token)
+{
+    json_auto_t *claims = oauth_claims(token);
+    return MAX(dig_number(claims, "exp", 0), 0);
 }
 
 void oauth_use(struct oauth *oauth, const char *token)

@@ -15,6 +15,8 @@ struct oauth {
     struct http_call *call;
 };
 
+/* What a JSON Web Token says of itself, unverified. NULL for any other token. */
+json_t *oauth_claims(const char *token);
 /* When a JSON Web Token says that it expires, in seconds since 1970. 0 for any other token. */
 int64_t oauth_expiry(const char *token);
 

@@ -1,8 +1,17 @@
 /* A request, copied out of its caller's memory. */
+#include "common/base64.h"
 #include "providers/net/call.h"
 #include "providers/net/url.h"
 
 #include <inttypes.h>
+
+char *http_basic_authorization(const char *user, const char *password)
+{
+    cleanup_free char *pair = xasprintf("%s:%s", user, password);
+    cleanup_buf struct buf encoded = { 0 };
+    base64_encode(&encoded, span_of(pair));
+    return xasprintf("Basic %s", buf_string(&encoded));
+}
 
 char *http_form_with_file(struct buf *body, const char *field, struct span contents)
 {

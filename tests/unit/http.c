@@ -233,3 +233,18 @@ Test(http, nothing_follows_a_cancel)
     cr_assert_eq(server.requests.count, 1);
     cr_assert_not(got.is_done);
 }
+
+Test(http, a_call_on_a_kept_connection_is_never_sent_twice)
+{
+    static const char kept[] = "HTTP/1.1 200 X\r\nContent-Length: 2\r\n\r\n{}" STAY;
+    const struct http_request request = { .body = span_of("once"), .keeps_connection = true };
+    serve(kept, REPLY(200, "{}"));
+    cr_assert_eq(call(&request, "POST"), 0);
+    got.is_done = false;
+    http_start(&server.endpoint, &request, keep_reply, NULL, "POST /a");
+    run_until(strstr(buf_string(&server.after), "once"));
+    hang_up_last();
+    run_until(got.is_done);
+    cr_assert(got.error.code && got.may_have_acted);
+    cr_assert_eq(server.requests.count, 1);
+}

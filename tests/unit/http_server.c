@@ -105,6 +105,11 @@ void serve_script(const char *const *script)
         words_add(&replies, *script);
 }
 
+void hang_up_last(void)
+{
+    hang_up(server.last, NULL);
+}
+
 void stop_serving(void)
 {
     while (connections)

@@ -24,6 +24,7 @@ extern struct test_server {
 #define serve(...) serve_script((const char *const[]){ __VA_ARGS__, NULL })
 void serve_script(const char *const *script);
 void stop_serving(void);
+void hang_up_last(void);
 
 void turn_loop(void);
 #define run_until(condition)                                                                       \

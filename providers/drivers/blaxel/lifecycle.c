@@ -105,18 +105,10 @@ static void verify_options(struct task *task)
 
 static void find_source(struct task *task)
 {
-    if (task->job->source) {
-        rest_turn_to(task, task->job->source);
-        rest_fetch(task);
-    } else {
+    if (task->job->source)
+        rest_fetch_source(task);
+    else
         blaxel_find_snapshot(task, options_text(sandbox_options(task->sandbox), "from", ""));
-    }
-}
-
-static void check_name_of_copy(struct task *task)
-{
-    rest_turn_to(task, task->sandbox);
-    rest_check_name_is_free(task);
 }
 
 static void on_forked(struct task *task, struct http_reply *reply)
@@ -156,9 +148,9 @@ static void verify_copy(struct task *task)
     verify(task, &asked);
 }
 
-JOB(blaxel_fork, rest_begin_create, find_source, check_name_of_copy, ask_to_fork,
-    rest_await_creation, apply_options_to_copy, verify_copy, blaxel_locate, blaxel_await_boot,
-    probe_inside)
+JOB(blaxel_fork, rest_begin_create, find_source, rest_turn_back, rest_check_name_is_free,
+    ask_to_fork, rest_await_creation, apply_options_to_copy, verify_copy, blaxel_locate,
+    blaxel_await_boot, probe_inside)
 
 void blaxel_create(struct job *job)
 {

@@ -35,9 +35,6 @@ int blaxel_check_name(const char *name, struct error *err)
 static int check_option(const struct option_value *option, struct error *err)
 {
     const char *key = option->key, *text = option->text;
-    json_auto_t *utf8 = json_pack("[s, s]", key, text);
-    if (!utf8 && !after_prefix(key, "env.") && !streq(key, "workspace"))
-        return error_set(err, EINVAL, "%.80s is not UTF-8, which Blaxel needs", key);
     json_auto_t *volume = blaxel_parse_volume(text);
     if (streq(key, "volume") && !volume)
         return error_set(err, EINVAL, "volume '%.200s' is not NAME:/PATH[:ro]", text);
@@ -48,8 +45,6 @@ static int check_option(const struct option_value *option, struct error *err)
         return error_set(err, EINVAL, "expires must be a time to come, as 2099-01-31T18:00:00Z");
     if (streq(key, "memory") && option->number < MIB)
         return error_set(err, EINVAL, "memory needs a unit, as in 2G");
-    if (streq(key, "label." ATTEMPT_LABEL))
-        return error_set(err, EINVAL, "the label " ATTEMPT_LABEL " is sbxfs's own");
     if ((streq(key, "network") && streq(text, "host")) ||
         (streq(key, "profile") && !streq(text, "standard")))
         return error_set(err, EOPNOTSUPP, "Blaxel cannot enforce %s=%s", key, text);
@@ -58,6 +53,8 @@ static int check_option(const struct option_value *option, struct error *err)
 
 static int check_options(const struct options *options, struct error *err)
 {
+    if (rest_check_options(options, err) < 0)
+        return -1;
     for_each_option (option, options)
         if (check_option(option, err) < 0)
             return -1;

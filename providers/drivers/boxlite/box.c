@@ -14,12 +14,6 @@ const struct rest_status boxlite_statuses[] = {
     { 0 },
 };
 
-static int64_t created_at(const json_t *box)
-{
-    int64_t ns;
-    return parse_timestamp(dig_text(box, "created_at"), &ns, &(struct error){ 0 }) < 0 ? 0 : ns;
-}
-
 void boxlite_read(struct rest_record *record)
 {
     const json_t *box = record->json;
@@ -29,7 +23,8 @@ void boxlite_read(struct rest_record *record)
     record->id = xstrdup(dig_text(box, "box_id"));
     record->name = *dig_text(box, "name") ? dig_text(box, "name") : record->id;
     /* The hosted service calls a box "unknown" both before it is placed and after it has failed. */
-    if (streq(record->status, "unknown") && realtime_ns() - created_at(box) < PLACEMENT_NS)
+    if (streq(record->status, "unknown") &&
+        realtime_ns() - rest_time(box, "created_at") < PLACEMENT_NS)
         record->status = "unknown, so far";
     if (json_is_integer(dig(box, "exit_code")))
         record->detail =
@@ -41,10 +36,10 @@ void boxlite_describe(const struct sandbox *sandbox, json_t *box, struct sandbox
     const struct options *options = sandbox_options(sandbox);
     report->is_passing |= report->state == SB_FAILED && sandbox_is_linked(sandbox);
     report->image = dig_text(box, "image");
-    report->created_at = created_at(box);
+    report->created_at = rest_time(box, "created_at");
     report->limits = (struct limits){
-        .millicpus = (uint64_t)MAX(dig_number(box, "cpus", 0), 0) * 1000,
-        .memory = (uint64_t)MAX(dig_number(box, "memory_mib", 0), 0) * MIB,
+        .millicpus = rest_amount(box, "cpus", 1000),
+        .memory = rest_amount(box, "memory_mib", MIB),
         .pids = boxlite_is_strict(options) ? MAXIMUM_PROCESSES : 0,
         .disk = options_number(options, "disk", 0),
         .network = boxlite_is_offline(options) ? "none" : options_text(options, "network", NULL),

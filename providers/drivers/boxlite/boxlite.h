@@ -3,10 +3,6 @@
 
 #include "providers/kit/rest/rest.h"
 
-/* A snapshot is a clone that is never started, under this prefix and its name. */
-#define SNAPSHOT_PREFIX "snapshot."
-#define SNAPSHOT_USAGE "list | delete NAME"
-
 /* driver.c */
 /* Asks the server what it offers, unless that is known. */
 step_fn boxlite_learn_features;
@@ -36,9 +32,7 @@ step_fn boxlite_verify_limits;
 job_fn boxlite_create, boxlite_fork, boxlite_snapshot;
 
 /* snapshot.c */
-job_fn boxlite_snapshot_verb, boxlite_snapshot_disk, boxlite_restore_disk;
-/* Turns to the box of the snapshot so called, and gets its record or fails. */
-void boxlite_find_snapshot(struct task *task, const char *name);
+job_fn boxlite_snapshot_disk, boxlite_restore_disk;
 
 /* connect.c */
 job_fn boxlite_connect;

@@ -69,13 +69,13 @@ static void require_clones(struct task *task)
 
 static void find_snapshot(struct task *task)
 {
-    boxlite_find_snapshot(task, options_text(sandbox_options(task->sandbox), "from", ""));
+    rest_find_snapshot(task, options_text(sandbox_options(task->sandbox), "from", ""));
 }
 
 static void plan_clone_of_snapshot(struct task *task)
 {
     plan_clone(task, rest_record(task)->id, sandbox_native_name(task->sandbox));
-    rest_turn_to(task, task->sandbox);
+    rest_turn_back(task);
 }
 
 static void plan_box(struct task *task)
@@ -100,15 +100,9 @@ JOB(boxlite_fork, rest_begin_create, boxlite_learn_features, require_clones, pla
 
 static void plan_snapshot(struct task *task)
 {
-    cleanup_free char *name = xasprintf(SNAPSHOT_PREFIX "%s", task->job->name);
-    plan_clone(task, sandbox_id(task->sandbox), name);
-    rest_turn_to_name(task, name);
-    if (strlen(name) > NAME_LIMIT)
-        task_fail(task, EINVAL, "a snapshot's name takes at most %zu characters here",
-                  NAME_LIMIT - strlen(SNAPSHOT_PREFIX));
-    else
-        boxlite_require(task, "snapshot");
+    plan_clone(task, sandbox_id(task->sandbox), rest_subject_name(task));
+    boxlite_require(task, "snapshot");
 }
 
-JOB(boxlite_snapshot, boxlite_learn_features, plan_snapshot, rest_check_name_is_free, ask_to_make,
-    rest_await_creation, rest_relist)
+JOB(boxlite_snapshot, boxlite_learn_features, rest_turn_to_new_snapshot, plan_snapshot,
+    rest_check_name_is_free, ask_to_make, rest_await_creation, rest_relist)

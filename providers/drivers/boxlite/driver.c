@@ -128,6 +128,7 @@ static const struct rest_api api = {
     .delete = "DELETE /boxes/{id}?force=true",
     .start = { "start", "POST /boxes/{id}/start", "running", .answers_when_done = true },
     .stop = { "stop", "POST /boxes/{id}/stop", "stopped", .under_way = "stopping" },
+    .snapshot_prefix = "snapshot.",
     .statuses = boxlite_statuses,
     .busy_words = "change in progress",
     .says_missing = says_box_is_missing,
@@ -157,7 +158,7 @@ static const struct option_def settings[] = { REST_SETTINGS, { "prefix" }, { 0 }
 static const struct option_def options[] = { { "user" }, { 0 } };
 
 static const struct driver_verb verbs[] = {
-    { "snapshot", SNAPSHOT_USAGE, true, boxlite_snapshot_verb },
+    { "snapshot", REST_SNAPSHOT_USAGE, true, rest_snapshot_verb },
     { "disk-snapshot", "NAME: save the box's disk, for disk-restore", false, boxlite_snapshot_disk,
       .is_copy = true },
     { "disk-restore", "NAME: put a stopped box's disk back as it was", false,

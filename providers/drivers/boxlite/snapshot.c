@@ -6,47 +6,6 @@
 
 #include "providers/kit/form.h"
 
-static void on_found(struct task *task, const struct error *err)
-{
-    if (err && err->code == ENODEV)
-        task_fail(task, EINVAL, "there is no snapshot named %s",
-                  rest_subject_name(task) + strlen(SNAPSHOT_PREFIX));
-    else if (err)
-        task_end(task, err);
-}
-
-void boxlite_find_snapshot(struct task *task, const char *name)
-{
-    cleanup_free char *box = xasprintf(SNAPSHOT_PREFIX "%s", name);
-    rest_turn_to_name(task, box);
-    rest_look(task, on_found);
-}
-
-static void answer_if_snapshot(struct task *task, json_t *box)
-{
-    const char *name = after_prefix(dig_text(box, "name"), SNAPSHOT_PREFIX);
-    if (name && check_name("snapshot", name, &(struct error){ 0 }) == 0)
-        form_answer(task, name);
-}
-
-static void list_snapshots(struct task *task)
-{
-    rest_each(task, NULL, answer_if_snapshot, NULL, "GET /boxes");
-}
-
-static void find_operand(struct task *task)
-{
-    boxlite_find_snapshot(task, form_operand(task, 0));
-}
-
-static const struct form snapshot_forms[] = {
-    { "list", 0, PLAN(list_snapshots) },
-    { "delete", 1, PLAN(find_operand, rest_ask_to_delete, rest_await_deletion, rest_relist) },
-    { 0 },
-};
-
-FORM_JOB(boxlite_snapshot_verb, snapshot_forms, SNAPSHOT_USAGE)
-
 static void check_operand(struct task *task)
 {
     struct error err;

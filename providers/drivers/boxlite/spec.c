@@ -69,8 +69,8 @@ int boxlite_check(struct provider *provider, const char *name, const struct opti
         if (!json_string_length(text))
             return error_set(err, EINVAL, "%s is empty, or not UTF-8", *key);
     }
-    if (after_prefix(name, SNAPSHOT_PREFIX))
-        return error_set(err, EINVAL, "names that begin with '" SNAPSHOT_PREFIX "' are snapshots'");
+    if (rest_check_not_snapshot(provider, name, err) < 0)
+        return -1;
     if (streq(options_text(options, "network", ""), "host"))
         return error_set(err, EOPNOTSUPP,
                          "BoxLite cannot enforce network=host: a box is a machine of its own");

@@ -101,9 +101,7 @@ static void on_greeted(struct task *task, const struct error *err)
     struct error loss;
     if (!err && check_birth(task->sandbox, birth, &loss) < 0)
         err = &loss;
-    if (!err)
-        task->job->stream = task_take_relay(task);
-    task_end(task, err);
+    task_end_with_relay(task, err);
 }
 
 static void on_ssh_config(struct task *task, const struct error *err, struct span block)

@@ -24,8 +24,11 @@ static void doubt_refusal(struct task *task)
 
 static bool is_busy(const struct task *task, const struct http_reply *reply)
 {
-    const char *words = api_of(task)->busy_words;
-    return words && reply->status / 100 == 4 && strcasestr(reply->message.text, words);
+    cleanup_free char *copy = xstrdup(api_of(task)->busy_words ?: "");
+    for (char *rest = copy, *words; (words = strsep(&rest, "|"));)
+        if (*words && reply->status / 100 == 4 && strcasestr(reply->message.text, words))
+            return true;
+    return false;
 }
 
 static void on_answer(struct task *task, struct http_reply *reply)
@@ -160,3 +163,11 @@ void rest_await_deletion(struct task *task)
 }
 
 JOB(rest_destroy, rest_fetch, rest_ask_to_delete, rest_await_deletion)
+
+void rest_need_network_change(struct task *task)
+{
+    if (!options_find(task->job->changes, "network"))
+        task_end(task, NULL);
+    else if (streq(options_text(task->job->changes, "network", ""), "host"))
+        task_fail(task, EOPNOTSUPP, "%s cannot enforce network=host", api_of(task)->name);
+}

@@ -17,8 +17,22 @@ static bool is_patient(const struct task *task)
 
 static void note_answered(struct task *task)
 {
-    if (subject_sandbox(task))
-        sandbox_create_is_answered(subject_sandbox(task));
+    if (rest_subject(task))
+        sandbox_create_is_answered(rest_subject(task));
+}
+
+int rest_check_options(const struct options *options, struct error *err)
+{
+    for_each_option (option, options) {
+        json_auto_t *utf8 = json_pack("[s, s]", option->key, option->text);
+        bool stays_with_us = after_prefix(option->key, "env.") || streq(option->key, "workspace");
+        if (!utf8 && !stays_with_us)
+            return error_set(err, EINVAL, "%.80s is not UTF-8, which the provider needs",
+                             option->key);
+        if (streq(option->key, "label." ATTEMPT_LABEL) || streq(option->key, "label." NAME_LABEL))
+            return error_set(err, EINVAL, "%s is sbxfs's own", option->key);
+    }
+    return 0;
 }
 
 void rest_begin_create(struct task *task)
@@ -32,8 +46,8 @@ static void on_name_checked(struct task *task, const struct error *err)
     if (err && err->code != ENODEV) {
         task_end(task, err);
     } else if (!holder->json || holder->meaning.state == SB_GONE) {
-        if (subject_sandbox(task))
-            json_object_set_new(sandbox_memo(subject_sandbox(task)), "name_was_free", json_true());
+        if (rest_subject(task))
+            json_object_set_new(sandbox_memo(rest_subject(task)), "name_was_free", json_true());
     } else if (rest_record_is_ending(holder) && is_patient(task)) {
         task_repeat(task);
     } else {
@@ -63,7 +77,7 @@ void rest_send_create(struct task *task, const struct http_request *request, rep
 {
     struct http_request copy = *request;
     struct error err;
-    if (subject_sandbox(task) && sandbox_create_is_sent(subject_sandbox(task), &err) < 0) {
+    if (rest_subject(task) && sandbox_create_is_sent(rest_subject(task), &err) < 0) {
         json_decref(copy.json);
         task_end(task, &err);
         return;
@@ -101,6 +115,17 @@ static void on_refused(struct task *task, const struct http_reply *reply)
         task_end(task, &reply->error);
 }
 
+static void take_answer(struct task *task, json_t *json)
+{
+    cleanup_record struct rest_record record = { 0 };
+    struct error err;
+    if (rest_record_read(api_of(task), json, &record, &err) < 0)
+        return;
+    subject_set_id(task, record.id);
+    if (rest_take_record(task, json, &err) < 0)
+        subject_forget_record(task);
+}
+
 void rest_on_created(struct task *task, struct http_reply *reply)
 {
     /* Anything but the provider's own refusal may be a proxy's, with the provider still at work. */
@@ -113,9 +138,8 @@ void rest_on_created(struct task *task, struct http_reply *reply)
         sandbox_say(task->sandbox, "%s; waiting to see whether it is made all the same",
                     reply->error.text);
     } else if (strstr(api_of(task)->get, "{id}")) {
-        /* Other providers' ids are made from the record, which may yet change. */
-        if (rest_take_record(task, reply->json, &(struct error){ 0 }) < 0)
-            subject_forget_record(task);
+        /* Where the driver has to make an id from the record, that of a later look is surer. */
+        take_answer(task, reply->json);
     }
 }
 

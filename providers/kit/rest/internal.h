@@ -35,11 +35,10 @@ void rest_record_tell(const struct rest_record *record, struct sandbox *sandbox,
                       void (*tell)(struct sandbox *, const struct sandbox_report *));
 
 /* subject.c */
-/* NULL after rest_turn_to_name. */
-struct sandbox *subject_sandbox(const struct task *task);
 /* NULL until it is known. */
 const char *subject_id(const struct task *task);
 bool subject_is(const struct task *task, const struct rest_record *record);
+void subject_set_id(struct task *task, const char *id);
 /* False for a sandbox whose create was never sent. */
 bool subject_may_exist(const struct task *task);
 void subject_forget_record(struct task *task);

@@ -157,6 +157,16 @@ static void report_subject(struct task *task)
 
 JOB(rest_inspect, rest_fetch, report_subject)
 
+static const char *name_to_list(const struct task *task, const struct rest_record *record)
+{
+    if (!api_of(task)->names_may_repeat)
+        return record->name;
+    const struct sandbox *holder = sandbox_find(task->provider, record->name);
+    bool is_taken = holder && sandbox_state(holder) != SB_GONE && sandbox_id(holder) &&
+                    !streq(sandbox_id(holder), record->id);
+    return is_taken || sandbox_find(task->provider, record->id) ? record->id : record->name;
+}
+
 /* One that is being deleted is left out. The core asks after those that it has on record. */
 static void report_listed(struct task *task, json_t *json)
 {
@@ -168,7 +178,7 @@ static void report_listed(struct task *task, json_t *json)
     }
     if (rest_record_is_ending(&record))
         return;
-    struct sandbox *sandbox = provider_saw(task->provider, record.name, record.id);
+    struct sandbox *sandbox = provider_saw(task->provider, name_to_list(task, &record), record.id);
     if (sandbox)
         rest_record_tell(&record, sandbox, sandbox_report);
 }

@@ -6,5 +6,6 @@ daemon_sources += files(
   'record.c',
   'route.c',
   'server.c',
+  'snapshot.c',
   'subject.c',
 )

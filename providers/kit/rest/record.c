@@ -5,6 +5,18 @@ enum {
     ID_MAX = 128
 };
 
+int64_t rest_time(const json_t *json, const char *path)
+{
+    int64_t ns;
+    return parse_timestamp(dig_text(json, path), &ns, &(struct error){ 0 }) < 0 ? 0 : ns;
+}
+
+uint64_t rest_amount(const json_t *json, const char *path, uint64_t unit)
+{
+    int64_t count = dig_number(json, path, 0);
+    return count > 0 && (uint64_t)count <= INT64_MAX / unit ? (uint64_t)count * unit : 0;
+}
+
 static struct rest_status meaning_of(const struct rest_api *api, const char *word)
 {
     for (const struct rest_status *status = api->statuses; status->word; status++)
@@ -63,6 +75,7 @@ void rest_record_tell(const struct rest_record *record, struct sandbox *sandbox,
     json_auto_t *shown = json_deep_copy(record->json);
     json_auto_t *labels = json_is_object(record->labels) ? json_deep_copy(record->labels) : NULL;
     json_object_del(labels, ATTEMPT_LABEL);
+    json_object_del(labels, NAME_LABEL);
     struct sandbox_report report = {
         .state = record->meaning.state,
         .reason = record->meaning.state == SB_RUNNING ? NULL : reason,

@@ -52,9 +52,12 @@ struct rest_api {
     size_t server_size; /* of the driver's struct that begins with a rest_server, if it has one */
     uint64_t call_ms;   /* the default of call-timeout */
     uint64_t change_ms; /* the default of change-timeout; 0 for the same as call-timeout */
+    uint64_t
+        lease_ms; /* the default of the setting `lease`, where sandboxes expire unless renewed */
     unsigned create_doubt_in_calls; /* for how many call-timeouts a lost create may yet appear */
 
-    /* The defaults of the settings url and api-key. With no url_variable, log_in sets both. */
+    /* The defaults of the settings url and api-key. With no url_variable, log_in sets both, perhaps
+     * with rest_aim. */
     const char *url_variable, *usual_url;
     const char *key_variable, *key_header, *key_scheme;
     bool needs_url; /* usual_url is no default, and only says where the environment's key belongs */
@@ -70,8 +73,10 @@ struct rest_api {
     /* Gives the text for any other {key} in a route. It may be NULL. */
     const char *(*route_value)(const struct task *task, const char *key);
 
+    const char *snapshot_prefix; /* for snapshot.c, where a snapshot is a stopped copy */
+    bool names_may_repeat;       /* a second sandbox of one name is then listed under its id */
     const struct rest_status *statuses;
-    const char *busy_words; /* a refusal that has them means "ask again"; may be NULL */
+    const char *busy_words; /* "a|b": a refusal that has one means "ask again"; may be NULL */
     /* Whether a 404 in JSON is about the sandbox. With NULL, `search` has to agree, if it is set.
      */
     bool (*says_missing)(const struct http_reply *reply);
@@ -88,6 +93,8 @@ struct rest_server {
     struct endpoint endpoint;
     const struct rest_api *api;
     uint64_t change_ms; /* for a call that may pull an image or copy a disk */
+    uint64_t lease_ms;
+    uint32_t key_fingerprint;
 };
 
 /* Rows for the driver's `settings`. */
@@ -98,13 +105,22 @@ struct rest_server {
     { "ca-file" },                                                                                 \
     { "call-timeout", OPTION_DURATION, OPTION_POSITIVE },                                          \
     { "change-timeout", OPTION_DURATION, OPTION_POSITIVE }
+#define LEASE_SETTING { "lease", OPTION_DURATION, OPTION_POSITIVE }
 /* clang-format on */
 
 /* After a failure it has called the driver's `close`, which ends with rest_close. */
 int rest_open(struct provider *provider, const struct rest_api *api, struct error *err);
+/*
+ * Sets the URL and the key from the section, or else `usual_url` and the variable. It fails without
+ * a key, for which the variable counts only at `usual_url`.
+ */
+int rest_aim(struct provider *provider, const char *usual_url, const char *key_variable,
+             struct error *err);
 void rest_close(struct provider *provider);
 /* The endpoint's URL, which is enough where a key cannot change the account. */
 char *rest_home(const struct provider *provider, const struct sandbox *sandbox);
+/* The URL and a fingerprint of the key, where only the key says whose account it is. */
+char *rest_home_by_key(const struct provider *provider, const struct sandbox *sandbox);
 
 static inline struct rest_server *rest_server(const struct provider *provider)
 {
@@ -116,6 +132,13 @@ static inline struct endpoint *endpoint_of(const struct provider *provider)
     return &rest_server(provider)->endpoint;
 }
 
+/* record.c: for `describe`. A value that is missing or makes no sense gives 0. */
+
+/* An RFC 3339 time, in nanoseconds since 1970. */
+int64_t rest_time(const json_t *json, const char *path);
+/* A count of some unit, such as MIB, multiplied by that. */
+uint64_t rest_amount(const json_t *json, const char *path, uint64_t unit);
+
 /* route.c: as task_call and task_list, with a route as the format. */
 
 void rest_call(struct task *task, const struct http_request *request, reply_fn *then,
@@ -125,11 +148,13 @@ void rest_each(struct task *task, const struct http_request *request, item_fn *e
 
 /* subject.c: which sandbox the steps are about, and what the provider last said of it. */
 
-/* To another sandbox of ours, such as job->source, or back to the job's own. */
-void rest_turn_to(struct task *task, struct sandbox *sandbox);
+/* The first turns to job->source and gets its record. The second turns to the job's own sandbox. */
+step_fn rest_fetch_source, rest_turn_back;
 /* To whatever has that name at the provider, and of which the core need not know. */
 void rest_turn_to_name(struct task *task, const char *name);
 const char *rest_subject_name(const struct task *task);
+/* NULL after rest_turn_to_name. */
+struct sandbox *rest_subject(const struct task *task);
 /* The record that came last. Its `json` is NULL if the last look found none. */
 const struct rest_record *rest_record(const struct task *task);
 bool rest_status_is(const struct task *task, const char *statuses);
@@ -158,7 +183,12 @@ job_fn rest_list, rest_inspect;
 
 /* Tells the sandbox of one create from any other of its name. */
 #define ATTEMPT_LABEL "sbxfs.attempt"
+/* Holds the name, where the provider's sandboxes have none. */
+#define NAME_LABEL "sbxfs.name"
 
+/* For the driver's `check`: refuses options that JSON cannot carry, and labels that are sbxfs's
+ * own. */
+int rest_check_options(const struct options *options, struct error *err);
 step_fn rest_begin_create, rest_check_name_is_free;
 /* A new object, with the "label." options and ATTEMPT_LABEL. */
 json_t *rest_labels(const struct task *task);
@@ -177,3 +207,18 @@ step_fn rest_ask_to_start, rest_ask_to_stop;
 step_fn rest_await_change;
 step_fn rest_ask_to_delete, rest_await_deletion;
 job_fn rest_start, rest_stop, rest_pause, rest_resume, rest_destroy;
+/* Begins a `set` for a provider that changes only the network, and ends one that does not ask so.
+ */
+step_fn rest_need_network_change;
+
+/* snapshot.c: for a provider where a snapshot has to be a stopped copy, under snapshot_prefix. */
+
+/* For the driver's `check`. */
+int rest_check_not_snapshot(const struct provider *provider, const char *name, struct error *err);
+/* Turns to the copy that job->name is to be, for the steps of a create. */
+step_fn rest_turn_to_new_snapshot;
+/* Turns to the copy that is the snapshot so called, and gets its record or fails. */
+void rest_find_snapshot(struct task *task, const char *name);
+/* For /ctl/PROVIDER.snapshot. */
+#define REST_SNAPSHOT_USAGE "list | delete NAME"
+job_fn rest_snapshot_verb;

@@ -22,9 +22,15 @@ static void turn(struct task *task, struct rest_subject next)
     *subject_of(task) = next;
 }
 
-void rest_turn_to(struct task *task, struct sandbox *sandbox)
+void rest_fetch_source(struct task *task)
 {
-    turn(task, (struct rest_subject){ .sandbox = sandbox });
+    turn(task, (struct rest_subject){ .sandbox = task->job->source });
+    rest_fetch(task);
+}
+
+void rest_turn_back(struct task *task)
+{
+    turn(task, (struct rest_subject){ 0 });
 }
 
 void rest_turn_to_name(struct task *task, const char *name)
@@ -32,7 +38,7 @@ void rest_turn_to_name(struct task *task, const char *name)
     turn(task, (struct rest_subject){ .name = xstrdup(name) });
 }
 
-struct sandbox *subject_sandbox(const struct task *task)
+struct sandbox *rest_subject(const struct task *task)
 {
     const struct rest_subject *subject = subject_of(task);
     return subject->name ? NULL : subject->sandbox ?: task->sandbox;
@@ -40,20 +46,33 @@ struct sandbox *subject_sandbox(const struct task *task)
 
 const char *rest_subject_name(const struct task *task)
 {
-    return subject_of(task)->name ?: sandbox_native_name(subject_sandbox(task));
+    return subject_of(task)->name ?: sandbox_native_name(rest_subject(task));
 }
 
 const char *subject_id(const struct task *task)
 {
-    const struct sandbox *sandbox = subject_sandbox(task);
+    const struct sandbox *sandbox = rest_subject(task);
     return sandbox ? sandbox_id(sandbox) : subject_of(task)->id;
+}
+
+/* A full disk must not stand in the way of a destroy. A create saves the record again as it ends.
+ */
+void subject_set_id(struct task *task, const char *id)
+{
+    struct sandbox *sandbox = rest_subject(task);
+    if (sandbox) {
+        sandbox_set_id(sandbox, id);
+        sandbox_save(sandbox, &(struct error){ 0 });
+    } else {
+        set_string(&subject_of(task)->id, id);
+    }
 }
 
 /* Names are used again. Until its id is known, a sandbox is told by what its create left on record.
  */
 bool subject_is(const struct task *task, const struct rest_record *record)
 {
-    const struct sandbox *sandbox = subject_sandbox(task);
+    const struct sandbox *sandbox = rest_subject(task);
     if (subject_id(task))
         return streq(record->id, subject_id(task));
     if (!streq(record->name, rest_subject_name(task)))
@@ -68,7 +87,7 @@ bool subject_is(const struct task *task, const struct rest_record *record)
 
 bool subject_may_exist(const struct task *task)
 {
-    const struct sandbox *sandbox = subject_sandbox(task);
+    const struct sandbox *sandbox = rest_subject(task);
     return !sandbox || sandbox_id(sandbox) || dig(sandbox_memo(sandbox), "attempt") ||
            dig_flag(sandbox_memo(sandbox), "name_was_free");
 }
@@ -97,9 +116,8 @@ void rest_fail_by_status(struct task *task, int code, const char *what)
 
 int rest_take_record(struct task *task, json_t *json, struct error *err)
 {
-    struct rest_subject *subject = subject_of(task);
-    struct sandbox *sandbox = subject_sandbox(task);
-    struct rest_record *record = &subject->record;
+    struct sandbox *sandbox = rest_subject(task);
+    struct rest_record *record = &subject_of(task)->record;
     rest_record_free(record);
     if (rest_record_read(api_of(task), json, record, err) < 0) {
         rest_record_free(record);
@@ -109,15 +127,9 @@ int rest_take_record(struct task *task, json_t *json, struct error *err)
         return error_set(err, ENODEV, "%s reports %.40s", api_of(task)->name, record->status);
     if (!subject_is(task, record))
         return error_set(err, ENODEV, "another sandbox has its name");
-    if (!sandbox) {
-        set_string(&subject->id, record->id);
-        return 0;
-    }
-    rest_record_tell(record, sandbox, sandbox_describe);
-    if (sandbox_id(sandbox))
-        return 0;
-    /* A full disk must not stand in the way of a destroy. A create saves the record as it ends. */
-    sandbox_set_id(sandbox, record->id);
-    sandbox_save(sandbox, &(struct error){ 0 });
+    if (sandbox)
+        rest_record_tell(record, sandbox, sandbox_describe);
+    if (!subject_id(task))
+        subject_set_id(task, record->id);
     return 0;
 }
