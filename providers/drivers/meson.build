@@ -8,6 +8,8 @@ subdir('kubernetes')
 subdir('openshell')
 subdir('blaxel')
 subdir('boxlite')
+subdir('e2b')
+subdir('vercel')
 
 configure_file(
   output: 'drivers.h',

@@ -1,12 +1,5 @@
 // One sandbox: its record, and the jail that stands for its machine.
-import {
-  mkdirSync,
-  readFileSync,
-  readdirSync,
-  readlinkSync,
-  renameSync,
-  writeFileSync,
-} from "node:fs";
+import { mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { Duplex, PassThrough } from "node:stream";
 import { Jail } from "../lib/jail.js";
@@ -17,15 +10,6 @@ const REGION_WITH_NO_PROXY = "eu-fra-1";
 
 /** Blaxel cannot make two of one name within a second. @type {Map<string, number>} */
 const births = new Map();
-
-/** @param {string} pid */
-function pidNamespace(pid) {
-  try {
-    return readlinkSync(`/proc/${pid}/ns/pid`);
-  } catch {
-    return undefined;
-  }
-}
 
 export class Sandbox {
   /** @type {Map<string, any>} */
@@ -106,32 +90,19 @@ export class Sandbox {
     await this.jail.remove();
   }
 
-  /** To each process of the jail. @param {NodeJS.Signals} signal */
-  #signalAll(signal) {
-    const own = this.jail.pid && pidNamespace(String(this.jail.pid));
-    for (const pid of own ? readdirSync("/proc") : []) {
-      try {
-        if (/^\d+$/.test(pid) && pidNamespace(pid) === own)
-          process.kill(Number(pid), signal);
-      } catch {
-        // It has just ended.
-      }
-    }
-  }
-
   /** Wakes it, and keeps it awake until the result is called. */
   hold() {
     clearTimeout(this.#standby);
     this.#holds++;
     if (this.record.state === "STANDBY") {
-      this.#signalAll("SIGCONT");
+      this.jail.signalAll("SIGCONT");
       this.change({ state: "RUNNING" });
     }
     return () => {
       if (--this.#holds > 0 || !this.jail.pid) return;
       this.#standby = setTimeout(
         () => {
-          this.#signalAll("SIGSTOP");
+          this.jail.signalAll("SIGSTOP");
           this.change({ state: "STANDBY" });
         },
         Number(setting("standby-ms") || 15000),

@@ -39,7 +39,9 @@ export function faultFor(lane, route) {
 export function faultyReply(kind, call, refuse) {
   if (kind in accidents) return accidents[kind];
   const credentials = Object.entries(call.request.headers)
-    .filter(([name]) => name.endsWith("authorization"))
+    .filter(([name]) =>
+      /authorization$|^x-api-key$|^x-access-token$/.test(name),
+    )
     .map(([, value]) => ` for ${value}`);
   const reply = refuse(Number(kind), `injected ${kind}${credentials.join("")}`);
   // Spares a test the wait for every retry.

@@ -2,7 +2,13 @@
 // root directory that outlasts a stop and a /tmp that does not. It has only a loopback network.
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
-import { chmodSync, mkdirSync, readFileSync } from "node:fs";
+import {
+  chmodSync,
+  mkdirSync,
+  readFileSync,
+  readdirSync,
+  readlinkSync,
+} from "node:fs";
 import { promisify } from "node:util";
 
 const run = promisify(execFile);
@@ -28,9 +34,20 @@ function signalIfAlive(pid, signal) {
   }
 }
 
+/** @param {string} pid */
+function pidNamespace(pid) {
+  try {
+    return readlinkSync(`/proc/${pid}/ns/pid`);
+  } catch {
+    return undefined;
+  }
+}
+
 export class Jail {
   /** The host's id of its first process, while it runs. @type {number | undefined} */
   pid;
+  /** @type {Set<import("node:child_process").ChildProcess>} */
+  #children = new Set();
   /** @type {Promise<unknown> | undefined} */
   #started;
   /** @type {Promise<unknown> | undefined} */
@@ -92,11 +109,29 @@ export class Jail {
     if (!this.pid) throw new Error("bwrap did not start");
   }
 
+  /** To each of its processes. @param {NodeJS.Signals} signal */
+  signalAll(signal) {
+    const own = this.pid && pidNamespace(String(this.pid));
+    for (const pid of own ? readdirSync("/proc") : [])
+      if (/^\d+$/.test(pid) && pidNamespace(pid) === own)
+        signalIfAlive(Number(pid), signal);
+    if (signal !== "SIGCONT") return;
+    this.#continueChildren();
+    setTimeout(() => this.#continueChildren(), 200);
+  }
+
+  /** nsenter stops itself, a moment after its program has been stopped. */
+  #continueChildren() {
+    for (const child of this.#children) child.kill("SIGCONT");
+  }
+
   /** Resolves when every process in it is gone. */
   async stop() {
     await this.#started;
     if (this.pid) signalIfAlive(this.pid, "SIGKILL");
+    const urging = setInterval(() => this.#continueChildren(), 20);
     await this.#ended;
+    clearInterval(urging);
   }
 
   async remove() {
@@ -130,6 +165,8 @@ export class Jail {
       ],
       { env: { PATH }, detached: true, ...this.owner },
     );
+    this.#children.add(child);
+    child.on("exit", () => this.#children.delete(child));
     child.stdin.on("error", () => {});
     return child;
   }

@@ -5,14 +5,16 @@
 //   url          written once it listens
 //   calls        "LANE ROUTE METHOD TARGET" for each request, as it arrives
 //   invalid      what a Spec found wrong with a request
+//   rtt-ms       if it is there at the start, the round trip of a network in front of the server
 //   fault.LANE   see faults.js
 import { appendFileSync, renameSync, writeFileSync } from "node:fs";
 import { STATUS_CODES, createServer } from "node:http";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { WebSocketServer } from "ws";
+import { behindDelay, listen } from "./delay.js";
 import { faultFor, faultyReply } from "./faults.js";
-import { home, matchPath } from "./util.js";
+import { home, matchPath, setting } from "./util.js";
 
 /**
  * @typedef {object} Call
@@ -36,7 +38,7 @@ import { home, matchPath } from "./util.js";
  * @property {(socket: import("node:stream").Duplex) => void} [socket] takes an unanswered upgrade
  *
  * @typedef {[name: string, pattern: string, handle: (call: Call) => Reply | Promise<Reply>]} Route
- *   as ["stop", "POST /boxes/{id}/stop", stop]; the first that matches is taken
+ *   as ["stop", "POST /boxes/{id}/stop", stop], or with a query that must be there. The first that matches is taken
  *
  * @typedef {object} Service
  * @property {Route[]} routes
@@ -69,7 +71,7 @@ function describe(request, body) {
   }
   return {
     lane: prefix.slice(2) || "main",
-    base: `http://127.0.0.1:${request.socket.localPort}${prefix}`,
+    base: `http://${request.headers.host}${prefix}`,
     method: request.method ?? "",
     path,
     params: {},
@@ -83,9 +85,12 @@ function describe(request, body) {
 /** @param {Route[]} routes @param {Call} call @returns {Route} */
 function findRoute(routes, call) {
   for (const route of routes) {
-    const [method, template] = route[1].split(" ");
+    const [method, template, query] = route[1].split(/[ ?]/);
     const params = matchPath(template, call.path);
-    if (params && [call.method, "*"].includes(method)) {
+    const hasQuery = [...new URLSearchParams(query)].every(
+      ([name, value]) => call.query.get(name) === value,
+    );
+    if (params && hasQuery && [call.method, "*"].includes(method)) {
       call.params = params;
       return route;
     }
@@ -177,10 +182,9 @@ export function serve(service) {
     await service.close?.();
     process.exit(0);
   });
-  server.listen(0, "127.0.0.1", () => {
-    const { port } = /** @type {import("node:net").AddressInfo} */ (
-      server.address()
-    );
+  listen(server).then(async (own) => {
+    const rtt = Number(setting("rtt-ms"));
+    const port = rtt ? await behindDelay(own, rtt) : own;
     writeFileSync(join(home, "url.new"), `http://127.0.0.1:${port}\n`);
     renameSync(join(home, "url.new"), join(home, "url"));
   });

@@ -34,3 +34,7 @@ export function matchPath(template, path) {
     ]),
   );
 }
+
+/** Whether the test has put that word in $STANDIN/habits. @param {string} habit */
+export const hasHabit = (habit) =>
+  setting("habits").split(/\s+/).includes(habit);

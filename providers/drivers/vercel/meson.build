@@ -1,0 +1,7 @@
+daemon_sources += files(
+  'connect.c',
+  'create.c',
+  'driver.c',
+  'session.c',
+)
+drivers += 'vercel'
