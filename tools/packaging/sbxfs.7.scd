@@ -147,7 +147,7 @@ In a run's: *start*, *kill*, *signal* _NAME_, *eof*, *resize* _ROWS_ _COLS_.
 
 *image*, *from*, *command*, *cpus*, *memory*, *pids*, *disk*,
 *network=none|outbound|host*, *profile=development|standard|maximum*,
-*workspace*, *project*, *include*, *exclude*, *volume*, *env.*_NAME_, *label.*_NAME_, *ttl*, *idle*, *auto-remove*, *trust=git*,
+*workspace*, *project*, *include*, *exclude*, *volume*, *tools*, *env.*_NAME_, *label.*_NAME_, *ttl*, *idle*, *auto-remove*, *trust=git*,
 *checkpoint=runs*, *journal-limit* and a driver's own. One that the provider cannot enforce is refused. Sizes are
 such as 512M or 2GiB, and times such as 90, 500ms, 1h30m or 7d.
 

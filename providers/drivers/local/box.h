@@ -27,6 +27,7 @@
 #define BOX_LIMITS "limits"         /* the amounts in force since its last start, as JSON */
 #define BOX_SUSPENDED "suspended"   /* the processes that SIGSTOP held before a pause began */
 #define BOX_SOURCES "sources"       /* a list of the real paths of its volumes, as first found */
+#define BOX_TOOLS "tools"           /* what tools= found: see toolchains.h */
 #define BOX_IMAGE "image"           /* a link to the root directory under its overlay */
 #define BOX_IMAGE_NAME "image-name"
 #define BOX_IMAGE_HOLD "image-hold"

@@ -3,6 +3,7 @@
 #include "providers/drivers/local/local.h"
 #include "providers/drivers/local/process.h"
 #include "providers/drivers/local/renew.h"
+#include "providers/drivers/local/toolchains.h"
 #include "providers/drivers/local/view.h"
 
 #include <stdio.h>
@@ -26,7 +27,8 @@ static int check_place(const char *inside, const struct options *options, struct
 static int local_check(struct provider *provider, const char *name, const struct options *options,
                        struct error *err)
 {
-    if (limits_check(options, err) < 0 || check_image_beside_from(provider, options, err) < 0)
+    if (limits_check(options, err) < 0 || toolchains_check(options, err) < 0 ||
+        check_image_beside_from(provider, options, err) < 0)
         return -1;
     if (check_place(view_workspace(options), options, err) < 0)
         return error_prefix(err, "workspace");
@@ -267,7 +269,11 @@ static void local_fork(struct job *job)
     start_launcher(job, create);
 }
 
-static const struct option_def options[] = { { "shm", OPTION_SIZE, OPTION_POSITIVE }, { 0 } };
+static const struct option_def options[] = {
+    { "shm", OPTION_SIZE, OPTION_POSITIVE },
+    { "tools", .usual = "none" },
+    { 0 },
+};
 
 const struct driver local_driver = {
     .name = "local",

@@ -216,7 +216,7 @@ int jail_exec(struct jail *jail, struct error *err)
 {
     /* Bubblewrap's own environment shows in the sandbox's /proc, so it gets none of the daemon's.
      */
-    char *env[] = { "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", NULL };
+    char *env[] = { "PATH=" SYSTEM_PATH, NULL };
     fexecve(bwrap, jail->argv.word, env);
     if (errno == ENOENT && pass_fd(bwrap)) /* a script, which its interpreter must open */
         fexecve(bwrap, jail->argv.word, env);

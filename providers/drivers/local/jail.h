@@ -7,6 +7,8 @@
 
 #include "providers/drivers/local/box.h"
 
+#define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 struct jail {
     struct words argv;
     struct words staged; /* where bubblewrap finds each path of the host */

@@ -53,8 +53,10 @@ static int copy_files(const struct box *from, const struct box *to, struct error
 
 int box_copy(const struct box *from, const struct box *to, struct error *err)
 {
-    if (linkat(from->dir, BOX_SOURCES, to->dir, BOX_SOURCES, 0) < 0 && errno != ENOENT)
-        return error_errno(err, "cannot make %s/" BOX_SOURCES, to->path);
+    static const char *const found_once[] = { BOX_SOURCES, BOX_TOOLS };
+    for_each_row (file, found_once)
+        if (linkat(from->dir, *file, to->dir, *file, 0) < 0 && errno != ENOENT)
+            return error_errno(err, "cannot make %s/%s", to->path, *file);
     bool is_running = box_is_alive(from) && !box_has(from, BOX_PAUSED);
     if (is_running && box_freeze(from, err) < 0)
         return -1;

@@ -4,12 +4,12 @@
 #include "providers/driver.h"
 #include "providers/drivers/local/limits.h"
 #include "providers/drivers/local/process.h"
+#include "providers/drivers/local/toolchains.h"
 #include "providers/kit/guest_image.h"
 
 #include <glob.h>
 #include <limits.h>
 #include <linux/keyctl.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/syscall.h>
@@ -37,12 +37,14 @@ struct bind {
     char *source, *inside;
     const char *reached;
     bool is_volume, is_read_only;
+    bool is_for_tools; /* it has no source: see add_tools */
 };
 
 struct box_view {
     struct jail *jail;
     const struct box *box;
     bool has_image;
+    struct toolchains tools;
     struct bind *binds; /* parents first; never freed, since an exec follows */
     size_t count;
 };
@@ -118,15 +120,66 @@ static int check_for_links(const char *source, const char *at, const char *insid
 {
     if (!is_within(inside, at) || streq(inside, at))
         return 0;
-    const char *rest = inside + strlen(at);
-    struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS };
+    cleanup_free char *steps = xstrdup(inside + strlen(at));
     cleanup_close int dir = open(source, O_PATH | O_CLOEXEC);
-    cleanup_close int fd =
-        (int)syscall(SYS_openat2, dir, rest + strspn(rest, "/"), &how, sizeof how);
-    if (fd < 0 && errno == ELOOP)
-        return error_set(err, EINVAL,
-                         "cannot mount %.200s: a symbolic link in %.200s is in the way", inside,
-                         source);
+    for (char *rest = steps, *name; (name = strsep(&rest, "/"));) {
+        struct stat st;
+        int next = openat(dir, *name ? name : ".", O_PATH | O_NOFOLLOW | O_CLOEXEC);
+        close_at(&dir);
+        if ((dir = next) < 0 && errno == ENOENT)
+            return 0;
+        if (dir < 0 || fstat(dir, &st) < 0)
+            return error_set(err, EINVAL, "cannot mount %.200s in %.200s: %s", inside, source,
+                             strerror(errno));
+        if (S_ISLNK(st.st_mode))
+            return error_set(err, EINVAL,
+                             "cannot mount %.200s: a symbolic link in %.200s is in the way", inside,
+                             source);
+    }
+    return 0;
+}
+
+/* The innermost of the binds that hold `path`, or NULL. */
+static const struct bind *bind_around(const struct box_view *view, const char *path)
+{
+    for (size_t i = view->count; i-- > 0;)
+        if (is_within(path, view->binds[i].inside))
+            return &view->binds[i];
+    return NULL;
+}
+
+/*
+ * A toolchain below /tmp or the sandbox's home gets a file system in memory around it, so that its
+ * links and mount points are not made among the sandbox's files. One in the workspace or in a
+ * volume is not shown, since that has the place.
+ */
+static int add_tools(struct box_view *view, struct error *err)
+{
+    if (toolchains_load(view->box, &view->tools, err) < 0)
+        return -1;
+    for_each_tool (tool, &view->tools) {
+        const struct bind *around = bind_around(view, tool->path);
+        if (tool->kind == TOOL_VARIABLE)
+            jail_add(view->jail, "--setenv", tool->path, tool->value);
+        if (!around || around->is_volume ||
+            (!streq(around->inside, "/tmp") && !streq(around->inside, INSIDE_HOME)))
+            continue;
+        const char *below = tool->path + strlen(around->inside);
+        const char *end = *below ? strchr(below + 1, '/') : NULL;
+        if (end || (*below && tool->kind != TOOL_LINK && tool->kind != TOOL_WHOLE))
+            add_bind(view, (struct bind){ .is_for_tools = true,
+                                          .inside = end ? xstrndup(tool->path, end - tool->path)
+                                                        : xstrdup(tool->path) });
+    }
+    return 0;
+}
+
+static int show_tools(const struct box_view *view, const struct bind *around, struct error *err)
+{
+    for_each_tool (tool, &view->tools)
+        if (tool->kind != TOOL_VARIABLE && bind_around(view, tool->path) == around &&
+            !toolchains_cover(&view->tools, tool->path) && tool_show(view->jail, tool, err) < 0)
+            return -1;
     return 0;
 }
 
@@ -136,8 +189,12 @@ static int show_bind(struct box_view *view, const struct bind *bind, struct erro
     if (view->has_image && check_for_links(upper, "/", bind->inside, err) < 0)
         return -1;
     for (const struct bind *outer = view->binds; outer < bind; outer++)
-        if (check_for_links(outer->source, outer->inside, bind->inside, err) < 0)
+        if (outer->source && check_for_links(outer->source, outer->inside, bind->inside, err) < 0)
             return -1;
+    if (bind->is_for_tools) {
+        jail_add(view->jail, "--tmpfs", bind->inside);
+        return show_tools(view, bind, err);
+    }
     jail_add(view->jail, bind->is_read_only ? "--ro-bind" : "--bind", bind->reached, bind->inside);
     if (bind->is_volume)
         hide_ours(view->jail, bind->source, bind->inside);
@@ -149,11 +206,14 @@ static int show_binds(struct box_view *view, struct error *err)
     add_own(view, BOX_TMP, "/tmp");
     add_own(view, BOX_HOME, INSIDE_HOME);
     add_own(view, BOX_WORKSPACE, view_workspace(view->box->options));
-    if (add_volumes(view, err) < 0)
+    if (add_volumes(view, err) < 0 || add_tools(view, err) < 0 || show_tools(view, NULL, err) < 0)
         return -1;
     for (size_t i = 0; i < view->count; i++)
         if (show_bind(view, &view->binds[i], err) < 0)
             return -1;
+    for (size_t i = 0; i < view->count; i++)
+        if (view->binds[i].is_for_tools)
+            jail_add(view->jail, "--remount-ro", view->binds[i].inside);
     return 0;
 }
 

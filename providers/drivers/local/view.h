@@ -32,6 +32,9 @@ int check_copy(const struct options *options, const char *workspace, bool is_for
 char *trim_slashes(const char *path);
 /* Refuses a path in the sandbox at which nothing can be mounted. */
 int check_mount_point(const char *inside, struct error *err);
+/* Whether it is in, or holds, the state directory, the secrets or a mount of sbxfs. */
+bool is_ours(const char *real);
+bool holds_ours(const char *real);
 /* The real path of something to show; NULL if that would give the sandbox power over sbxfs. */
 char *resolve_source(const char *path, bool may_hold_ours, struct error *err);
 /* The same for a path that was real once. A sandbox may since have put a link in its place. */

@@ -34,10 +34,14 @@ int volume_parse(const char *text, struct volume *volume, struct error *err)
     cleanup_free char *copy = xstrdup(text);
     volume->is_read_only = !take_suffix(copy, ":rw") && take_suffix(copy, ":ro");
     char *colon = strrchr(copy, ':');
-    if (!colon || colon[1] != '/' || (copy[0] != '/' && !after_prefix(copy, "~/")))
-        return error_set(err, EINVAL, "write SOURCE:PATH or SOURCE:PATH:ro, with absolute paths");
-    volume->inside = trim_slashes(colon + 1);
-    volume->source = xstrndup(copy, (size_t)(colon - copy));
+    const char *home = after_prefix(copy, "~/") ? getenv("HOME") : NULL;
+    if ((colon && colon[1] != '/') || (copy[0] != '/' && !home))
+        return error_set(err, EINVAL,
+                         "write PATH or SOURCE:PATH, with absolute paths, and :ro for read-only");
+    cleanup_free char *base = trim_slashes(home ? home : "");
+    cleanup_free char *same = xasprintf("%s%s", streq(base, "/") ? "" : base, copy + !!home);
+    volume->inside = trim_slashes(colon ? colon + 1 : same);
+    volume->source = xstrndup(copy, colon ? (size_t)(colon - copy) : strlen(copy));
     return 0;
 }
 
@@ -107,6 +111,22 @@ static const struct words *our_places(void)
         endmntent(table);
     qsort(ours.word, ours.count, sizeof *ours.word, by_length);
     return &ours;
+}
+
+bool is_ours(const char *real)
+{
+    for (char **place = our_places()->word; *place; place++)
+        if (is_within(real, *place))
+            return true;
+    return false;
+}
+
+bool holds_ours(const char *real)
+{
+    for (char **place = our_places()->word; *place; place++)
+        if (is_within(*place, real))
+            return true;
+    return false;
 }
 
 static int check_source(const char *real, bool may_hold_ours, struct error *err)
