@@ -24,6 +24,7 @@ void error_vformat(struct error *err, int code, const char *format, va_list args
     vsnprintf(made.text, sizeof made.text, format, args); /* an argument may be err->text */
     make_one_line(made.text);
     *err = made;
+    err->time = realtime_ns();
 }
 
 void error_format(struct error *err, int code, const char *format, ...)

@@ -9,6 +9,7 @@
 struct error {
     int code; /* a positive errno; 0 for none */
     char text[508];
+    int64_t time; /* when it was made, in nanoseconds since 1970 */
 };
 
 void error_vformat(struct error *err, int code, const char *format, va_list args) printf_like(3, 0);

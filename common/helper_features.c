@@ -15,6 +15,7 @@ static const struct feature_row {
                                  "keep a terminal's output off its disk (--record accepts that)" },
     [FEATURE_MERGED_OUTPUT] = { "merged-output", "send stderr into stdout" },
     [FEATURE_INTERPRETER_LINE] = { "interpreter-line", "honour a script's #! line" },
+    [FEATURE_RUN_USER] = { "run-user", "run a command as another user" },
     [FEATURE_SAFE_RESTORE] = { "safe-restore", "restore a checkpoint safely" },
     [FEATURE_RUN_CHECKPOINTS] = { "run-checkpoints", "take a checkpoint for each run" },
 };

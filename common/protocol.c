@@ -13,6 +13,7 @@ void put_run_spec(struct buf *out, const struct run_spec *spec)
     put_u64(out, spec->output_limit);
     put_u32(out, spec->rows);
     put_u32(out, spec->columns);
+    put_string(out, spec->user);
 }
 
 void get_run_spec(struct reader *in, struct run_spec *spec)
@@ -28,6 +29,7 @@ void get_run_spec(struct reader *in, struct run_spec *spec)
     spec->output_limit = get_u64(in);
     spec->rows = get_u32(in);
     spec->columns = get_u32(in);
+    spec->user = in->rest.len ? get_string(in) : "";
 }
 
 void put_run_end(struct buf *out, const struct run_end *end)

@@ -144,6 +144,7 @@ struct run_spec {
     uint64_t timeout_ms;    /* 0 for none */
     uint64_t output_limit;  /* of both streams together */
     uint32_t rows, columns; /* 0 for no terminal */
+    const char *user;       /* USER[:GROUP]; "" for the helper's own, and in an older spec */
 };
 
 void put_run_spec(struct buf *out, const struct run_spec *spec);

@@ -64,9 +64,15 @@ void tree_open(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *fi)
     const struct tree_node *node = tree_node_of(id);
     const struct entry *entry = node->key.entry;
     int access = fi->flags & O_ACCMODE;
-    if (!is_allowed(req, entry) || (access != O_WRONLY && !entry->type->read) ||
-        ((access != O_RDONLY || (fi->flags & O_TRUNC)) && !entry->type->write))
+    bool cannot_write = (access != O_RDONLY || (fi->flags & O_TRUNC)) && !entry->type->write;
+    bool cannot_read = access != O_WRONLY && !entry->type->read;
+    if (!is_allowed(req, entry) ||
+        ((cannot_read || cannot_write) && fuse_req_ctx(req)->uid != the_mount.uid))
         fuse_reply_err(req, EACCES);
+    else if (cannot_read || cannot_write)
+        reply_failure(req, &node->place,
+                      ERROR(EACCES, "'%s' cannot be %s", entry->name ?: "that file",
+                            cannot_write ? "written: verbs go to the files in ctl/" : "read"));
     else
         park_to_prepare(req, node, fi->flags, resume_open);
 }

@@ -15,6 +15,7 @@ daemon_sources += files(
   'runfiles.c',
   'sweep.c',
   'transfer.c',
+  'times.c',
   'tree.c',
   'values.c',
   'walks.c',

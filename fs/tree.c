@@ -91,8 +91,7 @@ static struct stat describe(const struct tree_node *node)
         entry->render(&node->place, &target);
     st.st_size = (off_t)(entry->type && entry->type->size ? entry->type->size(node) : target.len);
     st.st_blocks = (st.st_size + 511) / 512;
-    clock_gettime(CLOCK_REALTIME, &st.st_mtim);
-    st.st_atim = st.st_ctim = st.st_mtim;
+    st.st_atim = st.st_ctim = st.st_mtim = node_time(node);
     return st;
 }
 
@@ -242,10 +241,14 @@ static void tree_setattr(fuse_req_t req, fuse_ino_t id, struct stat *attr, int w
     const struct tree_node *node = tree_node_of(id);
     const struct entry *entry = node->key.entry;
     struct error err;
-    if (!is_owner(req) || !(entry->mode & S_IWUSR))
+    if (!is_owner(req))
         fuse_reply_err(req, EACCES);
+    else if (!(entry->mode & S_IWUSR))
+        reply_failure(req, &node->place,
+                      ERROR(EACCES, "'%s' cannot be changed", entry->name ?: "this"));
     else if (which & (FUSE_SET_ATTR_MODE | FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID))
-        fuse_reply_err(req, EPERM);
+        reply_failure(req, &node->place,
+                      ERROR(EPERM, "modes and owners can be changed only in a workspace/"));
     else if ((which & FUSE_SET_ATTR_SIZE) && entry->type->truncate &&
              entry->type->truncate(node, (uint64_t)attr->st_size, &err) < 0)
         reply_failure(req, &node->place, &err);
@@ -379,6 +382,30 @@ static void tree_create(fuse_req_t req, fuse_ino_t id, const char *name, mode_t 
                       ERROR(EPERM, "'%.80s' cannot be made here: files go in a workspace/", name));
 }
 
+static void refuse_new_name(fuse_req_t req, fuse_ino_t id, const char *name)
+{
+    if (is_owner(req))
+        reply_failure(req, &tree_node_of(id)->place,
+                      ERROR(EPERM, "'%.80s' cannot be made here: files go in a workspace/", name));
+    else
+        fuse_reply_err(req, EACCES);
+}
+
+static void tree_mknod(fuse_req_t req, fuse_ino_t id, const char *name, mode_t mode, dev_t device)
+{
+    refuse_new_name(req, id, name);
+}
+
+static void tree_symlink(fuse_req_t req, const char *target, fuse_ino_t id, const char *name)
+{
+    refuse_new_name(req, id, name);
+}
+
+static void tree_link(fuse_req_t req, fuse_ino_t id, fuse_ino_t parent, const char *name)
+{
+    refuse_new_name(req, parent, name);
+}
+
 /* On the top directory, it waits for every write that sync=lazy has left pending. */
 static void tree_fsyncdir(fuse_req_t req, fuse_ino_t id, int only_data, struct fuse_file_info *fi)
 {
@@ -398,6 +425,9 @@ static void tree_statfs(fuse_req_t req, fuse_ino_t id)
 
 static const struct fuse_lowlevel_ops tree_ops = {
     .lookup = tree_lookup,
+    .mknod = tree_mknod,
+    .symlink = tree_symlink,
+    .link = tree_link,
     .forget = tree_forget,
     .getattr = tree_getattr,
     .setattr = tree_setattr,

@@ -130,6 +130,9 @@ void place_set_error(const struct place *place, const struct error *err);
 void reply_failure(fuse_req_t req, const struct place *place, const struct error *err);
 bool is_allowed(fuse_req_t req, const struct entry *entry);
 
+/* times.c */
+struct timespec node_time(const struct tree_node *node);
+
 /* sweep.c */
 
 /* The kernel has learnt a name that may not last. */

@@ -22,7 +22,9 @@ enum journal_file {
     IN_RUN_EVENTS = 1 << 1,
     IN_SANDBOX_EVENTS = 1 << 2,
     IN_MOUNT_EVENTS = 1 << 3,
-    EVERY_JOURNAL_FILE = (1 << 4) - 1,
+    IN_RUN_INFO = 1 << 4, /* the copy of its `info`, which tells only of its end */
+    EVERY_JOURNAL_FILE = (1 << 5) - 1,
+    IN_RUN_FOLDER = IN_RUN_EVENTS | IN_RUN_INFO,
 };
 
 /* Bytes that are stored already, at `offset` of the file `path`. */

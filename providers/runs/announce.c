@@ -28,6 +28,13 @@ static void add_end(struct run *run, unsigned files)
     struct journal *journal = run->sandbox->journal;
     const struct run_end *end = &run->end;
     cleanup_buf struct buf line = { 0 };
+    /* This comes first, so that it is there for whoever sees the event. */
+    if ((files & IN_RUN_INFO) && journal->dir) {
+        cleanup_free char *path = xasprintf("%s/runs/%s/info", journal->dir, run->id);
+        cleanup_json json_t *info = run_final_info(run);
+        buf_add_json(step_replace(path), info, true);
+        step_tag(IN_RUN_INFO);
+    }
     buf_puts(&line, "exit ");
     end_render_exit(end, &line);
     if (files & IN_OUTPUT)

@@ -17,6 +17,7 @@ static const struct option_def run_options[] = {
     { "output-limit", OPTION_SIZE, OPTION_POSITIVE },
     { "shell" },
     { "inherit" },
+    { "user" },
     { "stderr", OPTION_CHOICE, 0, "separate|stdout" },
     { "attended", OPTION_FLAG },
     { "transient", OPTION_FLAG },
@@ -56,6 +57,12 @@ static int add_option(void *options, const char *key, const char *text, struct e
     const char *inherit = options_text(options, "inherit", NULL);
     if (shell && inherit)
         return error_set(err, EINVAL, "a run is in a shell or inherits from one: give only one");
+    const char *user = options_text(options, "user", NULL);
+    if (user && (!*user || strlen(user) > KIB))
+        return error_set(err, EINVAL, "user: give USER or USER:GROUP, as names or numbers");
+    if (user && shell)
+        return error_set(err, EINVAL, "a run in a shell has the shell's user: use inherit=%s",
+                         shell);
     if ((shell || inherit) && check_name("shell", shell ? shell : inherit, err) < 0)
         return -1;
     return tty ? parse_tty(tty, &(struct run_spec){ 0 }, err) : 0;
@@ -137,11 +144,11 @@ static int check_draft(enum draft which, struct span text, struct error *err)
     return 0;
 }
 
-static int check_writable(const struct run *run, uint64_t size, struct error *err)
+static int check_writable(const struct run *run, uint64_t size, size_t limit, struct error *err)
 {
     if (!phase_is_draft(run->phase) || !run->is_listed)
         return error_set(err, EPERM, "run %s has started, and can no longer be changed", run->id);
-    return size > COMMAND_MAX ? error_set(err, E2BIG, "a command is at most 1 MiB") : 0;
+    return size > limit ? error_set(err, E2BIG, "a command is at most %zu MiB", limit / MIB) : 0;
 }
 
 /* Only the names of `env` are in the record, so a remount loses the values. */
@@ -163,7 +170,8 @@ int draft_write(struct run *run, enum draft which, uint64_t offset, struct span 
 {
     struct buf *draft = &run->draft[which];
     offset = MIN(offset, draft->len);
-    if (check_writable(run, offset + bytes.len, err) < 0)
+    if (check_writable(run, offset + bytes.len, which == DRAFT_ARGV ? ARGV_MAX : COMMAND_MAX, err) <
+        0)
         return -1;
     if (offset == draft->len && (which == DRAFT_CMD || which == DRAFT_ARGV)) {
         buf_add_span(draft, bytes);
@@ -186,7 +194,7 @@ int draft_write(struct run *run, enum draft which, uint64_t offset, struct span 
 
 int draft_truncate(struct run *run, enum draft which, uint64_t size, struct error *err)
 {
-    if (check_writable(run, size, err) < 0)
+    if (check_writable(run, size > run->draft[which].len ? size : 0, COMMAND_MAX, err) < 0)
         return -1;
     run->draft[which].len = MIN(run->draft[which].len, size);
     if (which == DRAFT_ENV && (size == 0 || !has_lost_env(run)))
@@ -267,6 +275,7 @@ int draft_pack(struct run *run, struct buf *out, struct error *err)
         .shell = options_text(&options, "shell", inherit),
         .timeout_ms = options_number(&options, "timeout", run->shell ? SHELL_TIMEOUT_MS : 0),
         .output_limit = run->output_limit,
+        .user = options_text(&options, "user", NULL),
     };
     if (options_find(&options, "tty") &&
         parse_tty(options_text(&options, "tty", ""), &spec, err) < 0)
@@ -289,7 +298,7 @@ void draft_adopt(struct run *run, const struct run_spec *spec)
     for_each_row (draft, run->draft)
         buf_free(draft);
     buf_add(&run->draft[spec->flags & RUN_ARGV ? DRAFT_ARGV : DRAFT_CMD], spec->command.data,
-            MIN(spec->command.len, COMMAND_MAX));
+            MIN(spec->command.len, spec->flags & RUN_ARGV ? ARGV_MAX : COMMAND_MAX));
     set_env_names(run, (struct span){ spec->env.data, MIN(spec->env.len, COMMAND_MAX) });
     run->token = spec->token;
     run->flags = (run->flags & RUN_TRANSIENT) | (spec->flags & RUN_ATTENDED);
@@ -303,6 +312,7 @@ void draft_adopt(struct run *run, const struct run_spec *spec)
                     strlen(spec->shell) <= NAME_LIMIT ? spec->shell : "");
     for_each_row (option, flag_options)
         add_text_option(options, option->key, spec->flags & option->flag ? option->value : "");
+    add_text_option(options, "user", strlen(spec->user) <= KIB ? spec->user : "");
     if (spec->timeout_ms)
         buf_printf(options, "timeout=%" PRIu64 "ms\n", spec->timeout_ms);
     if (spec->rows)

@@ -4,7 +4,8 @@
 #include "providers/runs/run.h"
 
 #define COMMAND_MAX MIB
-#define TTY_MAX 10000 /* rows, or columns */
+#define ARGV_MAX (2 * MIB) /* what Linux usually takes */
+#define TTY_MAX 10000      /* rows, or columns */
 
 /* Puts `bytes` at `offset` of a run that is new; what is wrong is refused, and changes nothing. */
 int draft_write(struct run *run, enum draft which, uint64_t offset, struct span bytes,

@@ -2,6 +2,7 @@
 
 #include "providers/link/link.h"
 #include "providers/runs/follower.h"
+#include "providers/runs/quota.h"
 #include "providers/runs/record.h"
 #include "providers/runs/roster.h"
 #include "providers/runs/transient.h"
@@ -19,7 +20,8 @@ void run_take_start(struct run *run, int64_t time, uint32_t pid)
     run->started_at = is_main ? time : MAX(time, 1); /* 0 would mean that it has not started */
     run->pid = pid;
     run_advance(run, ON_STARTED);
-    run->unannounced[ANNOUNCE_START] = EVERY_JOURNAL_FILE & ~(shows_command ? 0 : IN_OUTPUT);
+    run->unannounced[ANNOUNCE_START] =
+        EVERY_JOURNAL_FILE & ~IN_RUN_INFO & ~(shows_command ? 0 : IN_OUTPUT);
     run_keep(run);
 }
 
@@ -47,6 +49,7 @@ static void set_end(struct run *run, const struct run_end *end)
 void run_take_end(struct run *run, const struct run_end *end)
 {
     set_end(run, end);
+    run->usage.measured_at = 0; /* that was of processes which may have ended */
     run_advance(run, ON_END_KNOWN);
 }
 
@@ -81,6 +84,7 @@ static void show_end(struct run *run)
     }
     timer_stop(&run->end_retry);
     run_advance(run, ON_END_RECORDED);
+    run_weigh(run);
     if (run->end.outcome >= OUTCOME_FAILED && run->end.reason)
         run_set_error(run, ERROR(EIO, "run %s %s: %s", run->id,
                                  run->end.outcome == OUTCOME_LOST ? "was lost" : "failed",
@@ -111,6 +115,7 @@ void run_close(struct run *run)
     run_unfollow(run);
     if (!run_advance(run, ON_SOURCE_CLOSED) || run->phase != RUN_DONE)
         return;
+    run->unannounced[ANNOUNCE_END] |= IN_RUN_INFO; /* it has no processes left now */
     run_keep(run);
     tell_watchers(run);
 }

@@ -70,8 +70,9 @@ static void on_measured(void *context, const struct error *err, struct span resu
 void run_measure(struct run *run)
 {
     const int64_t second = 1000000000;
-    if (run->phase != RUN_RUNNING || run_is_main(run) || run->usage.is_asked_for ||
-        !link_is_up(run->sandbox->link) || realtime_ns() - run->usage.measured_at < second)
+    if ((run->phase != RUN_RUNNING && run->phase != RUN_LINGERING) || run_is_main(run) ||
+        run->usage.is_asked_for || !link_is_up(run->sandbox->link) ||
+        realtime_ns() - run->usage.measured_at < second)
         return;
     run->usage.is_asked_for = true;
     run_call(run, SERVICE_USAGE, NO_BYTES, op_then(on_measured, run_ref(run)));
@@ -82,26 +83,50 @@ static json_t *count_if(bool is_known, uint64_t count)
     return is_known ? json_integer((json_int_t)(count & INT64_MAX)) : json_null();
 }
 
-json_t *run_info(const struct run *run)
+static json_t *describe(const struct run *run, enum run_phase phase)
 {
     const struct run_end *end = &run->end;
-    bool has_ended = run_has_ended(run);
-    bool is_measured =
-        has_ended ? end->outcome < OUTCOME_FAILED && !run_is_main(run) : run->usage.measured_at > 0;
-    uint64_t user_us = has_ended ? end->user_us : run->usage.user_us;
-    uint64_t system_us = has_ended ? end->system_us : run->usage.system_us;
+    const struct run_usage *usage = &run->usage;
+    bool has_ended = phase_shows_exit(phase);
+    bool is_measured = usage->measured_at > 0 && phase != RUN_DONE;
+    bool has_times = has_ended ? end->outcome < OUTCOME_FAILED && !run_is_main(run) : is_measured;
     cleanup_buf struct buf command = { 0 };
     run_describe(run, &command);
-    return json_pack(
-        "{s:s, s:s, s:o, s:o, s:o, s:o, s:s?, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "id",
-        run->id, "status", run_status(run), "exit", has_ended ? end_exit_json(end) : json_null(),
-        "command", json_from_text(buf_span(&command)), "pid", count_if(run->pid, run->pid),
-        "signal", count_if(has_ended && end->signal, end->signal), "reason",
-        has_ended ? end->reason : NULL, "started_at", json_time(run->started_at), "ended_at",
-        json_time(has_ended ? end->time : 0), "cpu_user_ms", count_if(is_measured, user_us / 1000),
-        "cpu_system_ms", count_if(is_measured, system_us / 1000), "peak_memory",
-        count_if(has_ended && end->peak_bytes, end->peak_bytes), "memory",
-        count_if(!has_ended && is_measured, run->usage.memory), "measured_at",
-        json_time(has_ended ? 0 : run->usage.measured_at), "processes_left",
-        count_if(has_ended, end->processes_left));
+    const struct {
+        const char *key;
+        json_t *value;
+    } fields[] = {
+        { "id", json_string(run->id) },
+        { "sandbox", json_string(run->sandbox->path) },
+        { "status", json_string(has_ended ? outcome_names[end->outcome] : run_status(run)) },
+        { "exit", has_ended ? end_exit_json(end) : NULL },
+        { "command", json_from_text(buf_span(&command)) },
+        { "pid", count_if(run->pid, run->pid) },
+        { "signal", count_if(has_ended && end->signal, end->signal) },
+        { "reason", has_ended && end->reason ? json_string(end->reason) : NULL },
+        { "started_at", json_time(run->started_at) },
+        { "ended_at", json_time(has_ended ? end->time : 0) },
+        { "cpu_user_ms", count_if(has_times, (has_ended ? end->user_us : usage->user_us) / 1000) },
+        { "cpu_system_ms",
+          count_if(has_times, (has_ended ? end->system_us : usage->system_us) / 1000) },
+        { "peak_memory", count_if(has_ended && end->peak_bytes, end->peak_bytes) },
+        { "memory", count_if(is_measured, usage->memory) },
+        { "measured_cpu_ms", count_if(is_measured, (usage->user_us + usage->system_us) / 1000) },
+        { "measured_at", json_time(is_measured ? usage->measured_at : 0) },
+        { "processes_left", count_if(has_ended, phase == RUN_DONE ? 0 : end->processes_left) },
+    };
+    json_t *info = json_object();
+    for_each_row (field, fields)
+        json_object_set_new(info, field->key, field->value ?: json_null());
+    return info;
+}
+
+json_t *run_info(const struct run *run)
+{
+    return describe(run, run->phase);
+}
+
+json_t *run_final_info(const struct run *run)
+{
+    return describe(run, phase_after(run->phase, ON_END_RECORDED));
 }

@@ -18,6 +18,8 @@ void run_weigh(struct run *run)
     struct footprint footprint = { 0 }, *total = &roster_of(run->sandbox)->listed;
     if (run->is_listed) {
         footprint.disk = RUN_OVERHEAD + run->output_size + run->record_size;
+        if (run_has_ended(run)) /* journal/info has the command too */
+            footprint.disk += run->draft[DRAFT_CMD].len + run->draft[DRAFT_ARGV].len;
         footprint.memory = run->env_names.len;
         for_each_row (draft, run->draft)
             footprint.memory += draft->len;

@@ -83,6 +83,7 @@ static json_t *to_record(const struct run *run, enum run_phase phase, bool has_t
                   (json_int_t)run->started_at, "env_names",
                   json_from_bytes(has_text ? buf_span(&run->env_names) : NO_BYTES), "end",
                   phase_shows_exit(phase) ? end_record(run, phase) : NULL);
+    set_unless_zero(record, "made_at", (uint64_t)run->made_at);
     for_each_row (row, recorded_flags)
         if (run->flags & row->flag)
             json_object_set_new(record, row->key, json_true());
@@ -240,6 +241,7 @@ static int load(struct sandbox *sandbox, const char *id, const char *path, struc
     run->output_limit = (uint64_t)dig_number(record, "output_limit", 0);
     run->pid = (uint32_t)dig_number(record, "pid", 0);
     run->started_at = dig_number(record, "started_at", 0);
+    run->made_at = dig_number(record, "made_at", run->started_at);
     for_each_row (row, recorded_flags)
         run->flags |= json_is_true(json_object_get(record, row->key)) ? row->flag : 0;
     for (int i = 0; i < ANNOUNCEMENTS; i++)
@@ -251,10 +253,10 @@ static int load(struct sandbox *sandbox, const char *id, const char *path, struc
             json_to_bytes(json_object_get(record, draft_keys[i]), &run->draft[i]);
     if (outcome > 0)
         load_end(run, end, outcome);
-    weigh_record(run, path);
     static const enum run_phase resumed[] = { RUN_NEW, RUN_SUBMITTED, RUN_RUNNING, RUN_LINGERING };
     bool is_done = phase == RECORDED_ENDED && json_is_true(json_object_get(record, "done"));
     run_resume(run, is_done ? RUN_DONE : resumed[phase]);
+    weigh_record(run, path);
     if (run->unannounced[ANNOUNCE_START] || run->unannounced[ANNOUNCE_END])
         timer_start(&run->resave, 0, on_resave);
     return 0;
@@ -283,7 +285,11 @@ void roster_load(struct sandbox *sandbox)
             report_damaged_record(path, &err);
     }
     HASH_SORT(roster_of(sandbox)->runs, by_order);
+    struct roster *roster = roster_of(sandbox);
     struct run *run, *next;
-    HASH_ITER (hh, roster_of(sandbox)->runs, run, next)
+    roster->changed_at = 0;
+    HASH_ITER (hh, roster->runs, run, next) {
+        roster->changed_at = MAX(roster->changed_at, run->made_at);
         transient_remove_if_over(run);
+    }
 }

@@ -101,7 +101,7 @@ static int remove_here(struct run *run, struct error *err)
     }
     run_drop_record(run);
     run_unlist(run);
-    announce_without_record(run, EVERY_JOURNAL_FILE & ~IN_RUN_EVENTS);
+    announce_without_record(run, EVERY_JOURNAL_FILE & ~IN_RUN_FOLDER);
     int result = journal_discard(journal, err);
     empty_trash_soon();
     return result;

@@ -3,6 +3,7 @@
 #include "journal/journal.h"
 #include "providers/runs/announce.h"
 #include "providers/runs/ending.h"
+#include "providers/runs/info.h"
 #include "providers/runs/quota.h"
 #include "providers/runs/record.h"
 #include "providers/runs/remove.h"
@@ -35,17 +36,23 @@ void roster_describe(const struct sandbox *sandbox, json_t *info)
 {
     const struct roster *roster = sandbox->roster;
     const struct run *main_run = NULL;
-    json_t *running = json_array();
+    const struct run *last = roster ? roster->last : NULL;
+    json_t *running = json_array(), *lingering = json_array();
     size_t total = 0;
     if (roster) {
         HASH_FIND_STR(roster->runs, "main", main_run);
         total = HASH_COUNT(roster->runs) - (main_run != NULL);
     }
     for (const struct run *run = roster ? roster->live : NULL; run; run = run->next_live)
-        if (run_has_started(run) && !run_has_ended(run))
-            json_array_append_new(running, json_string(run->id));
+        if (run_has_started(run))
+            json_array_append_new(run_has_ended(run) ? lingering : running, json_string(run->id));
+    json_t *about_last =
+        last ? json_pack("{s:s, s:s, s:o?}", "id", last->id, "status", run_status(last), "exit",
+                         run_has_ended(last) ? end_exit_json(&last->end) : NULL)
+             : NULL;
     json_object_set_new(info, "runs",
-                        json_pack("{s:I, s:o}", "total", (json_int_t)total, "running", running));
+                        json_pack("{s:I, s:o, s:o, s:o?}", "total", (json_int_t)total, "running",
+                                  running, "lingering", lingering, "last", about_last));
 }
 
 bool sandbox_is_past_ttl(const struct sandbox *sandbox)
@@ -84,7 +91,7 @@ void roster_supersede(struct run *run)
         roster_weigh_archive(run->sandbox, run->id);
         journal_archive_run(run->sandbox->journal, run->id);
         run_unlist(run);
-        announce_without_record(run, EVERY_JOURNAL_FILE & ~IN_RUN_EVENTS);
+        announce_without_record(run, EVERY_JOURNAL_FILE & ~IN_RUN_FOLDER);
     }
     run_unref(run);
 }

@@ -11,7 +11,8 @@ struct roster {
     struct shell *shells;
     size_t restores; /* under way; no run may start meanwhile */
     uint64_t last_order, last_number;
-    uint64_t progress; /* grows with every record from the guest */
+    int64_t changed_at; /* when a run was last listed or removed */
+    uint64_t progress;  /* grows with every record from the guest */
 
     /* See quota.h. */
     struct footprint listed;

@@ -34,6 +34,7 @@ struct run *run_add(struct sandbox *sandbox, const char *id, struct error *err)
     run->references = 1;
     run->token = random_id();
     run->is_listed = true;
+    run->made_at = roster->changed_at = realtime_ns();
     run->size_at_end[STDOUT] = run->size_at_end[STDERR] = INT64_MAX;
     run->origin = streq(id, "main") ? ORIGIN_MAIN : ORIGIN_NAMED;
     HASH_ADD_KEYPTR(hh, roster->runs, run->id, strlen(id), run);
@@ -128,6 +129,7 @@ void run_changed(struct run *run)
 void run_set_error(struct run *run, const struct error *err)
 {
     set_string(&run->last_error, err->text);
+    run->error_at = realtime_ns();
     sandbox_set_error(run->sandbox, err);
 }
 
@@ -145,6 +147,7 @@ void run_unlist(struct run *run)
     struct roster *roster = roster_of(run->sandbox);
     leave_live_list(run);
     run->is_listed = false;
+    roster->changed_at = realtime_ns();
     HASH_DEL(roster->runs, run);
     run_weigh(run);
     if (roster->last == run)

@@ -51,7 +51,7 @@ struct run {
     uint64_t output_limit;
     struct starting *starting; /* while a start is under way */
 
-    int64_t started_at;
+    int64_t made_at, started_at;
     uint32_t pid;
     struct run_usage {
         int64_t measured_at;
@@ -75,6 +75,7 @@ struct run {
     struct footprint footprint; /* as last weighed */
 
     char *last_error;
+    int64_t error_at;
     struct op *watchers; /* finished at every change: output, start, end, removal */
     struct run *prev_live, *next_live;
     UT_hash_handle hh;

@@ -162,6 +162,8 @@ static feature_set features_needed(struct run *run)
             needed |= FEATURE_BIT(row->feature);
     if (!(spec.flags & RUN_ARGV) && interpreter_line_parse(spec.command, &line))
         needed |= FEATURE_BIT(FEATURE_INTERPRETER_LINE);
+    if (*spec.user)
+        needed |= FEATURE_BIT(FEATURE_RUN_USER);
     return needed;
 }
 

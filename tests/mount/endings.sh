@@ -132,7 +132,7 @@ test_a_long_prune_removes_every_run() {
     for n in $(seq 80); do echo true >"$SB/ctl/run"; done
     assert_file "$SB/wait" 0
     ctl "$SB/ctl/kill" kill
-    assert_eq "$(jq -c .runs "$SB/info")" '{"total":80,"running":[]}'
+    assert_eq "$(jq -c '.runs | [.total, .running]' "$SB/info")" '[80,[]]'
     assert_eq "$(sbxfs ctl "$MNT/ctl/prune" | grep -c '^deleted')" 80
     assert_eq "$(ls "$SB/runs")" ''
     refute ls "$REMOTE".guest/sbxfs-runs/*-*-* 2>/dev/null
@@ -214,4 +214,55 @@ test_a_pause_does_not_count_towards_a_timeout() {
     : >"$SB/workspace/go"
     assert_file "$patient/wait" 0
     assert_end timed-out 137
+}
+
+test_the_journal_keeps_a_runs_last_info() {
+    create local/a
+    start_run "($AWAIT_GO) & exit 3"
+    assert_end exited 3
+    assert_eq "$(jq -c '[.sandbox, .exit, .processes_left > 0]' "$RUN/journal/info")" '["local/a",3,true]'
+    ctl "$SB/ctl/kill" kill
+    assert cmp "$RUN/info" "$RUN/journal/info"
+}
+
+test_peak_memory_is_that_of_all_processes_together() {
+    create local/a
+    hold='python3 -c "import time; held = b\"x\" * (40 << 20); open(\"held$n\", \"w\"); time.sleep(600)"'
+    run "for n in 1 2 3; do $hold & done
+        until [ -e held1 ] && [ -e held2 ] && [ -e held3 ]; do sleep 0.02; done; sleep 2.5"
+    assert test "$(jq .peak_memory "$RUN/info")" -gt $((120 << 20))
+    # They were left behind, as a server would be, and still count.
+    wait_until sh -c 'SBXFS_MOUNT=$0 sbxfs top | grep -Eq "^local/a +running +1/1 .* 1[2-9][0-9]M"' "$MNT"
+}
+
+time_of() {
+    stat -c %.9Y "$@" | xargs
+}
+
+test_times_are_those_of_the_events() {
+    create local/z
+    for id in c a b; do
+        draft_run $id
+        echo true >"$RUN/cmd"
+    done
+    create local/a
+    assert_eq "$(ls -t "$MNT/local" | xargs)" 'a z'
+    assert_eq "$(ls -t "$MNT/local/z/runs" | xargs)" 'b a c'
+    ctl "$RUN/ctl/start" start
+    assert_end exited 0
+    assert_eq "$(find "$RUN/exit" "$RUN/cmd" -newer "$SB")" "$RUN/exit"
+    before=$(time_of "$SB" "$RUN" "$RUN/exit" "$RUN/..")
+    remount_sbxfs
+    assert_eq "$(time_of "$SB" "$RUN" "$RUN/exit" "$RUN/..")" "$before"
+}
+
+test_each_refusal_explains_itself() {
+    create local/a
+    assert_errno EACCES ctl "$SB/status" stopped
+    assert_error "$SB" "'status' cannot be written"
+    assert test "$SB/error" -nt "$SB"
+    assert_errno EPERM ln -s x "$SB/link"
+    assert_error "$SB" "'link' cannot be made here"
+    assert_errno EPERM chmod 777 "$SB/ctl/kill"
+    assert_error "$SB" 'modes and owners'
 }

@@ -110,6 +110,44 @@ test_the_maximum_profile_limits_runs() {
     assert_eq "$(run 'ulimit -Hn; ulimit -Hf' | xargs)" '1024 2097152'
 }
 
+test_another_user() {
+    need_root
+    create_checked a
+    assert_eq "$(run 'id -un; id -G; echo "$USER" >/dev/stdout' user=nobody | xargs)" 'nobody 65534 nobody'
+    assert_eq "$(run '#!/bin/sh -e
+        id -u; id -g' user=4242:7 | xargs)" '4242 7'
+    start_ready 'echo ready; sleep 600' user=nobody
+    ctl "$RUN/ctl/kill" kill
+    assert_end killed 137
+    draft_run stranger user=absent
+    echo true >"$RUN/cmd"
+    assert_errno EINVAL ctl "$RUN/ctl/start" start
+    assert_end failed failed "no user 'absent'"
+    draft_run both
+    assert_errno EINVAL ctl "$RUN/options" "$(printf 'user=nobody\nshell=dev')"
+
+    create local/b
+    own=$(run 'id -u')
+    assert_eq "$(run 'id -u' "user=$own:$(run 'id -g')")" "$own"
+    draft_run other user=4242
+    echo true >"$RUN/cmd"
+    assert_errno EOPNOTSUPP ctl "$RUN/ctl/start" start
+}
+
+test_arguments_of_over_a_megabyte() {
+    create_checked a
+    draft_run long
+    {
+        printf 'printf\0%%s\0'
+        for n in $(seq 17); do head -c 65536 /dev/zero | tr '\0' x && printf '\0'; done
+    } >"$RUN/argv"
+    ctl "$RUN/ctl/start" start
+    assert_end exited 0
+    assert_eq "$(wc -c <"$RUN/journal/stdout")" $((17 * 65536))
+    draft_run longer
+    assert_errno E2BIG dd if=/dev/zero "of=$RUN/argv" bs=1M count=3
+}
+
 test_a_script_of_a_megabyte() {
     create_checked a
     draft_run long

@@ -24,7 +24,7 @@ static double number_at(const json_t *object, const char *key)
 
 static double cpu_ms(const json_t *info)
 {
-    return number_at(info, "cpu_user_ms") + number_at(info, "cpu_system_ms");
+    return number_at(info, "measured_cpu_ms");
 }
 
 /* Keeps the rate in `info`, since the next look may find the same measurement. */
@@ -42,13 +42,13 @@ static void add_usage(json_t *info, json_t *before, struct activity *activity)
     activity->cpu_percent = MAX(activity->cpu_percent, 0) + percent;
 }
 
-/* Whether there is such a run. The memo gets the info of one that is running. */
+/* Whether there is such a run. The memo gets the info of one that has processes. */
 static bool add_run(const char *sandbox_dir, const char *id, const json_t *last_memo, json_t *memo,
                     struct activity *activity)
 {
     cleanup_free char *dir = xasprintf("%s/runs/%s", sandbox_dir, id);
     json_auto_t *info = read_json(dir, "info", &(struct error){ 0 });
-    if (streq(dig_text(info, "status"), "running")) {
+    if (streq(dig_text(info, "status"), "running") || dig_number(info, "processes_left", 0)) {
         activity->live_runs++;
         add_usage(info, json_object_get(last_memo, id), activity);
         json_object_set(memo, id, info);
@@ -69,5 +69,7 @@ void activity_measure(const char *sandbox_dir, const json_t *info, json_t *memo,
     size_t i;
     json_t *id;
     json_array_foreach (json_object_get(runs, "running"), i, id)
+        add_run(sandbox_dir, json_string_value(id) ?: "", last_memo, memo, activity);
+    json_array_foreach (json_object_get(runs, "lingering"), i, id)
         add_run(sandbox_dir, json_string_value(id) ?: "", last_memo, memo, activity);
 }

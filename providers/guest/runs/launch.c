@@ -5,6 +5,7 @@
 #include "providers/guest/gateway/gateway.h"
 #include "providers/guest/guest.h"
 #include "providers/guest/runs/limits.h"
+#include "providers/guest/runs/user.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -112,7 +113,7 @@ static void put_variables(struct span list)
             putenv((char *)entry);
 }
 
-static void take_environment(const struct launch *launch)
+static void take_environment(const struct launch *launch, const struct run_user *user)
 {
     cleanup_free char *mark = run_mark(launch->run);
     if (launch->inherited.len)
@@ -125,6 +126,11 @@ static void take_environment(const struct launch *launch)
     const char *terminal = getenv("TERM");
     if (launch->has_terminal && (!terminal || streq(terminal, "dumb")))
         setenv("TERM", "xterm", true);
+    if (launch->user) {
+        setenv("HOME", user->home, true);
+        setenv("USER", user->name ?: launch->user, true);
+        setenv("LOGNAME", user->name ?: launch->user, true);
+    }
     put_variables(launch->env);
     setenv(RUN_VARIABLE, mark, true);
 }
@@ -164,6 +170,19 @@ static void raise_oom_score(void)
         write_all(score, span_of("1000"));
 }
 
+/* The user must own these to open them again by name, as /dev/stdout for example. */
+static int change_user(const struct launch *launch, const struct run_user *user, struct error *err)
+{
+    int fds[] = { launch->stdio[0], launch->stdio[1], launch->stdio[2], -1 };
+    if (launch->script_path &&
+        (fds[3] = dup2(open(launch->script_path, O_RDONLY | O_CLOEXEC), HANDED_SCRIPT_FD)) < 0)
+        return error_errno(err, "cannot open the script");
+    for_each_row (fd, fds)
+        if (*fd >= 0 && fchown(*fd, user->uid, (gid_t)-1) < 0)
+            break; /* the run can still use its descriptors, if the change itself is allowed */
+    return user_become(user, err);
+}
+
 static int explain_exec(const char *program, struct error *err)
 {
     int cause = errno;
@@ -190,10 +209,14 @@ int launch_become(const struct launch *launch, struct error *err)
         return error_set(err, EINVAL, "argv names no program");
     if (limits_enter(err) < 0 || take_stdio(launch, err) < 0)
         return -1;
+    raise_oom_score();
+    struct run_user user = { 0 };
+    if (launch->user &&
+        (user_find(launch->user, &user, err) < 0 || change_user(launch, &user, err) < 0))
+        return -1;
     if (chdir(launch->directory) < 0)
         return error_errno(err, "cannot enter the directory %s", launch->directory);
-    take_environment(launch);
-    raise_oom_score();
+    take_environment(launch, &user);
     if (limit_files(err) < 0)
         return -1;
     sigset_t none;

@@ -6,13 +6,19 @@
 /* In the environment of every process of a run, as "ID@HELPER". */
 #define RUN_VARIABLE "SBXFS_RUN"
 
+/* Another user cannot enter the helper's directory, so a script file is handed over open. */
+#define HANDED_SCRIPT_FD 63
+#define HANDED_SCRIPT_PATH "/proc/self/fd/63"
+
 struct launch {
-    struct span argv;      /* a list */
-    const char *directory; /* absolute */
-    struct span inherited; /* a list of NAME=VALUE to have in place of the sandbox's, or empty */
-    struct span env;       /* a list of NAME=VALUE to add */
-    const char *run;       /* its id; "" for a shell */
-    int stdio[3];          /* -1 for /dev/null */
+    struct span argv;        /* a list */
+    const char *directory;   /* absolute */
+    struct span inherited;   /* a list of NAME=VALUE to have in place of the sandbox's, or empty */
+    struct span env;         /* a list of NAME=VALUE to add */
+    const char *run;         /* its id; "" for a shell */
+    const char *user;        /* USER[:GROUP], or NULL for the helper's own */
+    const char *script_path; /* to hand over to that user, or NULL */
+    int stdio[3];            /* -1 for /dev/null */
     bool has_terminal, starts_killed;
 };
 

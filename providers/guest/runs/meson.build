@@ -10,6 +10,7 @@ guest_sources += files(
   'kill.c',
   'launch.c',
   'limits.c',
+  'peaks.c',
   'process_owners.c',
   'process_tree.c',
   'removed.c',
@@ -23,5 +24,6 @@ guest_sources += files(
   'spool_read.c',
   'streams.c',
   'turn.c',
+  'user.c',
   'verbs.c',
 )

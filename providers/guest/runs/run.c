@@ -130,6 +130,7 @@ void run_started(struct guest_run *run, pid_t pid)
     spool_started(run->entry->spool, pid);
     answer_starter(run, NULL);
     streams_listen(run);
+    peaks_note_start();
     if (run->spec.timeout_ms)
         awake_timer_start(&run->timeout, MIN(run->spec.timeout_ms, INT64_MAX), on_timeout);
 }
@@ -159,7 +160,7 @@ static struct run_end describe_exit(const struct guest_run *run)
         .signal = (uint8_t)number,
         .user_us = ended->user_us,
         .system_us = ended->system_us,
-        .peak_bytes = ended->peak_bytes,
+        .peak_bytes = MAX(ended->peak_bytes, run->peak_together),
         .processes_left = ended->processes_left,
     };
     if (run->died_of_kill) {

@@ -56,6 +56,7 @@ struct guest_run {
     struct guest_shell *shell; /* if it is in one */
     pid_t pid;                 /* 0 until it has started */
     struct limit_counts limits_at_start;
+    uint64_t peak_together; /* see peaks.c */
 
     int stdio[3]; /* the processes' ends, until they have their own */
     struct output output[STREAMS];
@@ -119,6 +120,9 @@ void run_gone(struct guest_run *run);
 /* filters.c: waits for what still owes a run output, and then calls run_output_complete. */
 void filters_await(struct guest_run *run);
 void run_output_complete(struct guest_run *run);
+
+/* peaks.c: samples the memory of the runs, for as long as any is running. */
+void peaks_note_start(void);
 
 /* script.c. Adds a text for a shell: the script and `ending`, or a command that reads them. */
 int script_for_shell(struct guest_run *run, const char *ending, struct buf *script,

@@ -23,6 +23,11 @@ static int store_script(struct guest_run *run, const char *ending, struct error 
     return 0;
 }
 
+static const char *path_for_run(const struct guest_run *run)
+{
+    return *run->spec.user ? HANDED_SCRIPT_PATH : run->script_path;
+}
+
 int script_for_shell(struct guest_run *run, const char *ending, struct buf *script,
                      struct error *err)
 {
@@ -37,7 +42,7 @@ int script_for_shell(struct guest_run *run, const char *ending, struct buf *scri
     if (store_script(run, ending, err) < 0)
         return -1;
     buf_puts(script, ". ");
-    buf_quote(script, run->script_path);
+    buf_quote(script, path_for_run(run));
     return 0;
 }
 
@@ -50,6 +55,6 @@ int script_for_interpreter(struct guest_run *run, const struct interpreter_line 
     buf_printf(argv, "%.*s%c", (int)line->program.len, line->program.data, '\0');
     if (line->argument.len)
         buf_printf(argv, "%.*s%c", (int)line->argument.len, line->argument.data, '\0');
-    list_add(argv, run->script_path);
+    list_add(argv, path_for_run(run));
     return 0;
 }

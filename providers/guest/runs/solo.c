@@ -119,6 +119,8 @@ static int describe(struct guest_run *run, struct launch *launch, struct buf *ar
     if (build_argv(run, argv, err) < 0 || streams_open(run, err) < 0)
         return -1;
     launch->argv = buf_span(argv);
+    launch->user = *run->spec.user ? run->spec.user : NULL;
+    launch->script_path = run->script_path;
     memcpy(launch->stdio, run->stdio, sizeof launch->stdio);
     return 0;
 }
