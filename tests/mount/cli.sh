@@ -1,5 +1,6 @@
 # The subcommands that use a mount.
 . "$SOURCE/tests/support/runs.sh"
+. "$SOURCE/tests/support/terminal.sh"
 
 demo() {
     create local/demo
@@ -241,32 +242,6 @@ test_doctor_passes_a_healthy_mount() {
 }
 
 # Terminals
-
-in_tmux() {
-    tmux -S "$SCRATCH/tmux" -f /dev/null "$@"
-}
-
-screen_has() {
-    in_tmux capture-pane -p >screen
-    grep -q "$1" screen
-}
-
-type_line() {
-    in_tmux send-keys -l "$1"
-    in_tmux send-keys Enter
-}
-
-# Runs the command, then prints its status and whether the terminal is as it was.
-open_terminal() {
-    need tmux
-    defer in_tmux kill-server
-    in_tmux new-session -d -x 90 -y 30 sh -c '
-        before=$(stty -g)
-        sh -c "echo \$\$ >client; exec \"\$@\"" - "$@"
-        status=$?
-        [ "$(stty -g)" = "$before" ] && echo "restored $status"
-        exec sleep 60' - "$@"
-}
 
 test_shell_in_a_terminal() {
     demo

@@ -49,10 +49,15 @@ test_each_shell_completes_a_sandbox() {
     need bash fish zsh tmux
     create local/demo
     export SBXFS_MOUNT="$MNT"
+    mkdir "$SB/runs/job"
     for complete in complete_bash complete_fish; do
         assert_eq "$($complete 'sbxfs she')" shell
         assert_eq "$($complete 'sbxfs run --ti')" --timeout
         assert_eq "$($complete 'sbxfs run -i local/')" local/demo
+        assert_eq "$($complete 'sbxfs logs local/demo/runs/j')" local/demo/runs/job
+        assert_eq "$($complete 'sbxfs ctl local/demo/ctl/ki')" local/demo/ctl/kill
+        assert_eq "$($complete 'sbxfs ctl local/demo/runs/job/ctl/si')" local/demo/runs/job/ctl/signal
+        assert_eq "$($complete 'sbxfs work -o mem')" memory=
     done
 
     mkdir functions
@@ -61,7 +66,7 @@ test_each_shell_completes_a_sandbox() {
     defer tmux -S "$SCRATCH/tmux" kill-server
     tmux -S tmux -f /dev/null new-session -d zsh -d
     wait_until zsh_shows 'ready>'
-    tmux -S tmux send-keys 'sbxfs ru' Tab --int Tab loc Tab
+    tmux -S tmux send-keys 'sbxfs run ' --int Tab loc Tab
     wait_until zsh_shows 'sbxfs run --interactive local/demo'
 }
 

@@ -1,15 +1,28 @@
 #compdef sbxfs
 
-_sbxfs_sandboxes() {
-    local -a lines=(${(f)"$(sbxfs ls 2>/dev/null)"})
-    local -a names=(${${lines[2,-1]}%% *})
-    _wanted sandboxes expl sandbox compadd -a names || _directories
+# usage: _sbxfs_ask KIND [COMPADD-OPTION...]
+_sbxfs_ask() {
+    local -a names=(${(f)"$(sbxfs __complete $1 $PREFIX)"})
+    _wanted $1 expl $1 compadd "${@:2}" -a names
 }
+
+_sbxfs_sandboxes() { _sbxfs_ask sandboxes || _directories }
+_sbxfs_runs() { _sbxfs_ask runs || _directories }
+_sbxfs_controls() { _sbxfs_ask controls || _files }
+_sbxfs_options() { _sbxfs_ask options -S '' }
 
 local -a expl
 local -a commands=(
     "mount:mount every provider's sandboxes"
     'unmount:unmount, and wait for the daemon to exit'
+    'work:work on a copy of this directory, then review'
+    'create:create a sandbox'
+    'fork:copy a sandbox'
+    'rm:destroy sandboxes'
+    'runs:list runs and how they ended'
+    'attach:join a run'
+    'logs:print what a sandbox or run has printed'
+    'kill:kill runs'
     'ls:list every sandbox'
     'top:watch sandboxes'
     'run:run a command in a sandbox'
@@ -22,9 +35,14 @@ local -a commands=(
     "apply:merge a sandbox's changes into a directory"
     'doctor:check this machine and each provider'
 )
+local -a json=('--json[print JSON]')
+local -a label=('*'{-l,--label}'[only sandboxes with this label]:KEY=VALUE: ')
+local -a option=('*'{-o,--option}'[an option of the new sandbox]:KEY=VALUE:_sbxfs_options')
 local -a run_options=(
+    $option
+    '--name[name the run]:name: '
+    {-u,--user}'[run as this user]:user: '
     '--rm[create the sandbox, then destroy it]'
-    '*'{-o,--option}'[an option of the new sandbox]:KEY=VALUE: '
     '*'{-e,--env}'[set or pass a variable]:variable:_parameters -g "*export*"'
     {-w,--cwd}'[start in this directory]:directory: '
     '--record[keep the output of a terminal in the journals]'
@@ -54,15 +72,34 @@ mount)
         '1:mount point:_directories'
     ;;
 unmount) _arguments '--force[cut off whatever uses the mount]' '1:mount point:_directories' ;;
-ls) _arguments "--json[print each sandbox's info]" ;;
+work)
+    _arguments -S $option '--provider[where to make the sandbox]:provider: ' \
+        '(--keep)--apply[apply the changes without asking]' \
+        '(--apply)--keep[keep the sandbox without asking]' '*:command: '
+    ;;
+create) _arguments $option $json '*:KEY=VALUE:_sbxfs_options' ;;
+fork) _arguments $option $json '1:sandbox:_sbxfs_sandboxes' '*:name: ' ;;
+rm) _arguments $label $json {-f,--force}'[do not wait for journals or writes]' '*:sandbox:_sbxfs_sandboxes' ;;
+ls) _arguments $label $json ;;
+runs)
+    _arguments $label $json {-a,--all}'[also those of destroyed sandboxes]' \
+        '--failed[only those that did not exit with 0]' '1:sandbox:_sbxfs_sandboxes'
+    ;;
+attach) _arguments '1:run:_sbxfs_runs' ;;
+logs) _arguments {-f,--follow}'[go on until it ends]' '1:run:_sbxfs_runs' ;;
+kill)
+    _arguments {-s,--signal}'[only send this signal]:signal:_signals' \
+        '--grace[time between SIGTERM and SIGKILL]:time: ' '*:run:_sbxfs_runs'
+    ;;
 top) _arguments {-d,--delay}'[time between updates]:time: ' '--once[print one view]' ;;
 run)
     _arguments -s -S $run_options {-i,--interactive}'[give it standard input]' \
+        {-d,--detach}'[start it and leave]' '--shell[run it in this persistent shell]:shell: ' \
         '--no-record[keep no output in the journals]' {-t,--tty}'[give it a terminal]' '*:command: '
     ;;
 shell) _arguments -s $run_options ;;
-wait) _arguments '1:run:_sbxfs_sandboxes' ;;
-ctl) _arguments '1:control file:_files' '*:text: ' ;;
+wait) _arguments $label $json '*:run:_sbxfs_runs' ;;
+ctl) _arguments '1:control file:_sbxfs_controls' '*:text: ' ;;
 push) _arguments $transfer_options '1:source:_files' '2:sandbox:_sbxfs_sandboxes' ;;
 pull) _arguments $transfer_options '1:sandbox:_sbxfs_sandboxes' '2:destination:_files' ;;
 diff)

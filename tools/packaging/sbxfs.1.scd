@@ -6,13 +6,21 @@ sbxfs - mount agent sandboxes as directories
 
 # SYNOPSIS
 
+*sbxfs work* [*-o* _KEY_=_VALUE_...] [*--provider* _P_] [*--apply* | *--keep*] [*--* _COMMAND_...]++
 *sbxfs mount* [*-f*] [*--state* _DIR_] [*--config* _FILE_] [*-o* _OPTION_,...] _MNT_++
 *sbxfs unmount* [*--force*] [_MNT_]++
-*sbxfs ls* [*--json*]++
+*sbxfs create* [_SANDBOX_ | _PROVIDER_] [_KEY_=_VALUE_...]++
+*sbxfs fork* _SANDBOX_ _NAME_... [_KEY_=_VALUE_...]++
+*sbxfs rm* [*--force*] _SANDBOX_... | *label.*_KEY_=_VALUE_...++
+*sbxfs ls* [*--label* _KEY_=_VALUE_] [*--json*]++
+*sbxfs runs* [_SANDBOX_] [*--all*] [*--label* _KEY_=_VALUE_] [*--failed*] [*--json*]++
 *sbxfs top* [*-d* _TIME_] [*--once*]++
 *sbxfs run* [_OPTION_...] _SANDBOX_ *--* _ARG_...++
 *sbxfs shell* [_OPTION_...] _SANDBOX_++
-*sbxfs wait* _RUN_++
+*sbxfs attach* _RUN_++
+*sbxfs logs* [*-f*] _SANDBOX_ | _RUN_++
+*sbxfs wait* _RUN_... | _SANDBOX_... | *--label* _KEY_=_VALUE_++
+*sbxfs kill* [*-s* _SIGNAL_ | *--grace* _TIME_] _SANDBOX_ | _RUN_...++
 *sbxfs ctl* _FILE_ [_TEXT_...]++
 *sbxfs push* [_OPTION_...] _SRC_ _SANDBOX_[:_PATH_]++
 *sbxfs pull* [_OPTION_...] _SANDBOX_[:_PATH_] _DEST_++
@@ -29,9 +37,31 @@ The commands below are conveniences over them.
 _SANDBOX_ is a path, or _PROVIDER_/_NAME_ in the mount that *SBXFS_MOUNT* names,
 or else that holds the current directory, or else that is your only one.
 
+_RUN_ is _SANDBOX_/runs/_ID_. *rm*, *ls*, *runs* and *wait* take *-l* or *--label*
+_KEY_=_VALUE_, more than once if need be. They, *create* and *fork* take *--json*.
+
 Every command takes *--help*, and *sbxfs --version* prints the version.
 
 # COMMANDS
+
+## work
+
+Makes a sandbox with a copy of the current directory, runs _COMMAND_ or a shell
+there, shows what changed, and asks whether to apply, pick, keep or discard it.
+It mounts ~/sbx if nothing is mounted. Without a terminal, and after a signal or
+a conflict, it keeps the sandbox and says how to go on.
+
+*-o*, *--option* _KEY_=_VALUE_
+	An option for the sandbox, such as *allow=*_HOST_ or *secret.*_NAME_=_HOST_.
+
+*--provider* _P_
+	Where to make it, in place of _local_.
+
+*--apply*
+	If _COMMAND_ succeeds, apply its changes and destroy the sandbox.
+
+*--keep*
+	Keep the sandbox without asking.
 
 ## mount
 
@@ -92,9 +122,34 @@ mount is in use.
 *--force*
 	Cut off whatever uses the mount, and wait for no pending write.
 
+## create, fork
+
+*create* makes a sandbox, and invents its name if none is given. *fork* copies
+one under each _NAME_. Both print _PROVIDER_/_NAME_. A relative *project=* starts
+from the current directory, and *secret.*_NAME_ takes its value from your variable
+_NAME_.
+
+## rm
+
+Destroys sandboxes with their workspaces, and names each. It fails for a name
+that is not there.
+
+*-f*, *--force*
+	Do not wait for their runs' journals or for pending writes.
+
+## runs
+
+Lists runs and how they ended, earliest first.
+
+*-a*, *--all*
+	Also those of sandboxes that have been destroyed.
+
+*--failed*
+	Only those that ended with anything but 0.
+
 ## ls
 
-Lists every sandbox. It fails, after the list, if a provider cannot be asked.
+Lists every sandbox, with its last result and its expiry. It fails, after the list, if a provider cannot be asked.
 
 *--json*
 	Print an array of each sandbox's _info_.
@@ -119,6 +174,18 @@ have one.
 *--rm*
 	Create the sandbox, and destroy it afterwards. One that exists already is
 	used and left, and so is one in which someone else has a live run.
+
+*-d*, *--detach*
+	Start the run, print its name, and leave.
+
+*--name* _ID_
+	Name the run.
+
+*--shell* _NAME_
+	Run it in that persistent shell.
+
+*-u*, *--user* _USER_[:_GROUP_]
+	Run as that user, where the sandbox allows it.
 
 *--no-record*
 	Keep none of a run's output in the journals.
@@ -146,9 +213,32 @@ have one.
 *-t*, *--tty*
 	Give it a terminal that follows the size of yours.
 
+## attach
+
+Joins a run's input and output, and forwards signals. On a run's terminal,
+Ctrl-] detaches.
+
+## logs
+
+Prints a run's two outputs, or a sandbox's merged journal, also after a destroy.
+
+*-f*, *--follow*
+	Go on until the run ends, or the sandbox is gone.
+
 ## wait
 
-Waits for _PROVIDER_/_NAME_/runs/_ID_, or for the last run of a _SANDBOX_.
+Waits for each _RUN_, or for the last run of each _SANDBOX_. For several it prints
+a line each, and exits with the first status that is not 0.
+
+## kill
+
+Kills a run, or every run of a sandbox, and returns when their processes are gone.
+
+*-s*, *--signal* _SIGNAL_
+	Only send that signal, to the run or to the sandbox's last.
+
+*--grace* _TIME_
+	Send SIGTERM, and SIGKILL only after that long.
 
 ## ctl
 
@@ -214,7 +304,7 @@ provider's reach and credentials, and names the cure for what is wrong.
 
 # EXIT STATUS
 
-*run*, *shell* and *wait* exit with the run's status, 124 if it timed out, and
+*work*, *run*, *shell*, *attach* and *wait* exit with the run's status, 124 if it timed out, and
 125 if it failed or was lost, or for an error of their own. The others exit with
 0 for success, 1 for failure and 2 for wrong arguments.
 
@@ -230,7 +320,7 @@ _$XDG_STATE_HOME/sbxfs/_
 
 ```
 sbxfs mount ~/sbx
-sbxfs ctl ctl/create local/demo memory=2G
+sbxfs create local/demo memory=2G
 sbxfs push ~/src/app/. local/demo
 sbxfs run local/demo -- make test
 sbxfs run --rm -it local/scratch -- python3

@@ -13,6 +13,7 @@
 enum {
     CHUNK = 128 * KIB,
     UNREAD_GRACE_MS = 1000,
+    DETACH_KEY = 0x1d, /* Ctrl-] */
 };
 
 enum direction {
@@ -36,6 +37,7 @@ static struct stream_copier copiers[DIRECTIONS] = {
     { "follow-stderr", "write standard error", ERRORS },
 };
 static char run_dir[PATH_MAX];
+static bool can_detach;
 
 /* A byte each: a signal's number, or COPIER_ENDED and a direction. */
 static int news[2] = { -1, -1 };
@@ -59,10 +61,15 @@ static void on_signal(int signal)
     tell(signal);
 }
 
-void signals_catch(void)
+static void open_news(void)
 {
     if (pipe2(news, O_CLOEXEC | O_NONBLOCK) < 0)
         exit(fail(ERROR(errno, "cannot make a pipe: %s", strerror(errno))));
+}
+
+void signals_catch(void)
+{
+    open_news();
     struct sigaction before, interrupts = { .sa_handler = on_signal };
     for_each_row (number, forwarded)
         if (sigaction(*number, NULL, &before) == 0 && before.sa_handler != SIG_IGN) /* nohup */
@@ -89,6 +96,10 @@ static int copy(int from, int to)
     for (ssize_t got; (got = read(from, chunk, sizeof chunk)) != 0;) {
         if (got < 0 && !worth_retrying(from, POLLIN))
             return from;
+        if (can_detach && from == STDIN_FILENO && got == 1 && *chunk == DETACH_KEY) {
+            errno = ECANCELED;
+            return from;
+        }
         for (ssize_t done = 0, wrote; done < got; done += MAX(wrote, 0))
             if ((wrote = write(to, chunk + done, (size_t)(got - done))) < 0 &&
                 !worth_retrying(to, POLLOUT))
@@ -174,12 +185,13 @@ static int end_unread(int wait_fd, struct error *err)
     return has_ended() ? 0 : deliver("ctl/kill", "term", err);
 }
 
-static int copier_ended(const struct stream_copier *copier, int wait_fd, struct error *err)
+static int copier_ended(const struct stream_copier *copier, const struct run_request *request,
+                        int wait_fd, struct error *err)
 {
     int code = copier->failure.code;
     if (code == 0 || (copier->ours == INPUT && (code == EPIPE || has_ended())))
         return 0;
-    if (code == EPIPE)
+    if (code == EPIPE && !request->is_attached)
         return end_unread(wait_fd, err);
     *err = copier->failure;
     return -1;
@@ -194,20 +206,21 @@ static int serve_until_end(const struct run_request *request, int wait_fd, struc
             continue;
         /*
          * Our terminal has closed. Exiting makes the daemon close the run's terminal too, whereas a
-         * forwarded signal would reach only its foreground job.
+         * forwarded signal would reach only its foreground job. A run that we only joined goes on.
          */
-        if (what == SIGHUP && request->is_transient)
+        if (what == SIGHUP && (request->is_transient || request->is_attached))
             return error_set(err, EINTR, "hung up");
         outputs -= what > COPIER_ENDED + INPUT;
-        if ((what < COPIER_ENDED ? forward_signal(what, request, err)
-                                 : copier_ended(&copiers[what - COPIER_ENDED], wait_fd, err)) < 0)
+        if ((what < COPIER_ENDED
+                 ? forward_signal(what, request, err)
+                 : copier_ended(&copiers[what - COPIER_ENDED], request, wait_fd, err)) < 0)
             return -1;
     }
     return 0;
 }
 
 /* The files are opened first, so that they outlast a sandbox that someone destroys. */
-static int start(enum direction first, struct error *err)
+static int open_streams(enum direction first, struct error *err)
 {
     for (struct stream_copier *copier = &copiers[first]; copier < copiers + DIRECTIONS; copier++) {
         copier->theirs =
@@ -215,6 +228,11 @@ static int start(enum direction first, struct error *err)
         if (copier->theirs < 0)
             return -1;
     }
+    return 0;
+}
+
+static int start(struct error *err)
+{
     if (control(run_dir, "ctl/start", "start", NULL, err) == 0)
         return 0;
     /* A signal ends only our wait for the start, so the run has to be killed. */
@@ -229,7 +247,8 @@ int attend_run(const char *dir, const struct run_request *request)
     snprintf(run_dir, sizeof run_dir, "%s", dir);
     enum direction first = request->is_interactive ? INPUT : OUTPUT;
     cleanup_run_ending struct run_ending ending;
-    if (run_ending_open(&ending, dir, &err) < 0 || start(first, &err) < 0)
+    if (run_ending_open(&ending, dir, &err) < 0 || open_streams(first, &err) < 0 ||
+        (!request->is_attached && start(&err) < 0))
         return err.code == EINTR ? 128 + first_signal : fail(&err);
 
     if (request->has_terminal) {
@@ -238,16 +257,36 @@ int attend_run(const char *dir, const struct run_request *request)
         sigaction(SIGCONT, &tells, NULL);
         if (request->is_interactive)
             terminal_make_raw();
+        can_detach = request->is_attached && isatty(STDIN_FILENO);
+        if (can_detach)
+            tell(SIGWINCH);
     }
     bool saw_end =
         start_copiers(first, &err) == 0 && serve_until_end(request, ending.wait, &err) == 0;
     terminal_restore();
     if (saw_end)
         return await_status(&ending);
-    if (request->is_transient && err.code == EINTR)
+    if ((request->is_transient || request->is_attached) && err.code == EINTR)
         return 128 + SIGHUP;
+    if (request->is_attached && err.code == EPIPE)
+        return 128 + SIGPIPE;
+    if (can_detach && err.code == ECANCELED) {
+        say("detached; the run goes on as %s", dir);
+        return 0;
+    }
     say("%s", err.text);
     if (!request->is_transient && !has_ended())
         say("the run goes on as %s", dir);
     return EXIT_NO_STATUS;
+}
+
+int follow_run(const char *dir, struct error *err)
+{
+    snprintf(run_dir, sizeof run_dir, "%s", dir);
+    open_news();
+    if (open_streams(OUTPUT, err) < 0 || start_copiers(OUTPUT, err) < 0)
+        return -1;
+    if (serve_until_end(&(struct run_request){ .is_attached = true }, -1, err) == 0)
+        return 0;
+    return err->code == EPIPE ? 0 : -1; /* as in `| head` */
 }

@@ -1,6 +1,7 @@
 /* What subcommands share. Each takes its own name as argv[0], and gives the exit status. */
 #pragma once
 
+#include "common/json.h"
 #include "common/text.h"
 
 #include <getopt.h>
@@ -20,6 +21,15 @@ int run_command(int argc, char **argv);
 int shell_command(int argc, char **argv);
 int wait_command(int argc, char **argv);
 int ctl_command(int argc, char **argv);
+int work_command(int argc, char **argv);
+int create_command(int argc, char **argv);
+int fork_command(int argc, char **argv);
+int rm_command(int argc, char **argv);
+int kill_command(int argc, char **argv);
+int logs_command(int argc, char **argv);
+int attach_command(int argc, char **argv);
+int runs_command(int argc, char **argv);
+int complete_command(int argc, char **argv);
 
 /* mount(8) has a way of its own to ask for a mount; `words` are the usual arguments for it. */
 bool is_from_mount_fuse(int argc, char **argv);
@@ -37,5 +47,7 @@ void expect_operands(int argc, int least, int most);
 
 /* A line on standard error. */
 void say(const char *format, ...) printf_like(1, 2);
+/* On standard output, indented. */
+void print_json(const json_t *value);
 /* Says the sentence, and gives the subcommand's status for failure. */
 int fail(const struct error *err);

@@ -13,8 +13,14 @@
     "  -o, --option KEY=VALUE  for the sandbox that --rm creates, such as image=debian:12\n"       \
     "  -e, --env NAME[=VALUE]  set a variable, or pass one of yours\n"                             \
     "  -w, --cwd DIR           start there, and not in the workspace\n"                            \
+    "  -u, --user USER[:GROUP] run as that user, where the sandbox allows it\n"                    \
+    "      --name ID           name the run, which is then runs/ID\n"                              \
     "      --timeout TIME      kill it after that long\n"                                          \
     "      --record            keep the output of a shell, or of -it, in the journals\n"
+#define LABEL_OPTION "  -l, --label KEY=VALUE  only sandboxes with that label; it can be repeated\n"
+#define NEW_SANDBOX_OPTIONS                                                                        \
+    "  -o, --option KEY=VALUE  the same as the word KEY=VALUE\n"                                   \
+    "      --json              print info in place of PROVIDER/NAME\n"
 #define RUN_STATUSES                                                                               \
     "\nExits with 124 if it timed out, and 125 if it failed or was lost, or sbxfs failed.\n"
 
@@ -23,6 +29,15 @@ static const struct subcommand {
     int (*run)(int argc, char **argv);
     bool exits_as_run;
 } commands[] = {
+    { "work", "[-o KEY=VALUE...] [--provider P] [--apply | --keep] [-- COMMAND...]",
+      "run a command on a copy of this directory, then review its changes",
+      "  -o, --option KEY=VALUE  for the sandbox, such as allow=HOST or secret.NAME=HOST\n"
+      "      --provider P        where to make it, in place of local\n"
+      "      --apply             if COMMAND succeeds, apply its changes without asking\n"
+      "      --keep              keep the sandbox without asking\n"
+      "\nWithout COMMAND it opens a shell. It mounts ~/sbx if nothing is mounted. It exits with\n"
+      "COMMAND's status, or with 125 if sbxfs failed or --apply could not apply.\n",
+      work_command, .exits_as_run = true },
     { "mount", "[-f] [--state DIR] [--config FILE] [-o OPTION,...] MNT",
       "mount every provider's sandboxes at MNT",
       "  -f, --foreground   stay in the foreground, and log to standard error\n"
@@ -35,23 +50,58 @@ static const struct subcommand {
     { "unmount", "[--force] [MNT]", "unmount, and wait for the daemon to exit; runs go on",
       "      --force  cut off whatever still uses the mount, and wait for no pending write\n",
       unmount_command },
-    { "ls", "[--json]", "list every sandbox; fails if a provider cannot be asked",
-      "      --json  print an array of each sandbox's info\n", ls_command },
+    { "create", "[SANDBOX | PROVIDER] [KEY=VALUE...]", "create a sandbox, and print its name",
+      NEW_SANDBOX_OPTIONS "\nWithout a name it invents one, on local unless PROVIDER is given.\n",
+      create_command },
+    { "fork", "SANDBOX NAME... [KEY=VALUE...]", "copy a sandbox under each name",
+      NEW_SANDBOX_OPTIONS, fork_command },
+    { "rm", "[--force] SANDBOX... | label.KEY=VALUE...", "destroy sandboxes, with their workspaces",
+      "  -f, --force            do not wait for their runs' journals or for pending "
+      "writes\n" LABEL_OPTION
+      "      --json             print an array of the names that were destroyed\n",
+      rm_command },
+    { "ls", "[--label KEY=VALUE] [--json]",
+      "list every sandbox; fails if a provider cannot be asked",
+      LABEL_OPTION "      --json             print an array of each sandbox's info\n", ls_command },
+    { "runs", "[SANDBOX] [--all] [--label KEY=VALUE] [--failed] [--json]",
+      "list runs and how they ended",
+      "  -a, --all              also those of sandboxes that have been destroyed\n" LABEL_OPTION
+      "      --failed           only those that ended with anything but 0\n"
+      "      --json             print an array of each run's info\n",
+      runs_command },
     { "top", "[-d TIME] [--once]", "watch sandboxes: runs, CPU, memory and last output",
       "  -d, --delay TIME  between updates (2s); q quits\n"
       "      --once        print one view, as it does into a pipe\n",
       top_command },
-    { "run", "[--rm] [-i] [-t] [-e NAME[=VALUE]] [--timeout TIME] SANDBOX -- ARG...",
+    { "run", "[-d | --rm] [-i] [-t] [-e NAME[=VALUE]] [OPTION...] SANDBOX -- ARG...",
       "run a command in a sandbox, and exit with its status",
       RUN_OPTIONS "      --no-record         keep none of its output in the journals\n"
+                  "  -d, --detach            start it, print the run's name, and leave\n"
+                  "      --shell NAME        run it in that persistent shell\n"
                   "  -i, --interactive       give it standard input\n"
                   "  -t, --tty               give it a terminal\n" RUN_STATUSES,
       run_command, .exits_as_run = true },
     { "shell", "[--rm] [-e NAME[=VALUE]] SANDBOX", "open an interactive shell in a sandbox",
       RUN_OPTIONS RUN_STATUSES, shell_command, .exits_as_run = true },
-    { "wait", "RUN", "wait for a run to end, and exit with its status",
-      "RUN is PROVIDER/NAME/runs/ID, or PROVIDER/NAME for its last run, or a path.\n" RUN_STATUSES,
+    { "attach", "RUN", "join a run's input and output, and exit with its status",
+      "It shows the output from the start, and forwards signals. On a run's terminal, Ctrl-]\n"
+      "detaches. SANDBOX stands for its last run.\n" RUN_STATUSES,
+      attach_command, .exits_as_run = true },
+    { "logs", "[-f] SANDBOX | RUN",
+      "print what a sandbox or a run has printed, even a destroyed one",
+      "  -f, --follow  go on until the run ends, or the sandbox is gone\n", logs_command },
+    { "wait", "RUN... | SANDBOX... | --label KEY=VALUE",
+      "wait for runs to end, and exit with their status",
+      LABEL_OPTION "      --json             print an array of each run's info\n"
+                   "\nRUN is PROVIDER/NAME/runs/ID, and SANDBOX stands for its last run. For "
+                   "several it prints a\n"
+                   "line each, and exits with the first status that is not 0.\n" RUN_STATUSES,
       wait_command, .exits_as_run = true },
+    { "kill", "[-s SIGNAL | --grace TIME] SANDBOX | RUN...",
+      "kill a run, or every run of a sandbox",
+      "  -s, --signal SIGNAL  only send that signal, to the run or the sandbox's last\n"
+      "      --grace TIME     send SIGTERM, and SIGKILL only after that long\n",
+      kill_command },
     { "ctl", "FILE [TEXT...]", "write a command to a control file, and print its result",
       "  sbxfs ctl ctl/create local/demo memory=1G\n"
       "  sbxfs ctl local/demo/ctl/run 'make test'\n",
@@ -77,6 +127,12 @@ void say(const char *format, ...)
     error_vformat(&line, EIO, format, args);
     va_end(args);
     fprintf(stderr, "sbxfs: %s\n", line.text);
+}
+
+void print_json(const json_t *value)
+{
+    json_dumpf(value, stdout, JSON_INDENT(2));
+    putchar('\n');
 }
 
 static int failure_status(void)
@@ -185,6 +241,8 @@ static int dispatch(int argc, char **argv)
         current = argc > 2 ? command_named(argv[2]) : NULL;
         return print_help();
     }
+    if (streq(argv[1], "__complete"))
+        return complete_command(argc - 1, argv + 1);
     current = command_named(argv[1]);
     return current->run(argc - 1, argv + 1);
 }

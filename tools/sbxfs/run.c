@@ -3,6 +3,8 @@
 
 #include "common/file.h"
 #include "tools/sbxfs/command.h"
+#include "tools/sbxfs/new_sandbox.h"
+#include "tools/sbxfs/target.h"
 #include "tools/sbxfs/temporary_sandbox.h"
 #include "tools/sbxfs/terminal.h"
 #include "tools/sbxfs/tree.h"
@@ -10,8 +12,8 @@
 #include <stdio.h>
 
 struct invocation {
-    const char *sandbox;
-    bool removes, records, keeps_no_output;
+    const char *sandbox, *id;
+    bool detaches, removes, records, keeps_no_output;
     struct buf sandbox_options; /* quoted words, each after a space */
     struct run_request run;
 };
@@ -68,16 +70,6 @@ static void add_env(struct run_request *run, char *word)
     hide_value(word);
 }
 
-static void add_sandbox_option(struct invocation *call, char *word)
-{
-    if (strchr(word, '\n'))
-        usage_error("-o cannot hold a newline");
-    buf_putc(&call->sandbox_options, ' ');
-    buf_quote(&call->sandbox_options, word);
-    if (strncasecmp(word, "env.", 4) == 0)
-        hide_value(word);
-}
-
 static void read_options(int argc, char **argv, struct invocation *call)
 {
     static const struct option names[] = {
@@ -89,19 +81,28 @@ static void read_options(int argc, char **argv, struct invocation *call)
         { "tty", no_argument, NULL, 't' },
         { "env", required_argument, NULL, 'e' },
         { "cwd", required_argument, NULL, 'w' },
+        { "detach", no_argument, NULL, 'd' },
+        { "name", required_argument, NULL, 'n' },
+        { "shell", required_argument, NULL, 'S' },
+        { "user", required_argument, NULL, 'u' },
         { "timeout", required_argument, NULL, 'T' },
         { 0 },
     };
-    for (int option; (option = next_option(argc, argv, "+:o:ite:w:", names)) != -1;) {
+    for (int option; (option = next_option(argc, argv, "+:do:ite:u:w:", names)) != -1;) {
         call->removes |= option == 'r';
+        call->detaches |= option == 'd';
         call->records |= option == 'R';
         call->keeps_no_output |= option == 'N';
         call->run.is_interactive |= option == 'i';
         call->run.has_terminal |= option == 't';
         if (option == 'o')
-            add_sandbox_option(call, optarg);
+            sandbox_option_add(&call->sandbox_options, optarg);
         else if (option == 'e')
             add_env(&call->run, optarg);
+        else if (option == 'n')
+            call->id = optarg;
+        else if (option == 'S' || option == 'u')
+            add_option(&call->run, option == 'S' ? "shell" : "user", optarg);
         else if (option == 'w' || option == 'T')
             add_option(&call->run, option == 'w' ? "cwd" : "timeout", optarg);
     }
@@ -120,6 +121,12 @@ static void read_arguments(int argc, char **argv, struct invocation *call)
     optind += taken;
     if (call->sandbox_options.len && !call->removes)
         usage_error("-o is for the sandbox that --rm creates");
+    if (call->detaches && (call->removes || call->keeps_no_output))
+        usage_error("%s needs this command to stay with the run, so it cannot go with -d",
+                    call->removes ? "--rm" : "--no-record");
+    struct error err;
+    if (call->id && check_name("run", call->id, &err) < 0)
+        usage_error("--name: %s", err.text);
 }
 
 static void add_argument(struct run_request *run, const char *word)
@@ -135,9 +142,23 @@ static bool names_variable(const struct words *env, const char *prefix)
     return false;
 }
 
-static void add_streams(struct run_request *run)
+/* Bash's start-up files set a prompt of their own, so the name is put in front of that. */
+static void add_prompt(struct run_request *run, const char *sandbox)
 {
-    add_option(run, run->is_transient ? "transient" : "attended", "yes");
+    cleanup_free char *name = xasprintf("SBXFS_SANDBOX=%s", sandbox);
+    cleanup_free char *prompt = xasprintf("PS1=(%s) $ ", sandbox);
+    if (names_variable(&run->env, "PS1=") || names_variable(&run->env, "PROMPT_COMMAND="))
+        return;
+    words_add(&run->env, name);
+    words_add(&run->env, prompt);
+    words_add(&run->env, "PROMPT_COMMAND=case $PS1 in *\"($SBXFS_SANDBOX) \"*) ;; *) "
+                         "PS1=\"($SBXFS_SANDBOX) $PS1\" ;; esac");
+}
+
+static void add_streams(struct run_request *run, bool detaches)
+{
+    if (!detaches)
+        add_option(run, run->is_transient ? "transient" : "attended", "yes");
     /* Otherwise the shell itself would save what was typed, in its history file. */
     if (run->is_transient && !names_variable(&run->env, "HISTFILE="))
         words_add(&run->env, "HISTFILE=");
@@ -181,18 +202,35 @@ static int fill_in(const char *dir, const struct run_request *run, struct error 
     return 0;
 }
 
-/* `name` is the run's path below the sandbox. */
-static int run_in(const struct mount_place *sandbox, const char *name,
-                  const struct run_request *run, bool is_borrowed)
+static int start_detached(const struct mount_place *sandbox, const char *id, const char *dir)
 {
     struct error err;
-    cleanup_free char *dir = xasprintf("%s/%s", sandbox->path, name);
-    if (mkdir(dir, 0777) < 0 && explain_failure(sandbox->path, name, &err) < 0)
+    if (control(dir, "ctl/start", "start", NULL, &err) < 0)
         return fail(&err);
+    printf("%s/runs/%s\n", sandbox->in_mount, id);
+    return 0;
+}
+
+static int run_in(const struct mount_place *sandbox, const struct invocation *call,
+                  bool is_borrowed)
+{
+    struct error err;
+    cleanup_free char *name = xasprintf("runs/%s", call->id);
+    cleanup_free char *dir = xasprintf("%s/%s", sandbox->path, name);
+    if (mkdir(dir, 0777) < 0) {
+        if (errno == EEXIST)
+            error_format(&err, EEXIST, "%s has a run named %s already", sandbox->in_mount,
+                         call->id);
+        else
+            explain_failure(sandbox->path, name, &err);
+        return fail(&err);
+    }
     /* Only now is this true, since the run keeps another command's --rm from destroying it. */
     if (is_borrowed)
         say("%s exists already, so --rm will leave it", sandbox->in_mount);
-    int status = fill_in(dir, run, &err) < 0 ? fail(&err) : attend_run(dir, run);
+    int status = fill_in(dir, &call->run, &err) < 0 ? fail(&err)
+                 : call->detaches                   ? start_detached(sandbox, call->id, dir)
+                                                    : attend_run(dir, &call->run);
 
     if (status >= EXIT_NO_STATUS) {
         cleanup_free char *state = read_value(dir, "status", &err);
@@ -206,22 +244,26 @@ static int carry_out(struct invocation *call)
 {
     struct error err = { 0 };
     struct mount_place sandbox;
-    if ((call->removes ? find_sandbox_place : find_sandbox)(call->sandbox, &sandbox, &err) < 0)
+    if ((call->removes ? find_sandbox_place : find_sandbox_around)(call->sandbox, &sandbox, &err) <
+        0)
         return fail(&err);
     bool is_session = call->run.is_shell || (call->run.is_interactive && call->run.has_terminal);
-    call->run.is_transient = (is_session && !call->records) || call->keeps_no_output;
-    add_streams(&call->run);
-    signals_catch();
+    call->run.is_transient =
+        (is_session && !call->records && !call->detaches) || call->keeps_no_output;
+    add_streams(&call->run, call->detaches);
+    if (call->run.is_shell && call->run.has_terminal)
+        add_prompt(&call->run, sandbox.in_mount);
+    if (!call->detaches)
+        signals_catch();
 
     cleanup_free char *id = xasprintf("run-%08x", (unsigned)random_id());
-    cleanup_free char *name = xasprintf("runs/%s", id);
-    struct temporary_sandbox temporary = { &sandbox, id };
+    call->id = call->id ? call->id : id;
+    struct temporary_sandbox temporary = { &sandbox, call->id };
     bool is_ready = !call->removes || temporary_sandbox_begin(
                                           &temporary, buf_span(&call->sandbox_options), &err) == 0;
     int status = signal_caught() ? 128 + signal_caught()
-                 : is_ready
-                     ? run_in(&sandbox, name, &call->run, call->removes && !temporary.is_ours)
-                     : fail(&err);
+                 : is_ready      ? run_in(&sandbox, call, call->removes && !temporary.is_ours)
+                                 : fail(&err);
     return temporary_sandbox_end(&temporary, &err) < 0 ? fail(&err) : status;
 }
 

@@ -104,3 +104,16 @@ void table_free(struct table *table)
 {
     words_free(&table->cells);
 }
+
+void table_add_exit(struct table *table, const json_t *exit)
+{
+    cleanup_free char *number = xasprintf("%d", (int)json_integer_value(exit));
+    table_add(table, json_is_integer(exit) ? number : dig_text(exit, ""));
+}
+
+void table_print(const struct table *table)
+{
+    cleanup_buf struct buf text = { 0 };
+    table_format(table, SIZE_MAX, SIZE_MAX, &text);
+    fputs(buf_string(&text), stdout);
+}

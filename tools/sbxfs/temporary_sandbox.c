@@ -3,6 +3,7 @@
 #include "common/file.h"
 #include "common/text.h"
 #include "tools/sbxfs/command.h"
+#include "tools/sbxfs/new_sandbox.h"
 
 #include <signal.h>
 #include <sys/wait.h>
@@ -20,8 +21,7 @@ static int destroy_if_unused(const struct temporary_sandbox *sandbox, struct err
         return 0;
     if (err->code != EBUSY || strstr(err->text, sandbox->run))
         return error_prefix(err, "%s may still exist", place->in_mount);
-    say("%s, so --rm has left it: 'sbxfs ctl ctl/destroy %s' destroys it", err->text,
-        place->in_mount);
+    say("%s, so --rm has left it: 'sbxfs rm %s' destroys it", err->text, place->in_mount);
     return 0;
 }
 
@@ -75,10 +75,7 @@ static int create(struct temporary_sandbox *sandbox, struct span options, struct
         return error_set(err, EEXIST, "%s exists already", place->in_mount);
     if (start_cleaner(sandbox, err) < 0)
         return -1;
-    cleanup_buf struct buf command = { 0 };
-    buf_quote(&command, place->in_mount);
-    buf_add_span(&command, options);
-    int result = control(place->mount.path, "ctl/create", buf_string(&command), NULL, err);
+    int result = create_sandbox(place, options, err);
     /* A create that was interrupted or timed out may go on. */
     sandbox->is_ours = result == 0 || (err->code != EEXIST && err->code != EINVAL &&
                                        access(place->path, F_OK) == 0);

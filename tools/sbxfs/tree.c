@@ -113,7 +113,7 @@ int find_sandbox(const char *name, struct mount_place *sandbox, struct error *er
     if (listing && readdir(listing) && access(sandbox->path, F_OK) == 0)
         return 0;
     return error_set(err, ENOENT,
-                     "there is no sandbox %s: 'sbxfs ls' lists them, and 'sbxfs ctl ctl/create %s' "
+                     "there is no sandbox %s: 'sbxfs ls' lists them, and 'sbxfs create %s' "
                      "makes it",
                      sandbox->in_mount, sandbox->in_mount);
 }

@@ -1,0 +1,125 @@
+# sbxfs work
+# shellcheck disable=SC2016
+. "$SOURCE/tests/support/terminal.sh"
+
+in_project() {
+    need git
+    mount_sbxfs
+    export SBXFS_MOUNT="$MNT"
+    git config --global user.name Tester
+    git config --global user.email tester@example.org
+    git init -q -b main app
+    cd app || exit
+    echo old >file
+    git add file
+    git commit -qm start
+    printf '%s\n' screen client >.git/info/exclude
+}
+
+sandboxes() {
+    ls "$MNT/local"
+}
+
+test_apply_brings_the_work_and_destroys() {
+    in_project
+    echo typed | sbxfs work --apply -- sh -c 'cat >file; git commit -qam inside; sleep 600 &' 2>../err >../out
+    assert_file file typed
+    assert_eq "$(sandboxes)" ''
+    assert_contains "$(cat ../out)" ' inside'
+    eval "$(sed -n 's/.*to get its commits: //p' ../err)"
+    assert_contains "$(git log --all --format=%s)" inside
+}
+
+test_without_a_terminal_it_keeps() {
+    in_project
+    assert_status 3 sbxfs work -- sh -c 'echo new >file; exit 3' >../out 2>../err
+    assert_file file old
+    assert_contains "$(cat ../out)" file
+    assert_contains "$(cat ../err)" "sbxfs apply local/$(sandboxes)"
+    sbxfs apply "local/$(sandboxes)"
+    assert_file file new
+}
+
+test_a_failure_or_a_conflict_loses_nothing() {
+    in_project
+    assert_status 3 sbxfs work --apply -- sh -c 'echo half >file; exit 3'
+    assert_file file old
+    assert_file "$MNT/local/$(sandboxes)/workspace/file" half
+    sbxfs rm "local/$(sandboxes)"
+
+    spawn sbxfs work --apply -- sh -c 'echo theirs >file; echo up; until [ -e go ]; do sleep 0.02; done' >../out
+    wait_for_text ../out up
+    echo mine >file
+    : >"$MNT/local/$(sandboxes)/workspace/go"
+    assert_status 125 wait $!
+    assert_file file mine
+    assert_file "$MNT/local/$(sandboxes)/workspace/file" theirs
+    assert_fails memory sbxfs work -o memroy=1G true
+}
+
+test_a_signal_keeps_the_work() {
+    in_project
+    spawn sbxfs work --apply -- sh -c 'trap "exit 0" TERM; echo half >file; echo up; sleep 600 & wait' >../out
+    wait_for_text ../out up
+    kill $!
+    wait $!
+    assert_file file old
+    assert_file "$MNT/local/$(sandboxes)/workspace/file" half
+}
+
+test_it_asks_on_a_terminal() {
+    in_project
+    open_terminal sbxfs work -- sh -c 'echo new >file; echo more >other'
+    wait_until screen_has 'What now'
+    assert screen_has other
+    type_line maybe
+    wait_until screen_has 'choose among the hunks'
+    type_line Apply
+    wait_until screen_has 'restored 0'
+    assert_file file new
+    assert_eq "$(sandboxes)" ''
+}
+
+test_a_discard_names_the_history_and_ctrl_c_keeps() {
+    in_project
+    git branch earlier
+    open_terminal sbxfs work -- sh -c 'git checkout -qb idea; echo a >file; git commit -qam clever
+        echo b >file; git stash -q'
+    wait_until screen_has 'What now'
+    type_line discard
+    wait_until screen_has 'Discard these'
+    for part in 'commit .* clever' 'branch idea' 'stash WIP'; do assert screen_has "$part"; done
+    refute screen_has 'earlier\|commit .* start'
+    in_tmux send-keys C-c
+    wait_until screen_has 'kept local/app-'
+    assert_file "$MNT/local/$(sandboxes)/workspace/file" a
+}
+
+test_a_discard_applies_nothing() {
+    in_project
+    open_terminal sbxfs work
+    wait_until screen_has '^(local/app-'
+    type_line 'echo new >file; exit 5'
+    wait_until screen_has 'What now'
+    type_line d
+    wait_until screen_has 'restored 5'
+    assert screen_has 'changes are saved as'
+    assert_file file old
+    assert_eq "$(sandboxes)" ''
+}
+
+# The gateway refuses the name without resolving it, so nothing leaves the machine.
+test_it_says_what_to_allow() {
+    need curl
+    in_project
+    assert_fails 'add -o allow=packages.example.org' sbxfs work -- curl -fsS https://packages.example.org/
+}
+
+test_it_mounts_if_need_be() {
+    need git
+    mkdir app "$XDG_CONFIG_HOME" "$XDG_CONFIG_HOME/sbxfs"
+    export SBXFS_MOUNT="$SCRATCH/made"
+    defer sbxfs unmount "$SBXFS_MOUNT"
+    (cd app && sbxfs work --apply -- sh -c 'echo new >file')
+    assert_file app/file new
+}

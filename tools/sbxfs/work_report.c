@@ -1,0 +1,127 @@
+#include "tools/sbxfs/work_report.h"
+
+#include "common/file.h"
+#include "tools/sbxfs/command.h"
+#include "tools/sbxfs/subprocess.h"
+#include "tools/sbxfs/visible.h"
+
+#include <stdio.h>
+
+enum {
+    HOSTS_SHOWN = 10,
+    REFS_MAX = 100 * KIB, /* they go back in as one argument */
+};
+
+/* Git runs inside, since on the host it would obey the sandbox's configuration. */
+static int run_script(const struct mount_place *sandbox, const char *script, const char *argument,
+                      struct buf *output)
+{
+    return subprocess_run((const char *const[]){ "run", "--no-record", "--timeout", "30s",
+                                                 sandbox->path, "--", "sh", "-c", script, "sh",
+                                                 argument, NULL },
+                          output);
+}
+
+void history_note(const struct mount_place *sandbox, struct buf *refs)
+{
+    static const char script[] = "git rev-parse -q --verify HEAD; git for-each-ref "
+                                 "--format='%(objectname) %(refname)' refs/heads refs/tags";
+    if (run_script(sandbox, script, "", refs) != 0)
+        buf_clear(refs);
+    while (refs->len > REFS_MAX || (refs->len && refs->data[refs->len - 1] != '\n'))
+        refs->len--;
+}
+
+void history_describe(const struct mount_place *sandbox, const char *refs, struct buf *lines)
+{
+    static const char script[] =
+        "command -v git >/dev/null && [ -e .git ] || exit 0\n"
+        "printf %s \"$1\" | sed 's/ .*//; s/^/^/' | git log -50 --no-show-signature "
+        "--ignore-missing --format='commit %h %s' HEAD --branches --tags --stdin --not --remotes\n"
+        "git for-each-ref --format='%(refname)' refs/heads refs/tags | while read -r ref; do\n"
+        "    case $1 in *\" $ref\n\"*) ;; *) echo \"$ref\" ;; esac\n"
+        "done | sed 's,^refs/heads/,branch ,; s,^refs/tags/,tag ,; 50q'\n"
+        "git stash list -50 --format='stash %gs'; exit 0";
+    cleanup_buf struct buf said = { 0 };
+    if (run_script(sandbox, script, refs, &said) != 0)
+        buf_puts(&said, "git could not be asked whether there are any\n");
+    struct span rest = buf_span(&said), line;
+    while (text_next_line(&rest, &line)) {
+        buf_puts(lines, "  ");
+        add_visible_text(lines, line);
+        buf_putc(lines, '\n');
+    }
+}
+
+/* The sandbox chose the name, and the user may paste it into a shell. */
+static bool is_plain_host(const char *host)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_:";
+    return *host && !host[strspn(host, plain)];
+}
+
+static void add_rule(struct words *rules, const json_t *visit)
+{
+    const char *host = dig_text(visit, "host");
+    int port = (int)dig_number(visit, "port", 0);
+    if (!streq(dig_text(visit, "verdict"), "refused") || !is_plain_host(host))
+        return;
+    cleanup_free char *rule = port == 80 || port == 443 ? xstrdup(host)
+                              : strchr(host, ':')       ? xasprintf("[%s]:%d", host, port)
+                                                        : xasprintf("%s:%d", host, port);
+    if (rules->count < HOSTS_SHOWN &&
+        word_index(rule, (const char *const *)rules->word, rules->count) < 0)
+        words_add(rules, rule);
+}
+
+void say_refused_connections(const struct mount_place *sandbox)
+{
+    cleanup_free char *journal = read_value(sandbox->path, "journal/network", &(struct error){ 0 });
+    cleanup_words struct words rules = { 0 };
+    struct span rest = span_of(journal ? journal : ""), line;
+    while (text_next_line(&rest, &line)) {
+        json_auto_t *visit = json_loadb(line.data, line.len, 0, NULL);
+        add_rule(&rules, visit);
+    }
+    for (size_t i = 0; i < rules.count; i++)
+        say("a connection to %s was refused; if you trust it, add -o allow=%s", rules.word[i],
+            rules.word[i]);
+    if (rules.count)
+        say("%s/journal/network has the reasons", sandbox->path);
+}
+
+void say_how_to_go_on(const struct mount_place *sandbox)
+{
+    static const char *const steps[][2] = {
+        { "diff ", "read its changes" },
+        { "apply", "merge them into your directory" },
+        { "shell", "go on working in it" },
+        { "rm   ", "destroy it" },
+    };
+    say("kept %s", sandbox->in_mount);
+    for_each_row (step, steps)
+        fprintf(stderr, "  sbxfs %s %s    # %s\n", (*step)[0], sandbox->in_mount, (*step)[1]);
+}
+
+static bool has_contents(const char *path)
+{
+    struct stat st;
+    return stat(path, &st) == 0 && st.st_size > 0;
+}
+
+void say_what_is_saved(const struct mount_place *sandbox, bool was_applied)
+{
+    cleanup_free char *diff =
+        xasprintf("%s/journal/%s/diff", sandbox->mount.path, sandbox->in_mount);
+    cleanup_free char *commits =
+        xasprintf("%s/journal/%s/commits", sandbox->mount.path, sandbox->in_mount);
+    cleanup_buf struct buf quoted = { 0 };
+    buf_quote(&quoted, commits);
+    say("destroyed %s", sandbox->in_mount);
+    if (!was_applied && has_contents(diff))
+        say("its changes are saved as %s until that is pruned", diff);
+    if (has_contents(commits))
+        say("to get its commits: git fetch %s 'refs/*:refs/%s/*'", buf_string(&quoted),
+            strchr(sandbox->in_mount, '/') + 1);
+}

@@ -1,0 +1,17 @@
+/* What `sbxfs work` tells of a sandbox, besides its diff. */
+#pragma once
+
+#include "common/buf.h"
+#include "tools/sbxfs/tree.h"
+
+/* Notes where the workspace's git refs point, to compare with later. Empty without git. */
+void history_note(const struct mount_place *sandbox, struct buf *refs);
+/* Adds a line for each commit, branch, tag and stash that is new since then. */
+void history_describe(const struct mount_place *sandbox, const char *refs, struct buf *lines);
+
+/* Says which connections the gateway refused, and how to allow them. */
+void say_refused_connections(const struct mount_place *sandbox);
+/* Says how to go on with a sandbox that is kept. */
+void say_how_to_go_on(const struct mount_place *sandbox);
+/* Says where the journal of a destroyed one has its work. */
+void say_what_is_saved(const struct mount_place *sandbox, bool was_applied);
