@@ -8,7 +8,7 @@ test_host_programs_work() {
     assert_eq "$(run 'python3 -c "import ssl, multiprocessing as m; m.Lock(); print(6 * 7)"')" 42
     assert_eq "$(run 'echo $PWD $HOME $(whoami) $(uname -n)')" '/workspace /home/sandbox sandbox a'
     assert run 'touch /tmp/a /var/tmp/b ~/c /dev/shm/d && getent hosts localhost a'
-    for place in / /usr /etc /dev /.sbxfs; do
+    for place in / /usr /etc /dev /sys /.sbxfs; do
         assert_fails 'Read-only file system' run "touch $place/new"
     done
 }
@@ -20,7 +20,8 @@ test_host_is_out_of_sight() {
     run 'echo private >mine; echo private >/tmp/mine; echo private >~/mine'
     create local/a
     assert_eq "$(run 'find /workspace /tmp /home -type f')" ''
-    for path in "$HOME" "$STATE" "$MNT" /root /run /sys /etc/shadow /etc/ssh /etc/ssl/private; do
+    for path in "$HOME" "$STATE" "$MNT" /root /run /sys/class /etc/shadow /etc/ssl/private \
+        /etc/ssh/sshd_config /etc/machine-id /var/log; do
         refute run "test -e $path"
     done
     seen=$(run 'env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline 2>&1 | tr "\0" " "')

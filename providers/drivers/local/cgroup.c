@@ -24,7 +24,7 @@ static bool has_word(const char *text, const char *separators, const char *word)
 }
 
 /* Lines of /proc/PID/cgroup are NUMBER:CONTROLLERS:PATH. */
-static char *place_in_hierarchy(pid_t pid, const char *controller)
+char *cgroup_place(pid_t pid, const char *controller)
 {
     cleanup_free char *file = xasprintf("/proc/%d/cgroup", pid);
     cleanup_buf struct buf text = { 0 };
@@ -41,7 +41,7 @@ static char *place_in_hierarchy(pid_t pid, const char *controller)
 /* Lines of mountinfo are ID PARENT DEVICE ROOT MOUNT-POINT ... - TYPE SOURCE OPTIONS. */
 char *cgroup_of(pid_t pid, const char *controller)
 {
-    cleanup_free char *place = place_in_hierarchy(pid, controller);
+    cleanup_free char *place = cgroup_place(pid, controller);
     cleanup_buf struct buf text = { 0 };
     if (!place || read_file(AT_FDCWD, "/proc/self/mountinfo", 64 * MIB, &text) < 0)
         return NULL;

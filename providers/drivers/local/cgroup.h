@@ -8,6 +8,8 @@
 
 /* The process's directory in the hierarchy that has `controller`, or NULL. */
 char *cgroup_of(pid_t pid, const char *controller);
+/* The same as a path within its hierarchy, as /proc/PID/cgroup gives it. */
+char *cgroup_place(pid_t pid, const char *controller);
 /* These two give -1 with errno. */
 int cgroup_write(const char *group, const char *file, const char *format, ...) printf_like(3, 4);
 int cgroup_read(const char *group, const char *file, struct buf *out);

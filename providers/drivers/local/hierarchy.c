@@ -116,6 +116,7 @@ const struct hierarchy *hierarchy_enter(const struct controller *controller, str
     }
     if ((parent || (parent = unified_parent(box, err))) &&
         make_groups(new, parent, box, err) == 0 &&
+        (!new->is_unified || limits_show_unified(jail, new->group, err) == 0) &&
         show_entrance(new, jail, controller->option, err) == 0)
         return &entered[entered_count++];
     error_format(err, EOPNOTSUPP, "%.350s; " NEEDS_CGROUPS, err->text);

@@ -67,6 +67,28 @@ static int find_bwrap(struct error *err)
                      "package bubblewrap");
 }
 
+bool bwrap_is_at_least(const char *version)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return false;
+    cleanup_close int output = ends[0];
+    pid_t pid = _Fork();
+    if (pid == 0) {
+        dup2(ends[1], STDOUT_FILENO);
+        jail_exec(&(struct jail){ .argv.word = (char *[]){ "bwrap", "--version", NULL } },
+                  &(struct error){ 0 });
+        _exit(1);
+    }
+    close(ends[1]);
+    cleanup_buf struct buf said = { 0 };
+    read_all(output, KIB, &said);
+    if (pid > 0)
+        waitpid(pid, NULL, 0);
+    const char *found = after_prefix(buf_string(&said), "bubblewrap ");
+    return found && strverscmp(found, version) >= 0;
+}
+
 static int mount_simply(const char *type, const char *path, unsigned long flags, const char *data)
 {
     return (int)syscall(SYS_mount, type, path, type, flags, data);

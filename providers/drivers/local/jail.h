@@ -25,6 +25,8 @@ int give_to(uid_t uid, int dir, const char *path);
 /* Starts it with its own users, mounts, processes, IPC and host name, as the owner of the box's
  * files. */
 int jail_begin(struct jail *jail, const struct box *box, struct error *err);
+/* After jail_begin; `version` is such as "0.7". */
+bool bwrap_is_at_least(const char *version);
 #define jail_add(jail, ...) jail_add_all(jail, (const char *const[]){ __VA_ARGS__, NULL })
 void jail_add_all(struct jail *jail, const char *const *words);
 /*

@@ -116,8 +116,11 @@ int limits_enter(struct jail *jail, const struct box *box, struct error *err)
     if (ftruncate(STDERR_FILENO, 0) < 0)
         return error_errno(err, "cannot empty %s/" BOX_LOG, box->path);
     /* From a cgroup namespace rooted at "helper", version 2 would let no run into "runs". */
-    if (!has_entered_unified_hierarchy())
+    if (!has_entered_unified_hierarchy()) {
         jail_add(jail, "--unshare-cgroup-try");
+        if (limits_show_legacy(jail, box, err) < 0)
+            return -1;
+    }
     return save_amounts(box, enforced, err);
 }
 

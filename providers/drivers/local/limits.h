@@ -48,6 +48,10 @@ const struct hierarchy *hierarchy_enter(const struct controller *controller, str
                                         const struct box *box, struct error *err);
 bool has_entered_unified_hierarchy(void);
 
+/* show_limits.c, in the same child, once it is in its groups. */
+int limits_show_unified(struct jail *jail, const char *group, struct error *err);
+int limits_show_legacy(struct jail *jail, const struct box *box, struct error *err);
+
 /* limits.c */
 
 /* In the child that becomes the sandbox: enforces the limits that were asked for, or fails, and

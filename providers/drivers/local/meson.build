@@ -1,5 +1,5 @@
 drivers += 'local'
-daemon_deps += dependency('libseccomp')
+daemon_deps += [dependency('libseccomp', version: '>= 2.5'), dependency('libmd')]
 daemon_sources += files(
   'box.c',
   'cgroup.c',
@@ -18,6 +18,9 @@ daemon_sources += files(
   'report.c',
   'set.c',
   'renew.c',
+  'settings.c',
+  'shipped.c',
+  'show_limits.c',
   'snapshot.c',
   'toolchains.c',
   'toolchains_find.c',

@@ -107,7 +107,7 @@ pid_t next_pid(DIR *dir)
     return 0;
 }
 
-static const char *boot_id(void)
+const char *boot_id(void)
 {
     static struct buf id;
     if (!id.len)

@@ -31,6 +31,9 @@ int process_end(struct host_process process, int grace_ms, struct error *err);
 /* The next number in a directory of /proc, or 0. */
 pid_t next_pid(DIR *dir);
 
+/* A line that differs after each restart of the machine. */
+const char *boot_id(void);
+
 int process_save(const struct box *box, const char *file, pid_t pid, struct error *err);
 /* Fails with ENOENT if none was saved, with ESTALE if that was before this boot, and with EXDEV if
  * the box is a copy of the one whose process it is. */

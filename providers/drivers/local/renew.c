@@ -7,7 +7,6 @@
 
 #include <linux/mount.h>
 #include <linux/nsfs.h>
-#include <linux/openat2.h>
 #include <sched.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
@@ -89,11 +88,10 @@ static int open_shared_memory(const struct box *box, struct error *err)
     struct host_process supervisor;
     if (process_load(box, BOX_SUPERVISOR, &supervisor) < 0)
         return error_errno(err, "cannot find its supervisor");
-    struct open_how how = { .flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC,
-                            .resolve = RESOLVE_IN_ROOT };
     cleanup_free char *path = xasprintf("/proc/%d/root", supervisor.pid);
     cleanup_close int root = open(path, O_PATH | O_CLOEXEC);
-    int fd = (int)syscall(SYS_openat2, root, "dev/shm", &how, sizeof how);
+    cleanup_close int dev = openat(root, "dev", O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    int fd = openat(dev, "shm", O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     return fd < 0 ? error_errno(err, "cannot open its /dev/shm") : fd;
 }
 

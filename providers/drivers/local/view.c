@@ -4,10 +4,10 @@
 #include "providers/driver.h"
 #include "providers/drivers/local/limits.h"
 #include "providers/drivers/local/process.h"
+#include "providers/drivers/local/settings.h"
 #include "providers/drivers/local/toolchains.h"
 #include "providers/kit/guest_image.h"
 
-#include <glob.h>
 #include <limits.h>
 #include <linux/keyctl.h>
 #include <stdio.h>
@@ -17,12 +17,6 @@
 
 #define INSIDE_ID "1000"
 
-/* What programs need of /etc, and none of what it says of accounts, keys or services. */
-static const char public_etc[] =
-    "/etc/{alternatives,ld.so.cache,localtime,os-release,protocols,services,mime.types,fonts,"
-    "ssl/certs,ssl/cert.pem,ssl/openssl.cnf,ca-certificates/extracted,pki/tls/certs,"
-    "pki/tls/cert.pem,pki/ca-trust,crypto-policies,java-*,python3*}";
-
 static const struct {
     const char *name, *value;
 } environment[] = {
@@ -30,6 +24,8 @@ static const struct {
     { "USER", "sandbox" },
     { "LOGNAME", "sandbox" },
     { "LANG", "C.UTF-8" },
+    /* No other user exists here, so chown gives EINVAL where fakeroot expects EPERM. */
+    { "FAKEROOTDONTTRYCHOWN", "1" },
 };
 
 /* A directory that the sandbox may have written in, or a volume. */
@@ -139,6 +135,12 @@ static int check_for_links(const char *source, const char *at, const char *insid
     return 0;
 }
 
+static int check_upper_for_links(const struct box_view *view, const char *inside, struct error *err)
+{
+    cleanup_free char *upper = xasprintf("%s/" BOX_UPPER, view->box->path);
+    return view->has_image ? check_for_links(upper, "/", inside, err) : 0;
+}
+
 /* The innermost of the binds that hold `path`, or NULL. */
 static const struct bind *bind_around(const struct box_view *view, const char *path)
 {
@@ -185,8 +187,7 @@ static int show_tools(const struct box_view *view, const struct bind *around, st
 
 static int show_bind(struct box_view *view, const struct bind *bind, struct error *err)
 {
-    cleanup_free char *upper = xasprintf("%s/" BOX_UPPER, view->box->path);
-    if (view->has_image && check_for_links(upper, "/", bind->inside, err) < 0)
+    if (check_upper_for_links(view, bind->inside, err) < 0)
         return -1;
     for (const struct bind *outer = view->binds; outer < bind; outer++)
         if (outer->source && check_for_links(outer->source, outer->inside, bind->inside, err) < 0)
@@ -201,12 +202,17 @@ static int show_bind(struct box_view *view, const struct bind *bind, struct erro
     return 0;
 }
 
-static int show_binds(struct box_view *view, struct error *err)
+static int add_binds(struct box_view *view, struct error *err)
 {
     add_own(view, BOX_TMP, "/tmp");
     add_own(view, BOX_HOME, INSIDE_HOME);
     add_own(view, BOX_WORKSPACE, view_workspace(view->box->options));
-    if (add_volumes(view, err) < 0 || add_tools(view, err) < 0 || show_tools(view, NULL, err) < 0)
+    return add_volumes(view, err) < 0 ? -1 : add_tools(view, err);
+}
+
+static int show_binds(struct box_view *view, struct error *err)
+{
+    if (show_tools(view, NULL, err) < 0)
         return -1;
     for (size_t i = 0; i < view->count; i++)
         if (show_bind(view, &view->binds[i], err) < 0)
@@ -214,6 +220,8 @@ static int show_binds(struct box_view *view, struct error *err)
     for (size_t i = 0; i < view->count; i++)
         if (view->binds[i].is_for_tools)
             jail_add(view->jail, "--remount-ro", view->binds[i].inside);
+    if (!bind_around(view, "/sys"))
+        jail_add(view->jail, "--remount-ro", "/sys");
     return 0;
 }
 
@@ -283,15 +291,19 @@ static int show_host(const struct box_view *view, struct error *err)
     if (home && !streq(home, "/usr/bin") && !streq(home, "/usr/sbin")) /* system accounts */
         hide(jail, home, "/usr", "/usr");
 
-    jail_add(jail, "--dir", "/etc", "--dir", "/var", "--symlink", "../tmp", "/var/tmp");
-    glob_t found;
-    if (glob(public_etc, GLOB_BRACE, NULL, &found) == 0)
-        for (char **path = found.gl_pathv; *path; path++)
-            jail_add(jail, "--ro-bind-try", *path, *path);
-    globfree(&found);
-    if (write_etc(view, "group", "sandbox:x:" INSIDE_ID ":\nnogroup:x:65534:\n", err) < 0)
+    static const char *const own_files[] = { "/etc/group", "/etc/passwd", "/etc/hosts",
+                                             "/etc/resolv.conf" };
+    cleanup_words struct words taken = { 0 };
+    for_each_row (file, own_files)
+        words_add(&taken, *file);
+    for (size_t i = 0; i < view->count; i++)
+        words_add(&taken, view->binds[i].inside);
+    if (settings_show(jail, &taken, err) < 0 ||
+        write_etc(view, "group", "root:x:0:\nsandbox:x:" INSIDE_ID ":\nnogroup:x:65534:\n", err) <
+            0)
         return -1;
     return write_etc(view, "passwd",
+                     "root:x:0:0:root:/root:/bin/sh\n"
                      "sandbox:x:" INSIDE_ID ":" INSIDE_ID ":sandbox:" INSIDE_HOME ":/bin/sh\n"
                      "nobody:x:65534:65534:nobody:/:/bin/false\n",
                      err);
@@ -313,15 +325,34 @@ static int show_image(const struct box_view *view, struct error *err)
     return 0;
 }
 
-/* The kernel cannot reclaim the memory of a tmpfs, so only /dev/shm is writable, with a size. */
-static void show_kernel(const struct box_view *view)
+/*
+ * The kernel cannot reclaim the memory of a tmpfs, so only /dev/shm is writable, with a size. Where
+ * bubblewrap can give it none, its files still count towards `memory`.
+ */
+static int show_devices(const struct box_view *view, struct error *err)
 {
     uint64_t bytes = shared_memory_size(view->box->options);
     cleanup_free char *size = xasprintf("%ju", (uintmax_t)bytes);
-    jail_add(view->jail, "--proc", "/proc", "--dev", "/dev");
-    if (bytes)
+    jail_add(view->jail, "--dev", "/dev");
+    if (bytes && bwrap_is_at_least("0.7"))
         jail_add(view->jail, "--size", size);
+    else if (options_find(view->box->options, "shm"))
+        return error_set(err, EOPNOTSUPP, "shm= needs bubblewrap 0.7 or later: install it");
     jail_add(view->jail, "--tmpfs", "/dev/shm", "--remount-ro", "/dev");
+    return 0;
+}
+
+/* Of /sys it sees what describes the processors and memory, and later its own cgroups. */
+static int show_kernel(const struct box_view *view, struct error *err)
+{
+    static const char *const shown[] = { "/sys/devices/system/cpu", "/sys/devices/system/node",
+                                         "/sys/kernel/mm/transparent_hugepage" };
+    if (check_upper_for_links(view, "/sys", err) < 0)
+        return -1;
+    jail_add(view->jail, "--proc", "/proc", "--tmpfs", "/sys");
+    for_each_row (dir, shown)
+        jail_add(view->jail, "--ro-bind-try", *dir, *dir);
+    return show_devices(view, err);
 }
 
 /* Only this version is kept. A sandbox that runs an older one keeps it through its mount. */
@@ -380,10 +411,11 @@ int view_build(struct jail *jail, const struct box *box, struct error *err)
 {
     static struct box_view view;
     view = (struct box_view){ .jail = jail, .box = box, .has_image = box_has(box, BOX_IMAGE) };
-    if ((view.has_image ? show_image(&view, err) : show_host(&view, err)) < 0)
+    if (add_binds(&view, err) < 0 ||
+        (view.has_image ? show_image(&view, err) : show_host(&view, err)) < 0)
         return -1;
-    show_kernel(&view);
-    if (show_names(&view, err) < 0 || show_helper(&view, err) < 0 || show_binds(&view, err) < 0)
+    if (show_kernel(&view, err) < 0 || show_names(&view, err) < 0 || show_helper(&view, err) < 0 ||
+        show_binds(&view, err) < 0)
         return -1;
     if (!view.has_image)
         jail_add(jail, "--remount-ro", "/");

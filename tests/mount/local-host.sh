@@ -1,0 +1,116 @@
+# The local driver on hosts of different kinds, and what it shows of their settings.
+. "$SOURCE/tests/support/local.sh"
+
+test_system_programs_work() {
+    need man fakeroot dpkg lscpu
+    create local/a
+    assert_contains "$(run 'dpkg -s dpkg')" 'Status: install ok installed'
+    assert_contains "$(run "man -l - <<END
+.TH DEMO 1
+words
+END")" words
+    assert_eq "$(run 'manpath 2>&1')" "$(PATH=$(run 'echo $PATH') manpath)"
+    assert_eq "$(run 'id -nu 0; getent group root' | xargs)" 'root root:x:0:'
+    assert_eq "$(run 'touch f; tar --owner=7 --group=7 -cf f.tar f
+        fakeroot sh -ec "tar -xf f.tar; stat -c %u f"')" 7
+    assert_eq "$(run 'lscpu -p=cpu')" "$(lscpu -p=cpu)"
+}
+
+# The daemon gets a /etc and a package database of the case's own, over the machine's.
+use_private_etc() {
+    need_root
+    mkdir -p upper work dpkg
+    cat >private-etc <<END
+mount -t overlay -o lowerdir=/etc,upperdir=$SCRATCH/upper,workdir=$SCRATCH/work overlay /etc
+mount --bind $SCRATCH/dpkg /var/lib/dpkg
+exec "\$@"
+END
+    # Each sandbox starts from the daemon's namespace, so the case itself must move into it.
+    [ -n "${IS_PRIVATE-}" ] || {
+        IS_PRIVATE=1 unshare -m sh -e private-etc sh -c \
+            'rmdir "$HOME"; . "$SOURCE/tests/support/lib.sh"; . "$0"; "$1"' \
+            "$SOURCE/tests/mount/local-host.sh" "$1"
+        exit
+    }
+}
+
+# usage: ship FILE TEXT
+ship() {
+    mkdir -p "${1%/*}"
+    echo "$2" >"$1"
+    printf 'Package: demo\nConffiles:\n %s %.32s\n\n' "$1" "$(md5sum <"$1")" >>/var/lib/dpkg/status
+}
+
+test_only_settings_as_shipped_are_shown() {
+    use_private_etc test_only_settings_as_shipped_are_shown
+    for name in plain later edited closed locked/file replaced; do
+        ship "/etc/demo/$name" shipped
+    done
+    echo swordfish | tee /etc/demo/added >>/etc/demo/edited
+    chmod go= /etc/demo/closed /etc/demo/locked
+    ln -s ../demo/plain /etc/demo/link
+    echo mine >mine
+    create local/a "volume=$SCRATCH/mine:/etc/demo/replaced:ro"
+    echo swordfish >>/etc/demo/later
+    assert_eq "$(run 'ls /etc/demo' | xargs)" 'later link plain replaced'
+    assert_eq "$(run 'cat /etc/demo/*' | xargs)" 'shipped shipped shipped mine'
+
+    rm /etc/demo/plain /etc/demo/link
+    ship /etc/demo/new shipped
+    create local/b
+    assert_eq "$(run 'ls /etc/demo/' | xargs)" 'later new replaced'
+}
+
+test_resolver_may_link_out_of_etc() {
+    use_private_etc test_resolver_may_link_out_of_etc
+    echo 'nameserver 127.0.0.77' >resolver
+    ln -sf "$SCRATCH/resolver" /etc/resolv.conf
+    create local/a network=host
+    assert_eq "$(run 'cat /etc/resolv.conf')" 'nameserver 127.0.0.77'
+    create local/b
+    assert_contains "$(run 'cat /etc/resolv.conf')" 'nameserver 127.0.0.1'
+}
+
+test_runs_can_read_their_limits() {
+    need_root
+    create local/a memory=200M pids=77
+    read_memory='cd /sys/fs/cgroup; cat memory.max 2>&- || cat memory/memory.limit_in_bytes'
+    assert_eq "$(run "$read_memory")" 209715200
+    assert_eq "$(run 'cd /sys/fs/cgroup; cat pids.max 2>&- || cat pids/pids.max')" 77
+    ctl "$SB/ctl/set" memory=300M
+    assert_eq "$(run "$read_memory")" 314572800
+    assert_eq "$(run 'find /sys -writable ! -type l')" ''
+    create local/b
+    assert_eq "$(run 'find /sys/fs/cgroup -name tasks -o -name cgroup.threads |
+        grep -vE "/(memory|pids|runs)/[^/]*$"; :')" ''
+}
+
+test_bubblewrap_without_sizes() {
+    need_root
+    mkdir old
+    cat >old/bwrap <<END
+#!/bin/sh
+[ "\$1" != --version ] || exec echo bubblewrap 0.6.1
+case " \$* " in *' --size '*) echo 'bwrap: Unknown option --size' >&2 && exit 1 ;; esac
+exec $(command -v bwrap) "\$@"
+END
+    chmod 755 old/bwrap
+    start_daemon_through env "PATH=$SCRATCH/old:$PATH"
+    create local/a memory=100M
+    assert run 'touch /dev/shm/file'
+    assert_refused EOPNOTSUPP 'shm= needs bubblewrap 0.7' shm=1M
+}
+
+test_link_in_the_way_is_refused_without_openat2() {
+    need strace
+    mkdir data
+    create local/a "volume=$SCRATCH/data:/workspace/in/data"
+    ctl "$SB/ctl/stop" stop
+    start_daemon_through strace -D -f -qq -o /dev/null --seccomp-bpf -e trace=openat2 \
+        -e inject=openat2:error=ENOSYS env "ASAN_OPTIONS=${ASAN_OPTIONS-}:detect_leaks=0"
+    remount_sbxfs
+    rm -r "$(box)/files/workspace/in"
+    ln -s "$SCRATCH/data" "$(box)/files/workspace/in"
+    assert_errno EINVAL ctl "$SB/ctl/start" start
+    assert_error "$SB" 'a symbolic link'
+}
