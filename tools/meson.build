@@ -38,6 +38,7 @@ tool_sources = files(
   'sbxfs/work_report.c',
 )
 subdir('apply')
+subdir('mcp')
 subdir('transfer')
 
 sbxfs = executable(

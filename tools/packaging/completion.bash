@@ -15,6 +15,7 @@ _sbxfs() {
         [mount]='-f --foreground --state --config -o'
         [unmount]='--force'
         [work]='-o --option --provider --apply --keep'
+        [mcp]='-o --option --provider'
         [create]='-o --option --json'
         [fork]='-o --option --json'
         [rm]='-f --force -l --label --json'
@@ -34,7 +35,7 @@ _sbxfs() {
     local command=${COMP_WORDS[1]} word=${COMP_WORDS[COMP_CWORD]}
     COMPREPLY=()
     if ((COMP_CWORD == 1)); then
-        _sbxfs_offer -W 'work mount unmount create fork rm ls runs top run shell attach logs wait kill ctl push pull diff apply doctor --help --version'
+        _sbxfs_offer -W 'work mount unmount create fork rm ls runs top run shell attach logs wait kill ctl push pull diff apply mcp doctor --help --version'
     elif [[ " ${COMP_WORDS[*]:0:COMP_CWORD} " == *' -- '* ]]; then
         return
     elif [[ $word == -* ]]; then
@@ -45,7 +46,7 @@ _sbxfs() {
         _sbxfs_ask options
     else
         case $command:$COMP_CWORD in
-        run:* | shell:* | rm:* | runs:* | fork:2 | push:3 | pull:2 | diff:2 | apply:2) _sbxfs_ask sandboxes ;;
+        run:* | shell:* | rm:* | runs:* | fork:2 | push:3 | pull:2 | mcp:2 | diff:2 | apply:2) _sbxfs_ask sandboxes ;;
         wait:* | attach:* | logs:* | kill:*) _sbxfs_ask runs ;;
         ctl:2) _sbxfs_ask controls ;;
         create:* | fork:* | ctl:*) _sbxfs_ask options ;;

@@ -33,6 +33,7 @@ local -a commands=(
     'pull:copy files out of a sandbox'
     'diff:show what has changed in a sandbox'
     "apply:merge a sandbox's changes into a directory"
+    'mcp:serve a sandbox to an agent'
     'doctor:check this machine and each provider'
 )
 local -a json=('--json[print JSON]')
@@ -112,5 +113,6 @@ apply)
         '--markers[write conflicts into the files]' '--again[repeat what was applied before]' \
         '1:sandbox:_sbxfs_sandboxes' '2:destination:_directories'
     ;;
+mcp) _arguments $option '--provider[where to make the sandbox]:provider: ' '1:sandbox:_sbxfs_sandboxes' ;;
 doctor) _arguments '1:mount point:_directories' ;;
 esac

@@ -26,6 +26,7 @@ sbxfs - mount agent sandboxes as directories
 *sbxfs pull* [_OPTION_...] _SANDBOX_[:_PATH_] _DEST_++
 *sbxfs diff* _SANDBOX_ [*--from* _CHECKPOINT_] [*--stat*] [*--* _PATH_...]++
 *sbxfs apply* _SANDBOX_ [_DEST_] [_OPTION_...] [*--* _PATH_...]++
+*sbxfs mcp* [_SANDBOX_] [*--provider* _P_] [*-o* _KEY_=_VALUE_...]++
 *sbxfs doctor* [_MNT_]
 
 # DESCRIPTION
@@ -296,6 +297,13 @@ sbxfs::*_SANDBOX_ instead.
 
 *--again*
 	Also bring what an earlier apply has brought.
+
+## mcp
+
+Serves the Model Context Protocol on standard input and output, with tools that
+run commands and edit files in _SANDBOX_ and nowhere else. Without _SANDBOX_ it
+makes one, from *--provider* and each *-o* or *--option*. It destroys that one
+when the client leaves, unless it is a project with changes.
 
 ## doctor
 

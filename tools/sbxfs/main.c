@@ -1,6 +1,7 @@
 /* The sbxfs command: a table of subcommands, their help and their complaints. */
 #include "common/text.h"
 #include "tools/apply/commands.h"
+#include "tools/mcp/command.h"
 #include "tools/sbxfs/command.h"
 #include "tools/transfer/transfer.h"
 
@@ -113,6 +114,8 @@ static const struct subcommand {
     { "diff", DIFF_USAGE, "show what has changed in a sandbox", DIFF_HELP, diff_command },
     { "apply", APPLY_USAGE, "merge a sandbox's changes into a directory", APPLY_HELP,
       apply_command },
+    { "mcp", MCP_USAGE, "serve a sandbox to an agent, with the Model Context Protocol", MCP_HELP,
+      mcp_command },
     { "doctor", "[MNT]", "check this machine and each provider, and name the cures",
       "Exits with 1 if a check fails; a warning is no failure.\n", doctor_command },
 };
