@@ -109,7 +109,7 @@ test_wrong_text_names_the_cause_and_the_cure() {
 local/a/ctl/kill|murder|it takes: kill
 local/a/ctl/kill|term soon|is not a time such as
 local/a/ctl/destroy|now|[destroy
-local/a/ctl/set|memory=1G|fixed at creation
+local/a/ctl/set|workspace=/other|fixed at creation
 local/a/ctl/forward|70000|from 1 to 65535
 ctl/create|demo|write PROVIDER/NAME
 ctl/create|lokal/b|the nearest known is 'local'
