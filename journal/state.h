@@ -1,4 +1,4 @@
-/* The state directory, which one daemon holds at a time. docs/state.md has its format. */
+/* The state directory, which one daemon holds at a time. See docs/contributing/state.md. */
 #pragma once
 
 #include "common/error.h"
