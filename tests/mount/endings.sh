@@ -239,6 +239,7 @@ time_of() {
     stat -c %.9Y "$@" | xargs
 }
 
+# shellcheck disable=SC2011
 test_times_are_those_of_the_events() {
     create local/z
     for id in c a b; do

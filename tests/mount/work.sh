@@ -115,6 +115,15 @@ test_it_says_what_to_allow() {
     assert_fails 'add -o allow=packages.example.org' sbxfs work -- curl -fsS https://packages.example.org/
 }
 
+test_it_brings_the_callers_tools() {
+    in_project
+    mkdir -p "$HOME/kit/bin"
+    printf '#!/bin/sh\necho made >file\n' >"$HOME/kit/bin/mytool"
+    chmod +x "$HOME/kit/bin/mytool"
+    PATH=$HOME/kit/bin:.:$PATH sbxfs work --apply -- mytool
+    assert_file file made
+}
+
 test_it_mounts_if_need_be() {
     need git
     mkdir app "$XDG_CONFIG_HOME" "$XDG_CONFIG_HOME/sbxfs"

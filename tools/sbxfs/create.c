@@ -45,10 +45,10 @@ static int choose_place(const char *named, const char *hint, struct mount_place 
 {
     if (find_place(named ? named : "local/", sandbox, err) < 0)
         return -1;
-    if (strchr(sandbox->in_mount, '/'))
+    if (named && strchr(sandbox->in_mount, '/'))
         return find_sandbox_place(named, sandbox, err);
     cleanup_free char *name =
-        invent_sandbox_name(*sandbox->in_mount ? sandbox->in_mount : "local", hint);
+        invent_sandbox_name(named && *sandbox->in_mount ? sandbox->in_mount : "local", hint);
     cleanup_free char *path = xasprintf("%s/%s", sandbox->mount.path, name);
     return find_sandbox_place(path, sandbox, err);
 }

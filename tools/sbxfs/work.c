@@ -21,7 +21,7 @@
 struct work_session {
     const char *provider;
     bool applies, keeps;
-    bool has_project; /* among the user's options */
+    bool has_project, chooses_programs; /* among the user's options */
     struct buf options;
     char **command; /* ends in NULL, and is empty for a shell */
 
@@ -53,6 +53,8 @@ static void read_arguments(int argc, char **argv, struct work_session *work)
         if (option != 'o')
             continue;
         work->has_project |= is_option(optarg, "project");
+        work->chooses_programs |=
+            is_option(optarg, "tools") || is_option(optarg, "image") || is_option(optarg, "from");
         sandbox_option_add(&work->options, optarg);
     }
     if (work->applies && work->keeps)
@@ -90,6 +92,22 @@ static void watch_network(const struct work_session *work)
         control(work->sandbox.path, "ctl/set", "allow=", NULL, &unimportant);
 }
 
+/* The user's own tools are only a default, which gives way to an image in the configuration. */
+static int create_with_tools(const struct work_session *work, struct error *err)
+{
+    if (streq(work->provider, "local") && !work->chooses_programs) {
+        cleanup_buf struct buf options = { 0 };
+        buf_add_span(&options, buf_span(&work->options));
+        sandbox_option_add(&options, (char[]){ "tools=host" });
+        if (create_sandbox(&work->sandbox, buf_span(&options), err) == 0)
+            return 0;
+        if (err->code != EINVAL || !strstr(err->text, "tools"))
+            return -1;
+        say("going on without your tools: %s", err->text);
+    }
+    return create_sandbox(&work->sandbox, buf_span(&work->options), err);
+}
+
 static int create(struct work_session *work, struct error *err)
 {
     struct mount_line mount;
@@ -107,7 +125,7 @@ static int create(struct work_session *work, struct error *err)
 
     subprocess_catch_signals();
     say("creating %s", name);
-    if (create_sandbox(&work->sandbox, buf_span(&work->options), err) == 0) {
+    if (create_with_tools(work, err) == 0) {
         watch_network(work);
         history_note(&work->sandbox, &work->refs);
     } else if (err->code != EINTR) {
