@@ -16,7 +16,13 @@ cat local/demo/exit
 echo > local/demo/ctl/destroy
 ```
 
-# THE TOP
+# DESCRIPTION
+
+A mount of sbxfs shows each sandbox as a directory. You read its state from
+files, and command it by writing to files. *sbxfs*(1) mounts it, and has
+subcommands for the common jobs, starting with *sbxfs work*.
+
+# THE TOP OF THE MOUNT
 
 _PROVIDER_/_NAME_/
 	A sandbox. *mkdir* creates one with the defaults; *rmdir* never destroys.
@@ -25,40 +31,52 @@ _providers_
 	Each provider's name, driver, state and reason, separated by tabs.
 
 _journal/_
-	Every sandbox's journals, also after it is destroyed, and their _events_.
+	Every sandbox's journals, which stay after it is destroyed. The file
+	_events_ has the events of all sandboxes.
 
 _stats_
 	The daemon's counters, as JSON.
 
 _error_
-	The sentence for the last failure. Every level has one.
+	A sentence about the last failure. Each provider, sandbox and run has
+	such a file too.
 
 # A SANDBOX
 
 _status_
-	creating, running, paused, stopped, standby, unreachable, destroying,
+	One of creating, running, paused, stopped, standby, unreachable, destroying,
 	unconfirmed, gone or failed.
 
 _info_, _capabilities_, _forwards_, _reaches_
-	Its facts as JSON; the verbs that work here; the ports that lead in and out.
+	Its description as JSON, the verbs that work in it, the ports that lead in,
+	and the ports that lead out.
 
 _workspace/_, _rootfs/_
 	Its working directory, and its whole file system.
 
 _journal/output_, _journal/events_
-	All runs merged for people, and JSON Lines for programs.
+	The output of all its runs, for people to read, and its events as JSON
+	Lines.
+
+_journal/network_
+	A line of JSON for each connection through the gateway.
+
+_journal/diff_, _journal/commits_
+	A project's saved work, as a patch and as a git bundle. Both outlast a
+	destroy.
 
 _runs/ID/_, _runs/last_, _exit_, _wait_
 	Its runs, and links to the last one and that one's files.
 
 _shells/NAME/_
-	The living shells of runs that gave *shell=*.
+	The persistent shells that runs have started with *shell=*_NAME_.
 
 _checkpoints/NAME/_, _changes/NAME_, _diffs/NAME_
-	The workspace as it was, and what differs from that now.
+	The workspace as it was at a checkpoint, the paths that differ from that
+	now, and the difference as a patch.
 
-Reading anything but workspaces, checkpoints, changes and diffs never creates, starts
-or wakes a sandbox.
+A read never creates, starts or wakes a sandbox, unless it is in _workspace/_,
+_rootfs/_, _checkpoints/_, _changes/_ or _diffs/_.
 
 # A RUN
 
@@ -71,26 +89,30 @@ _cmd_, _argv_
 _env_, _options_
 	KEY=VALUE lines. The options are *cwd*, *timeout*, *stdin=null|pipe*,
 	*tty=*_ROWS_x_COLS_, *stderr=stdout*, *login*, *output-limit*, *attended*,
-	*transient*, *shell* and *inherit*.
+	*transient*, *user*, *shell* and *inherit*.
 
 _status_
-	new, running, exited, killed, timed-out, failed or lost.
+	One of new, running, exited, killed, timed-out, failed or lost.
 
 _exit_, _wait_
-	Empty until the end, then the status that the kernel reported, _failed_ or
-	_lost_. Reading _wait_ blocks until then.
+	_exit_ is empty until the run ends. It then has the status that the kernel
+	reported, or _failed_ or _lost_. Reading _wait_ blocks until the end, and
+	gives the same.
 
 _journal/stdout_, _journal/stderr_
-	The exact bytes. They only grow.
+	The exact bytes of its output. These files only grow.
 
-_follow_, _follow-stderr_, _stdin_
-	The same, blocking until the run ends; and its input.
+_follow_, _follow-stderr_
+	The same bytes, but a read blocks until there is more or the run ends.
+
+_stdin_
+	Its input, if it has *stdin=pipe* or a terminal.
 
 _info_
 	Its pid, times, CPU, peak memory and the reason for a failure, as JSON.
 
 Runs belong to the sandbox: they go on through an unmount, a crash or a cut
-link, and the next mount catches up to the byte.
+link, and the next mount fetches all the output that it missed.
 
 # CONTROL FILES
 
@@ -104,7 +126,7 @@ In the top _ctl/_:
 	Make a sandbox. *ensure* reuses or starts one that is there.
 
 *destroy* _PROVIDER_/_NAME_... | label._KEY_=_VALUE_
-	Destroy every match.
+	Destroy those sandboxes, or all that have the labels, with their workspaces.
 
 *prune* [older-than=_TIME_] [dry-run]
 	Remove ended runs, expired sandboxes and the records of gone ones.
@@ -120,17 +142,28 @@ In a sandbox's:
 *kill* [term [_GRACE_]]
 	End every process of every run.
 
-*stop*, *start*, *pause*, *resume*, *destroy* [force]
-	Change its state. *forget* drops only the local record.
+*stop*, *start*, *pause*, *resume*
+	Change its state.
+
+*destroy* [force | if-unused]
+	Delete the sandbox with its workspace. Its journals stay.
+
+*forget* [force]
+	Delete its record and journals, and leave the sandbox itself alone.
 
 *set* _KEY_=_VALUE_...
-	Change its labels, ttl, idle or network.
+	Change options such as its labels, *env.* values, *ttl*, *idle* or *allow*.
+	Some providers can also change its network and its limits.
 
-*checkpoint*, *snapshot* _NAME_
-	Save the workspace; take the provider's snapshot.
+*checkpoint* _NAME_
+	Save the workspace.
+
+*snapshot* _NAME_
+	Have the provider save the sandbox, so that *from=*_NAME_ can create others.
 
 *restore* _NAME_ [_PATH_...] | .undo
-	Put the workspace, or those paths, back; take the last restore back.
+	Put the workspace, or those paths, back as they were, which deletes files
+	that were added since. *.undo* takes the last restore back.
 
 *fork* _NAME_... [_KEY_=_VALUE_...]
 	Make a copy under each name, with the checkpoints.
@@ -145,16 +178,20 @@ In a run's: *start*, *kill*, *signal* _NAME_, *eof*, *resize* _ROWS_ _COLS_.
 
 # SANDBOX OPTIONS
 
-*image*, *from*, *command*, *cpus*, *memory*, *pids*, *disk*,
+The options are *image*, *from*, *command*, *cpus*, *memory*, *pids*, *disk*,
 *network=none|outbound|host*, *profile=development|standard|maximum*,
-*workspace*, *project*, *include*, *exclude*, *volume*, *tools*, *env.*_NAME_, *label.*_NAME_, *ttl*, *idle*, *auto-remove*, *trust=git*,
-*checkpoint=runs*, *journal-limit* and a driver's own. One that the provider cannot enforce is refused. Sizes are
-such as 512M or 2GiB, and times such as 90, 500ms, 1h30m or 7d.
+*workspace*, *project*, *include*, *exclude*, *volume*, *tools*, *env.*_NAME_,
+*label.*_NAME_, *ttl*, *idle*, *auto-remove*, *trust=git*, *checkpoint=runs*,
+*journal-limit* and *create-timeout*. A driver may add its own. An option that
+the provider cannot enforce is refused. Sizes are written like 512M or 2GiB, and
+times like 90, 500ms, 1h30m or 7d.
 
-*allow=*_RULE_,... and *deny=*_RULE_,... let it reach those hosts and no others.
-*secret.*_NAME_=_HOST_,... gives runs a placeholder in $_NAME_, which becomes the
-file _secrets/NAME_ beside _config.ini_, or *secret-value.*_NAME_, in requests to
-those hosts. *reach* is as the verb. _journal/network_ has every connection.
+*allow=*_RULE_,... and *deny=*_RULE_,... let the sandbox reach the allowed hosts
+and no others. The option *reach* does what the verb does.
+
+*secret.*_NAME_=_HOST_,... gives runs a placeholder in $_NAME_. In the headers of
+requests to those hosts, sbxfs replaces it with the key. The key comes from the
+option *secret-value.*_NAME_, or from the file _secrets/NAME_ beside _config.ini_.
 
 # CONFIGURATION
 
@@ -179,14 +216,23 @@ image = debian:12
 *EACCES*
 	The provider refused the credentials.
 
-*EHOSTUNREACH*, *EHOSTDOWN*, *ENODEV*
-	The sandbox cannot be reached; is stopped or paused; is gone.
+*EHOSTUNREACH*
+	The sandbox cannot be reached, and nothing was done.
+
+*EHOSTDOWN*
+	The sandbox is stopped or paused.
+
+*ENODEV*
+	The sandbox is gone.
 
 *ETIMEDOUT*
-	It is unconfirmed, and may or may not have happened.
+	The command was not confirmed, and may or may not have taken effect.
 
-*EDQUOT*, *EREMOTEIO*
-	The provider's quota is used up; it answered with another error.
+*EDQUOT*
+	A quota is used up.
+
+*EREMOTEIO*
+	The provider gave some other error, or no answer.
 
 # SEE ALSO
 
