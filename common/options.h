@@ -23,6 +23,7 @@ enum option_trait {
     OPTION_OF_MAKING = 1 << 6, /* says how to make a sandbox, so ctl/ensure does not compare it */
     OPTION_EXCLUSIVE = 1 << 7, /* names something that two sandboxes may be unable to share */
     OPTION_HELD = 1 << 8,      /* a secret that the daemon keeps in memory, and no provider gets */
+    OPTION_HOLDS_PATHS = 1 << 9, /* separated by colons; each can be spelt in several ways */
 };
 
 /* A table of these ends with an empty row. */

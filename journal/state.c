@@ -104,3 +104,13 @@ int state_check_unmoved(struct error *err)
         "the state directory is no longer at %s: move it back, or unmount and mount it where it is",
         state.path);
 }
+
+bool state_is_copy_of(const char *path)
+{
+    cleanup_free char *file = xasprintf("%s/" IDENTITY, path);
+    cleanup_json json_t *identity = record_read(file, &(struct error){ 0 });
+    struct stat ours, theirs;
+    return streq(dig_text(identity, "owner"), state.owner) && fstat(state.dir, &ours) == 0 &&
+           stat(path, &theirs) == 0 &&
+           (ours.st_dev != theirs.st_dev || ours.st_ino != theirs.st_ino);
+}

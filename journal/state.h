@@ -17,3 +17,5 @@ const char *state_owner(void);
 uint64_t state_client(void);
 /* EHOSTUNREACH unless state_path still leads to the directory that was opened. */
 int state_check_unmoved(struct error *err);
+/* Whether `path` is another state directory with the same id. */
+bool state_is_copy_of(const char *path);

@@ -1,5 +1,6 @@
 #include "providers/manage/compare.h"
 
+#include "providers/io/environment.h"
 #include "providers/sandbox/options.h"
 
 #include <inttypes.h>
@@ -12,10 +13,40 @@ static size_t count_key(const struct options *options, const char *key)
     return count;
 }
 
+/* Without "~/", "." and slashes that say nothing. No link is followed: it may lead into the mount.
+ */
+static void add_plain_path(struct buf *out, const char *path)
+{
+    cleanup_free char *whole = expand_home(path);
+    buf_puts(out, whole[0] == '/' ? "" : ".");
+    for (char *rest = whole, *name; (name = strsep(&rest, "/"));)
+        if (*name && !streq(name, "."))
+            buf_printf(out, "/%s", name);
+    buf_putc(out, ':');
+}
+
+static char *plain_paths(const struct option_value *option)
+{
+    cleanup_free char *text = xstrdup(option->text);
+    cleanup_buf struct buf plain = { 0 };
+    char *rest = text, *first = strsep(&rest, ":");
+    add_plain_path(&plain, first);
+    if (standard_option_bit(option->key) == TAKES_VOLUME && (!rest || streq(rest, "ro")))
+        add_plain_path(&plain, first); /* a volume with one path has that path inside too */
+    while (rest)
+        add_plain_path(&plain, strsep(&rest, ":"));
+    return xstrdup(buf_string(&plain));
+}
+
 static bool is_same(const struct option_value *one, const struct option_value *other)
 {
-    return one->def->type == OPTION_TEXT ? streq(one->text, other->text)
-                                         : one->number == other->number;
+    if (one->def->type != OPTION_TEXT)
+        return one->number == other->number;
+    if (!(one->def->traits & OPTION_HOLDS_PATHS))
+        return streq(one->text, other->text);
+    cleanup_free char *ones = plain_paths(one);
+    cleanup_free char *others = plain_paths(other);
+    return streq(ones, others);
 }
 
 /* Whether `text`, read as that option's value, is the wanted one. */

@@ -15,7 +15,7 @@
 #include "providers/sandbox/trash.h"
 
 static const struct option_def project_options[] = {
-    { "project", OPTION_TEXT },
+    { "project", OPTION_TEXT, OPTION_HOLDS_PATHS },
     { "include", OPTION_TEXT, OPTION_REPEATS },
     { "exclude", OPTION_TEXT, OPTION_REPEATS },
     { 0 },

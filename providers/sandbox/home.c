@@ -23,6 +23,11 @@ int home_check(const struct sandbox *sandbox, struct error *err)
     /* Such a driver finds its sandboxes by the state directory's path. */
     if (driver->is_on_this_host && state_check_unmoved(err) < 0)
         return -1;
+    if (sandbox->original_state)
+        return error_set(err, EHOSTUNREACH,
+                         "it belongs to the state directory %.200s, of which this one is a copy: "
+                         "mount that one, or remove it and mount this one again",
+                         sandbox->original_state);
     cleanup_free char *current = sandbox->home ? current_home(sandbox->provider, sandbox) : NULL;
     if (!current || streq(current, sandbox->home))
         return 0;
@@ -38,7 +43,8 @@ static void move_home(struct sandbox *sandbox)
 
 bool home_can_be_probed(const struct sandbox *sandbox)
 {
-    return sandbox->provider->driver->has_unique_ids && sandbox->intent == INTENT_NONE;
+    return sandbox->provider->driver->has_unique_ids && sandbox->intent == INTENT_NONE &&
+           !sandbox->original_state;
 }
 
 bool home_confirms(struct sandbox *sandbox, enum sandbox_state state)
@@ -53,6 +59,8 @@ bool home_confirms(struct sandbox *sandbox, enum sandbox_state state)
 
 bool home_is_listed(struct sandbox *sandbox, const char *id)
 {
+    if (sandbox->original_state)
+        return false;
     cleanup_free char *listed = sandbox->home ? current_home(sandbox->provider, NULL) : NULL;
     if (!listed || streq(listed, sandbox->home))
         return true;

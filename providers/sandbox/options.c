@@ -5,7 +5,7 @@
 
 /* In the order of enum standard_option. */
 static const struct option_def enforced_options[] = {
-    { "image" },
+    { "image", OPTION_TEXT, OPTION_HOLDS_PATHS },
     { "from" },
     { "command" },
     { "cpus", OPTION_MILLIS, OPTION_SETTABLE | OPTION_POSITIVE },
@@ -14,12 +14,12 @@ static const struct option_def enforced_options[] = {
     { "disk", OPTION_SIZE, OPTION_SETTABLE | OPTION_POSITIVE },
     { "network", OPTION_CHOICE, OPTION_SETTABLE, "none|outbound|host" },
     { "profile", OPTION_CHOICE, 0, "development|standard|maximum", "standard" },
-    { "volume", OPTION_TEXT, OPTION_REPEATS | OPTION_EXCLUSIVE },
+    { "volume", OPTION_TEXT, OPTION_REPEATS | OPTION_EXCLUSIVE | OPTION_HOLDS_PATHS },
     { 0 },
 };
 
 const struct option_def core_options[] = {
-    { "workspace", OPTION_TEXT, OPTION_EXCLUSIVE },
+    { "workspace", OPTION_TEXT, OPTION_EXCLUSIVE | OPTION_HOLDS_PATHS },
     { "env.", OPTION_TEXT, OPTION_FAMILY | OPTION_SECRET | OPTION_SETTABLE },
     { "label.", OPTION_TEXT, OPTION_FAMILY | OPTION_SETTABLE },
     { "ttl", OPTION_DURATION, OPTION_SETTABLE | OPTION_MAY_BE_RELATIVE },

@@ -104,6 +104,8 @@ int sandbox_save(struct sandbox *sandbox, struct error *err)
                   "provider_enforces_ttl", sandbox->provider_enforces_ttl);
     if (!record)
         return error_set(err, EREMOTEIO, "the provider's id for %s is not text", sandbox->path);
+    json_object_set_new(record, "state_dir",
+                        json_from_bytes(span_of(sandbox->original_state ?: state_path())));
     if (sandbox->home)
         json_object_set_new(record, "home", json_from_bytes(span_of(sandbox->home)));
     json_object_set_new(record, "create_is_sent", json_boolean(sandbox->is_create_sent));
@@ -145,6 +147,22 @@ static void load_options(struct sandbox *sandbox, const json_t *saved)
                                   &sandbox->options, &err) < 0)
             sandbox_set_error(sandbox, &err);
     }
+}
+
+/*
+ * A state directory that was moved or restored takes its sandboxes along. A copy whose original
+ * still has them does not. Gives whether the record names the right directory already.
+ */
+static bool load_state_dir(struct sandbox *sandbox, const json_t *record, const char *path)
+{
+    cleanup_buf struct buf dir = { 0 };
+    json_to_bytes(dig(record, "state_dir"), &dir);
+    if (sandbox->provider->driver->is_on_this_host || streq(buf_string(&dir), state_path()))
+        return true;
+    cleanup_free char *theirs = xasprintf("%s/%s", buf_string(&dir), path);
+    if (dir.len && state_is_copy_of(buf_string(&dir)) && access(theirs, F_OK) == 0)
+        sandbox->original_state = xstrdup(buf_string(&dir));
+    return sandbox->original_state != NULL;
 }
 
 static void load_home(struct sandbox *sandbox, const json_t *record)
@@ -205,10 +223,13 @@ static int load(struct provider *provider, const char *name, const char *dir, st
     sandbox->is_recorded = true;
     sandbox->intent = intent;
     fill(sandbox, record);
+    bool is_current = load_state_dir(sandbox, record, path);
     sandbox->announced = sandbox_status(sandbox);
     if (!sandbox_journal(sandbox, err))
         sandbox_set_error(sandbox, err);
     tell_parts(load, sandbox, record);
+    if (!is_current)
+        sandbox_keep(sandbox);
     return 0;
 }
 

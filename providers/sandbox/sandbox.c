@@ -65,6 +65,7 @@ void sandbox_unref(struct sandbox *sandbox)
     free(sandbox->unseen);
     free(sandbox->workspace);
     free(sandbox->default_workspace);
+    free(sandbox->original_state);
     free(sandbox->home);
     free(sandbox->id);
     free(sandbox->path);

@@ -31,6 +31,7 @@ struct sandbox {
 
     /* What keeps it from being orphaned or ended too soon: see home.h, job.c and lease.h. */
     char *home;
+    char *original_state;      /* the state directory that has it, if this one is a copy of that */
     bool is_create_sent;       /* and has had no answer */
     uint64_t may_appear_until; /* monotonic; set once a deletion has begun to watch for it */
     struct {

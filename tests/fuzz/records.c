@@ -70,6 +70,7 @@ void event_of_mount(const char *type, json_t *details)
 
 /* clang-format off */
 int state_dir(void) { return scratch; }
+bool state_is_copy_of(const char *path) { return false; }
 const char *state_path(void) { return "state"; }
 struct buf *step_replace(const char *path) { return &written; }
 int step_commit(struct error *err) { return error_set(err, EROFS, "nothing is written"); }

@@ -122,3 +122,29 @@ test_a_plugin_that_looks_elsewhere_destroys_nothing() {
     ctl "$SB/ctl/destroy"
     assert_eq "$(ls here)" ''
 }
+
+test_a_path_spelt_another_way_replaces_nothing() {
+    mkdir "$HOME/app" "$HOME/data"
+    create local/a "project=$HOME/app" "volume=$HOME/data:$HOME/data:ro"
+    run 'echo work >file'
+    for same in "project=$HOME/app/" 'project=~/./app' "volume=$HOME/data:ro" "volume=$HOME/data/:$HOME/data:ro" workspace=/workspace/; do
+        ctl "$MNT/ctl/ensure" local/a "$same" replace
+        assert_eq "$(run 'cat file')" work "$same"
+    done
+    assert_errno EEXIST ctl "$MNT/ctl/ensure" local/a "volume=$HOME/data"
+}
+
+test_a_copy_of_the_state_directory_leaves_the_original_alone() {
+    create command/a via=sh "guest-dir=$SCRATCH/guest" "workspace=$SCRATCH/work"
+    start_run 'sleep 600'
+    original=$STATE
+    use_mount second
+    mkdir -p "$STATE"
+    cp -a "$original/." "$STATE"
+    mount_sbxfs
+    assert_errno EHOSTUNREACH ctl "$MNT/command/a/ctl/destroy" force
+    assert_error "$MNT" 'of which this one is a copy'
+    ctl "$MNT/command/a/ctl/forget" force
+    assert_file "$RUN/status" running
+    assert_eq "$(run 'echo here')" here
+}

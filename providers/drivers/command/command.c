@@ -241,9 +241,9 @@ const struct driver command_driver = {
     .stays_linked = true,
     .shares_loopback = true,
     .enforces = TAKES_NETWORK | TAKES_PROFILE,
-    .options = (const struct option_def[]){ { "via" },
-                                            { "guest-dir", OPTION_TEXT, OPTION_EXCLUSIVE },
-                                            { 0 } },
+    .options =
+        (const struct option_def[]){
+            { "via" }, { "guest-dir", OPTION_TEXT, OPTION_EXCLUSIVE | OPTION_HOLDS_PATHS }, { 0 } },
     .check = command_check,
     .release = drop_spare,
     .inspect = command_inspect,
