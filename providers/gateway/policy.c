@@ -157,7 +157,11 @@ const struct network_rule *policy_judge_destination(const struct policy *policy,
         return rule;
     cleanup_free char *asked = destination_text(destination);
     cleanup_free char *cure = suggest_rule(*destination);
-    error_format(err, EACCES, "%s is not allowed: allow+=%s would allow it", asked, cure);
+    if (streq(destination->host, "localhost")) /* no rule for a name leads to the loopback */
+        error_format(err, EACCES, "%s is not allowed: reach=%u would lead to that port of the host",
+                     asked, destination->port);
+    else
+        error_format(err, EACCES, "%s is not allowed: allow+=%s would allow it", asked, cure);
     return NULL;
 }
 

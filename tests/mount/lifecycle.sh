@@ -250,11 +250,11 @@ test_a_reboot_keeps_the_ends_that_it_did_not_cause() {
     start_run 'until [ -e go ]; do sleep 0.02; done; echo finished; exit 4'
     ended=$RUN
     start_run 'sleep 600'
+    supervisor=$(json_field "$SB/info" pid)
     unmount_sbxfs
     box=$STATE/local/local/a
     : >"$box/files/workspace/go"
     wait_until sh -c "find '$box' -path '*sbxfs-runs/*' -type f -perm 400 | grep -q ."
-    supervisor=$(awk 'END { print $(NF - 1) }' "$box/supervisor")
     kill -9 "$supervisor"
     wait_until not is_alive "$supervisor"
     mount_sbxfs
