@@ -36,7 +36,8 @@
 enum project_message {
     PROJECT_NAMES = 1, /* a list of the names at the top of the tree */
     /* string path, then u32 mode and u64 size as it was, and again as it is. Changes are numbered
-     * from 0. One whose new mode is S_IFDIR stands for a new directory that was not entered. */
+     * from 0. One whose new mode is S_IFDIR stands for a new directory that was not entered.
+     * Last is a u32: ignore rules judge that many bytes of the path, so 0 if git tracks it. */
     PROJECT_CHANGE,
     PROJECT_RULES,   /* string directory, ending in a slash or empty; bytes its ignore rules */
     PROJECT_EXPAND,  /* u32 the number of a change, repeated */

@@ -4,15 +4,11 @@
  * there.
  */
 #include "common/file.h"
+#include "common/git/index_format.h"
 #include "common/git/parts.h"
 
 enum {
-    HEADER_BYTES = 12,
-    MODE_AT = 24,
-    HASH_AT = 40,
-    FLAG_EXTENDED = 0x4000,
     KNOWN_EXTENDED_FLAGS = 0x6000,
-    LENGTH_MASK = 0xfff,
     STRAY_PATHS_MAX = 64,
     END_MARKER_BYTES = 12, /* of the EOIE extension, without its hash */
 };
@@ -24,15 +20,6 @@ struct index_reading {
     bool leads_to_host, hides_paths;
     size_t absolute_paths;
 };
-
-/* Git reads zeros past the end. */
-static uint32_t number_at(struct span text, size_t at, size_t bytes)
-{
-    uint32_t number = 0;
-    for (; bytes; bytes--, at++)
-        number = number << 8 | (at < text.len ? (unsigned char)text.data[at] : 0);
-    return number;
-}
 
 static bool has_climb(const char *path)
 {
@@ -65,46 +52,34 @@ static void judge_entry(struct index_reading *reading, uint32_t mode, const char
                                  (*path == '/' && starts_at_host_root(path));
 }
 
-/* Version 4 starts each path with how many bytes to take off the one before it. */
-static size_t take_varint(struct span text, size_t *at)
-{
-    uint32_t byte = number_at(text, (*at)++, 1);
-    size_t number = byte & 127;
-    while (byte & 128 && number < text.len) {
-        byte = number_at(text, (*at)++, 1);
-        number = (number + 1) << 7 | (byte & 127);
-    }
-    return number;
-}
-
 static struct index_reading read_index(struct span text, size_t hash_bytes)
 {
     struct index_reading reading = { .is_complete = true };
-    bool is_compressed = number_at(text, 4, 4) == 4;
-    uint32_t count = number_at(text, 8, 4), done = 0;
+    bool is_compressed = index_number_at(text, 4, 4) == 4;
+    uint32_t count = index_number_at(text, 8, 4), done = 0;
     cleanup_buf struct buf path = { 0 };
-    size_t at = HEADER_BYTES;
+    size_t at = INDEX_HEADER_BYTES;
     for (; done < count && at < text.len && !reading.is_fatal; done++) {
         size_t start = at;
-        uint32_t flags = number_at(text, start + HASH_AT + hash_bytes, 2);
-        at += HASH_AT + hash_bytes + (flags & FLAG_EXTENDED ? 4 : 2);
+        uint32_t flags = index_number_at(text, start + INDEX_HASH_AT + hash_bytes, 2);
+        at += INDEX_HASH_AT + hash_bytes + (flags & INDEX_FLAG_EXTENDED ? 4 : 2);
         reading.is_fatal =
-            flags & FLAG_EXTENDED && number_at(text, at - 2, 2) & ~KNOWN_EXTENDED_FLAGS;
-        size_t strip = is_compressed ? take_varint(text, &at) : path.len;
+            flags & INDEX_FLAG_EXTENDED && index_number_at(text, at - 2, 2) & ~KNOWN_EXTENDED_FLAGS;
+        size_t strip = is_compressed ? index_take_varint(text, &at) : path.len;
         reading.is_fatal |= done && strip > path.len;
         path.len -= MIN(strip, path.len);
 
         struct span rest = span_after(text, MIN(at, text.len));
-        size_t until_nul = strnlen(rest.data, rest.len), len = flags & LENGTH_MASK;
-        size_t added = len == LENGTH_MASK ? until_nul : len - MIN(len, path.len);
+        size_t until_nul = strnlen(rest.data, rest.len), len = flags & INDEX_LENGTH_MASK;
+        size_t added = len == INDEX_LENGTH_MASK ? until_nul : len - MIN(len, path.len);
         reading.is_complete &=
-            added == until_nul && until_nul < rest.len && len >= MIN(path.len, LENGTH_MASK);
+            added == until_nul && until_nul < rest.len && len >= MIN(path.len, INDEX_LENGTH_MASK);
         size_t kept = path.len;
         reading.hides_paths |= is_compressed && kept > PATH_MAX; /* checking would take too long */
         if (reading.hides_paths)
             break;
         buf_add(&path, rest.data, MIN(added + 1, rest.len));
-        judge_entry(&reading, number_at(text, start + MODE_AT, 4), buf_string(&path));
+        judge_entry(&reading, index_number_at(text, start + INDEX_MODE_AT, 4), buf_string(&path));
         path.len = MIN(path.len, kept + added);
         at = is_compressed ? at + added + 1 : start + ((at - start + added + 8) & ~(size_t)7);
     }

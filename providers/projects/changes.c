@@ -12,7 +12,8 @@
 /* What the helper says of a change, beside its path. */
 struct change_note {
     bool is_old, is_directory;
-    uint64_t size; /* of both sides */
+    uint64_t size;      /* of both sides */
+    uint32_t ignorable; /* how much of the path ignore rules judge, as PROJECT_CHANGE has it */
 };
 
 struct change_survey {
@@ -51,7 +52,9 @@ static int take_change(struct change_survey *survey, struct reader *in, struct e
     uint64_t old_size = get_u64(in);
     note.is_directory = S_ISDIR(get_u32(in));
     uint64_t new_size = get_u64(in);
-    if (in->bad || !is_patchable(span_of(path)) || survey->paths.count == PROJECT_CHANGES_MAX)
+    note.ignorable = get_u32(in);
+    if (in->bad || !is_patchable(span_of(path)) || survey->paths.count == PROJECT_CHANGES_MAX ||
+        note.ignorable > strlen(path) || (note.ignorable && !strchr("/", path[note.ignorable])))
         return nonsense(err);
     note.size = MIN(old_size, UINT64_C(1) << 42) + MIN(new_size, UINT64_C(1) << 42);
     words_add(&survey->paths, path);
@@ -89,11 +92,12 @@ static int hear_round(struct change_survey *survey, struct error *err)
     return -1;
 }
 
-/* As with a file that git tracks, no rule hides a change to a file that was there from the start.
- */
+/* No rule hides a change to a file that git tracks, or that was there from the start. */
 static bool is_always_shown(const struct change_survey *survey, size_t number)
 {
     const struct manifest *manifest = survey->reader->manifest;
+    if (!note_at(survey, number)->ignorable)
+        return true;
     if (note_at(survey, number)->is_directory)
         return false;
     return manifest ? manifest_find(manifest, survey->paths.word[number]) != NULL
@@ -106,15 +110,20 @@ static int judge_round(struct change_survey *survey, size_t first, struct buf *t
 {
     const size_t count = survey->paths.count;
     cleanup_free bool *is_ignored = xcalloc(count - first + 1, sizeof *is_ignored);
+    cleanup_words struct words judged = { 0 };
     bool needs_rules = false;
     for (size_t i = first; i < count; i++) {
         needs_rules |= !is_always_shown(survey, i);
-        if (note_at(survey, i)->is_directory &&
-            ignore_note_directory(&survey->rules, survey->paths.word[i], err) < 0)
+        const struct change_note *note = note_at(survey, i);
+        const char *whole = survey->paths.word[i];
+        cleanup_free char *path =
+            xstrndup(whole, note->ignorable ? note->ignorable : strlen(whole));
+        words_add(&judged, path);
+        if ((note->is_directory || !streq(path, whole)) &&
+            ignore_note_directory(&survey->rules, path, err) < 0)
             return -1;
     }
-    if (needs_rules && ignore_check(&survey->rules, survey->paths.word + first, count - first,
-                                    is_ignored, err) < 0)
+    if (needs_rules && ignore_check(&survey->rules, judged.word, judged.count, is_ignored, err) < 0)
         return -1;
     for (size_t i = first; i < count; i++)
         if (!is_ignored[i - first] || is_always_shown(survey, i))

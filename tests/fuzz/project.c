@@ -92,6 +92,7 @@ static void put_change(struct buf *out, const char *path, mode_t new_mode)
     put_u64(out, 0);
     put_u32(out, new_mode);
     put_u64(out, 1);
+    put_u32(out, (uint32_t)strlen(path));
     message_end(out, mark);
 }
 

@@ -60,6 +60,12 @@ static int send_change(struct comparison *comparison, const struct compared_name
     buf_add(&comparison->changes, &change, sizeof change);
     comparison->allowance -= comparison->allowance > 0;
 
+    /* A file that is gone has left the later index too, so the earlier one speaks for it. */
+    const ssize_t ignorable =
+        ignorable_length(new ? &comparison->new_tree : &comparison->old_tree, change.path, err);
+    if (ignorable < 0)
+        return -1;
+
     struct buf *out = &comparison->wire.out;
     size_t mark = message_begin(out, PROJECT_CHANGE);
     put_string(out, change.path);
@@ -67,6 +73,7 @@ static int send_change(struct comparison *comparison, const struct compared_name
     put_u64(out, change.old.size);
     put_u32(out, change.new.mode);
     put_u64(out, change.new.size);
+    put_u32(out, (uint32_t)ignorable);
     message_end(out, mark);
     return wire_pace(&comparison->wire, err);
 }
@@ -243,6 +250,13 @@ static int compare_name(struct comparison *comparison, const struct compared_nam
 int send_changes(struct comparison *comparison, const struct record *old_root,
                  const struct record *new_root, struct error *err)
 {
+    comparison->old_tree = (struct tracked_tree){ .store = &comparison->store };
+    comparison->new_tree = comparison->old_tree;
+    if (load_listing(&comparison->store, old_root, &comparison->old_tree.listing, err) < 0 ||
+        load_listing(&comparison->store, new_root, &comparison->new_tree.listing, err) < 0)
+        return -1;
+    if (comparison->is_live)
+        comparison->new_tree.workspace = &comparison->workspace;
     return compare_children(comparison, &comparison->workspace, old_root, new_root, err);
 }
 

@@ -1,7 +1,7 @@
 /* The files and links that differ between a checkpoint and a later tree, as git would see them. */
 #pragma once
 
-#include "providers/guest/projects/trees.h"
+#include "providers/guest/projects/tracked.h"
 
 /* A file on one side of a change. */
 struct file_version {
@@ -21,6 +21,7 @@ struct comparison {
     struct store store;
     struct folder workspace; /* not open if the later tree is a checkpoint too */
     bool is_live;
+    struct tracked_tree old_tree, new_tree;
     struct buf changes; /* an array of struct found_change, in the order in which they were sent */
     struct buf path;    /* of the directory in hand, ending in a slash or empty */
     size_t allowance;   /* how many more changes may be sent before new directories are left shut */
