@@ -157,7 +157,7 @@ test_keys_and_teams() {
     E2B_API_KEY=e2b_second_key
     remount_sbxfs
     ctl "$SB/ctl/destroy" destroy
-    assert_eq "$(LANE=env sandboxes)" ''
+    assert_eq "$(LANE='env' sandboxes)" ''
     assert_not_leaked _key
 }
 

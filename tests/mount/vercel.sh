@@ -118,7 +118,7 @@ test_tokens_and_projects() {
     VERCEL_PROJECT_ID=prj_main
     remount_sbxfs
     ctl "$SB/ctl/destroy" destroy
-    assert_eq "$(LANE=env sandboxes)" ''
+    assert_eq "$(LANE='env' sandboxes)" ''
     assert_not_leaked "$KEY"
 }
 

@@ -74,11 +74,10 @@ static void on_extended(struct task *task, struct http_reply *reply)
     extension->was_refused |= reply->status == 400;
     extension->was_granted |= !reply->error.code;
     extension->ms /= 2;
-    if (reply->error.code && reply->status != 400)
-        task_end(task, &reply->error);
-    else if (extension->was_refused && extension->ms >= LEAST_EXTENSION_MS)
+    bool has_failed = reply->error.code && reply->status != 400;
+    if (!has_failed && extension->was_refused && extension->ms >= LEAST_EXTENSION_MS)
         ask_to_extend(task);
-    else if (!extension->was_granted)
+    else if (has_failed || !extension->was_granted)
         task_end(task, &reply->error);
 }
 
