@@ -415,10 +415,7 @@ meet_late_failure() {
 }
 
 add_lane() {
-    case $KIND in
-    504 | empty | cut | silence) set -- 'call-timeout = 1s' 'change-timeout = 1s' ;;
-    esac
-    add_boxlite "$LANE" "$LANE_URL" "$@"
+    add_boxlite "$LANE" "$LANE_URL" "$(lane_timeouts)"
     [ -n "${spares_config-}" ] || fault config "$KIND"
 }
 

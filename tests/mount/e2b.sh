@@ -205,10 +205,7 @@ meet_failure() {
 }
 
 add_lane() {
-    case $KIND in
-    504 | empty | cut | silence) set -- 'call-timeout = 1s' 'change-timeout = 1s' ;;
-    esac
-    add_e2b "$LANE" "$LANE_URL" "$@"
+    add_e2b "$LANE" "$LANE_URL" "$(lane_timeouts)"
 }
 
 test_every_call_meets_every_failure() { # timeout: 240

@@ -163,10 +163,7 @@ meet_failure() {
 }
 
 add_lane() {
-    case $KIND in
-    504 | empty | cut | silence) set -- 'call-timeout = 1s' 'change-timeout = 1s' ;;
-    esac
-    add_vercel "$LANE" "$LANE_URL" "$@"
+    add_vercel "$LANE" "$LANE_URL" "$(lane_timeouts)"
 }
 
 test_every_call_meets_every_failure() { # timeout: 240

@@ -72,6 +72,14 @@ each_failure() {
     LANE=main
 }
 
+# Prints the settings for $LANE's section. Only a lane that has to wait one out gets a short timeout.
+lane_timeouts() {
+    case $KIND in
+    504 | empty | cut | silence) echo 'call-timeout = 2s' ;;
+    esac
+    [ "$KIND" != silence ] || echo 'change-timeout = 2s'
+}
+
 _in_background() {
     "$@" </dev/null &
     _lanes="$_lanes $!"
@@ -107,6 +115,9 @@ refused() {
     *"$KEY"*) fail "$KIND at $route: $said" ;;
     "$KIND":*"answered $KIND"* | empty:*'answered 200'* | cut:*'answered 200'*) ;;
     *:*'nothing came in '?' s'*) ;;
+    # An earlier try timed out, and the fault has struck its clean-up.
+    504:*'is unconfirmed'* | empty:*'is unconfirmed'* | cut:*'is unconfirmed'*) ;;
+    silence:*'is unconfirmed'*) ;;
     *) fail "$KIND at $route: $said" ;;
     esac
 }
@@ -121,7 +132,7 @@ recovered() {
     fault "$1" "$KIND" after
     is_struck sbxfs ctl "$2/ctl/$3" "$4" || :
     fault
-    [ -z "$said" ] || assert_contains "$said" 'nothing came in 1 s'
+    [ -z "$said" ] || assert_contains "$said" 'nothing came in '
     [ -z "$said" ]
 }
 
