@@ -10,6 +10,7 @@ subdir('blaxel')
 subdir('boxlite')
 subdir('e2b')
 subdir('vercel')
+subdir('cloudflare')
 
 configure_file(
   output: 'drivers.h',

@@ -45,6 +45,7 @@ import { home, matchPath, setting } from "./util.js";
  * @property {(refusal: Refusal, call: Call) => Reply} refuse the provider's shape of an error
  * @property {(call: Call, route: string) => void} [admit] before each handler; it may throw
  * @property {(call: Call, route: string) => string[]} [validate] what is wrong with a request
+ * @property {(port: number) => Promise<unknown>} [open] once it listens, before it says so
  * @property {() => Promise<unknown>} [close] ends what it started
  * @property {number} [maxMessage] of a WebSocket, in bytes
  */
@@ -183,6 +184,7 @@ export function serve(service) {
     process.exit(0);
   });
   listen(server).then(async (own) => {
+    await service.open?.(own);
     const rtt = Number(setting("rtt-ms"));
     const port = rtt ? await behindDelay(own, rtt) : own;
     writeFileSync(join(home, "url.new"), `http://127.0.0.1:${port}\n`);
