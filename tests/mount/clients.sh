@@ -1,5 +1,5 @@
-# The whole job through each client: a repository, one allowed host and a key, and then part of
-# the work is applied.
+# What the MCP server and the Python package must both do. The whole job is a repository, one
+# allowed host and a key, after which part of the work is applied.
 . "$SOURCE/tests/support/network.sh"
 
 begin() {
@@ -51,4 +51,30 @@ with sbxfs.create(project="app", allow=["other.test"], secrets={"KEY": "api.test
     box.apply(paths=["wanted"])
 END
     assert_the_job_is_done
+}
+
+has_two_runs() {
+    [ "$(grep -c '| up' "$SB/journal/output")" = 2 ]
+}
+
+test_a_dead_daemon_is_an_error_and_no_exit_status() {
+    need python3
+    create local/box
+    export SBXFS_MOUNT="$MNT" PYTHONPATH="$SOURCE/tools/python"
+    script='echo up; sleep 600'
+    {
+        echo '{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25"}}'
+        echo '{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"run","arguments":{"command":"'"$script"'"}}}'
+        wait_until has_answer
+    } | sbxfs mcp local/box >answers 2>/dev/null &
+    server=$!
+    python3 -B -c "import sbxfs; sbxfs.get('local/box').run('$script')" 2>raised &
+    python=$!
+    wait_until has_two_runs
+    kill_daemon
+    assert_status 1 wait $server
+    assert_status 1 wait $python
+    assert_contains "$(jq -s '.[1].result | select(.isError)' answers)" 'has gone'
+    assert_contains "$(tail -n 1 raised)" 'has gone'
+    mount_sbxfs
 }

@@ -2,6 +2,7 @@
 
 #include "tools/mcp/wire.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 
@@ -110,6 +111,9 @@ static void *call_main(void *context)
 {
     struct tool_call *call = context;
     struct error err;
+    /* Even a cancelled call waits, since the next in its queue waits only for this one. */
+    if (call->turn >= 0 && call_wait(call, call->turn, INT32_MAX) != WAIT_READY)
+        poll(&(struct pollfd){ call->turn, POLLIN }, 1, -1);
     if (check_arguments(call->tool, dig(call->request, "params.arguments"), &err) < 0 ||
         served_prepare(call->sandbox, &err) < 0 ||
         (!call->is_cancelled && call->tool->call(call, &err) < 0)) {
@@ -121,6 +125,7 @@ static void *call_main(void *context)
         wire_answer(call->request,
                     json_pack("{s:[{s:s, s:o}], s:b}", "content", "type", "text", "text",
                               json_from_text(buf_span(&call->text)), "isError", call->has_failed));
+    eventfd_write(call->done, 1);
     call->is_done = true;
     return NULL;
 }
@@ -128,6 +133,8 @@ static void *call_main(void *context)
 static void call_free(struct tool_call *call)
 {
     close_at(&call->wake);
+    close_at(&call->done);
+    close_at(&call->turn);
     buf_free(&call->text);
     json_decref(call->request);
     free(call);
@@ -150,6 +157,17 @@ static size_t collect_calls(bool waits)
     return left;
 }
 
+static int open_descriptors(struct tool_call *call)
+{
+    const struct tool_call *before = call->queue ? calls : NULL; /* the newest comes first */
+    while (before && !(before->queue && streq(before->queue, call->queue)))
+        before = before->next;
+    call->wake = eventfd(0, EFD_CLOEXEC);
+    call->done = eventfd(0, EFD_CLOEXEC);
+    call->turn = before ? fcntl(before->done, F_DUPFD_CLOEXEC, 0) : -1;
+    return call->wake < 0 || call->done < 0 || (before && call->turn < 0) ? -1 : 0;
+}
+
 void tool_call_start(struct served_sandbox *sandbox, const struct mcp_tool *tool, json_t *request)
 {
     if (collect_calls(false) >= CALLS_MAX) {
@@ -162,8 +180,10 @@ void tool_call_start(struct served_sandbox *sandbox, const struct mcp_tool *tool
     call->tool = tool;
     call->request = json_incref(request);
     call->arguments = dig(request, "params.arguments");
-    call->wake = eventfd(0, EFD_CLOEXEC);
-    int code = call->wake < 0 ? errno : pthread_create(&call->thread, NULL, call_main, call);
+    call->queue = tool->queue_of ? tool->queue_of(call->arguments) : NULL;
+    call->started_ms = monotonic_ms();
+    int code =
+        open_descriptors(call) < 0 ? errno : pthread_create(&call->thread, NULL, call_main, call);
     if (code) {
         wire_refuse(request, RPC_INTERNAL_ERROR, NULL, "cannot start a call: %s", strerror(code));
         call_free(call);
@@ -190,13 +210,14 @@ void tool_calls_finish(void)
     collect_calls(true);
 }
 
-static void report_progress(const struct tool_call *call, uint64_t ms)
+static void report_progress(const struct tool_call *call)
 {
     json_t *token = dig(call->request, "params._meta.progressToken");
     if ((json_is_string(token) || json_is_integer(token)) && !call->is_cancelled)
         wire_notify("notifications/progress",
                     json_pack("{s:O, s:I, s:s}", "progressToken", token, "progress",
-                              (json_int_t)(ms / 1000), "message", "The command is still running."));
+                              (json_int_t)(monotonic_ms() - call->started_ms), "message",
+                              "Waiting for a command to end."));
 }
 
 enum wait_outcome call_wait(struct tool_call *call, int fd, int64_t seconds)
@@ -213,6 +234,6 @@ enum wait_outcome call_wait(struct tool_call *call, int fd, int64_t seconds)
         waited = monotonic_ms() - start;
         if (waited >= limit)
             return WAIT_EXPIRED;
-        report_progress(call, waited);
+        report_progress(call);
     }
 }

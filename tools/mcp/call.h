@@ -13,7 +13,11 @@ struct tool_call {
     bool has_failed;         /* for a result that is a failure, such as a command's exit 1 */
 
     /* The rest is call.c's. */
-    int wake;
+    int wake; /* readable once the call is cancelled, or the client has left */
+    int done; /* readable once it has been answered */
+    int turn; /* the `done` of the call before it in its queue, or -1 */
+    const char *queue;
+    uint64_t started_ms;
     _Atomic bool is_cancelled;
     pthread_t thread;
     _Atomic bool is_done;
@@ -39,6 +43,8 @@ struct mcp_tool {
     const char *name, *description;
     int (*call)(struct tool_call *call, struct error *err);
     struct tool_parameter parameters[5]; /* the last has no name */
+    /* Calls with the same queue take turns, in the order of their arrival. NULL for none. */
+    const char *(*queue_of)(const json_t *arguments);
     bool is_read_only, may_use_network;
 };
 

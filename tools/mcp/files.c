@@ -9,7 +9,10 @@ enum {
 };
 
 /* Models send several edits at once, and none may write over what another has just changed. */
-static pthread_mutex_t file_lock = PTHREAD_MUTEX_INITIALIZER;
+static const char *queue_of_files(const json_t *arguments)
+{
+    return "the files";
+}
 
 struct named_file {
     int root;   /* the sandbox's rootfs/ */
@@ -54,10 +57,7 @@ static int with_named_file(struct tool_call *call, file_action *act, struct erro
         return -1;
     cleanup_free char *path =
         *given == '/' ? xstrdup(given) : xasprintf("%s/%s", dig_text(info, "workspace"), given);
-    pthread_mutex_lock(&file_lock);
-    int result = act(call, &(struct named_file){ root, path }, err);
-    pthread_mutex_unlock(&file_lock);
-    return result;
+    return act(call, &(struct named_file){ root, path }, err);
 }
 
 static struct span content_of(const struct tool_call *call, const char *name)
@@ -196,6 +196,7 @@ const struct mcp_tool read_file_tool = {
         OFFSET_PARAMETER,
         { "base64", PARAMETER_FLAG, "Give the exact bytes, in base64." },
     },
+    queue_of_files,
     .is_read_only = true,
 };
 
@@ -208,6 +209,7 @@ const struct mcp_tool write_file_tool = {
         { "content", PARAMETER_CONTENT, "All that the file is to hold.", .is_required = true },
         { "base64", PARAMETER_FLAG, "The content is in base64." },
     },
+    queue_of_files,
 };
 
 const struct mcp_tool edit_file_tool = {
@@ -220,4 +222,5 @@ const struct mcp_tool edit_file_tool = {
         { "new_text", PARAMETER_CONTENT, "What takes its place.", .is_required = true },
         { "replace_all", PARAMETER_FLAG, "Replace it wherever it is." },
     },
+    queue_of_files,
 };

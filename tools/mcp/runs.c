@@ -108,6 +108,12 @@ static int run(struct tool_call *call, struct error *err)
     return 0;
 }
 
+/* A shell has a queue of its own, but fails all that is in it when a command is killed or exits. */
+static const char *queue_of_run(const json_t *arguments)
+{
+    return dig_flag(arguments, "background") ? NULL : dig_text_or(arguments, "shell", "default");
+}
+
 const struct mcp_tool run_tool = {
     "run",
     "Run a shell command in the sandbox, and get its output and exit status. The directory, "
@@ -123,6 +129,7 @@ const struct mcp_tool run_tool = {
         { "shell", PARAMETER_TEXT,
           "A name of your choice for a separate shell. Commands in one shell take turns." },
     },
+    queue_of_run,
     .may_use_network = true,
 };
 

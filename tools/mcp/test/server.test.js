@@ -152,6 +152,16 @@ const groups = {
       );
     });
 
+    test("commands sent together take turns, and none fails for another", async (t) => {
+      const { run, refused } = await connect(t, ["local/box"]);
+      const results = await Promise.all([
+        refused("run", { command: "echo 1 >order; sleep 600", timeout: 1 }),
+        refused("run", { command: "echo 2 >>order; exit 1" }),
+        run("cat order"),
+      ]);
+      assert.equal(results[2], "1\n2\n[exit 0]");
+    });
+
     test("a call reports progress, and a cancelled one is killed", async (t) => {
       const { call, run } = await connect(t, ["local/box"]);
       const stop = new AbortController();
