@@ -51,6 +51,24 @@ after'
     assert cmp bytes job/bytes
 }
 
+test_forwarded_agent_outlasts_a_remount() {
+    need ssh-agent
+    start_sshd
+    export SSH_AUTH_SOCK="$SCRATCH/agent"
+    spawn ssh-agent -D -a "$SSH_AUTH_SOCK" >/dev/null
+    wait_until test -S agent
+    ssh-keygen -q -t ed25519 -N '' -C forwarded -f other
+    ssh-add -q other
+    create command/far "via='$SSH -A box sh'" "workspace=$SCRATCH/job" "guest-dir=$SCRATCH/guest"
+    assert_contains "$(run 'ssh-add -l')" forwarded
+    first=$(run 'realpath "$SSH_AUTH_SOCK"')
+    remount_sbxfs
+    wait_until test ! -e "$first"
+    assert_contains "$(run 'ssh-add -l')" forwarded
+    ctl "$SB/ctl/destroy" destroy
+    refute test -e guest
+}
+
 test_ssh_failures_carry_its_own_words() {
     start_sshd
     : >ssh/key.pub

@@ -36,8 +36,8 @@ mark_running() {
 
 # Without a lock file no supervisor has ever run here, and there may be no helper to ask.
 sweep() {
-    rm -f "$dir"/sbxfs-guest-* "$dir"/sbxfs-upload-* "$dir/sbxfs-running" "$dir/sbxfs-sandbox" ||
-        return
+    rm -f "$dir"/sbxfs-guest-* "$dir"/sbxfs-upload-* "$dir/sbxfs-agent" "$dir/sbxfs-running" \
+        "$dir/sbxfs-sandbox" || return
     rmdir "$dir" 2>/dev/null
     return 0
 }
@@ -47,7 +47,7 @@ refuse_strangers() {
     [ -e "$dir/sbxfs-lock" ] && return
     for entry in "$dir"/sbxfs-*; do
         case ${entry##*/} in
-        sbxfs-guest-* | sbxfs-upload-* | sbxfs-running | sbxfs-sandbox) ;;
+        sbxfs-guest-* | sbxfs-upload-* | sbxfs-agent | sbxfs-running | sbxfs-sandbox) ;;
         *) [ ! -e "$entry" ] || fail invalid "$entry is in the way: give another guest-dir" ;;
         esac
     done
@@ -75,6 +75,17 @@ attach() {
         fail invalid "the sandbox in $dir has the workspace $found_workspace: give that, or none"
 }
 
+# A forwarded agent's socket goes with its connection, while the supervisor and its runs stay. So
+# they get a link, which each connection points at its own. A socket's path has at most 107 bytes.
+relay_with_agent() {
+    agent=$dir/sbxfs-agent
+    if [ -S "${SSH_AUTH_SOCK-}" ] && [ "$SSH_AUTH_SOCK" != "$agent" ] && [ ${#agent} -le 107 ] &&
+        ln -sf "$SSH_AUTH_SOCK" "$agent" 2>/dev/null; then
+        SSH_AUTH_SOCK=$agent
+    fi
+    relay
+}
+
 do_create() {
     resolve "$workspace"
     workspace=$resolved
@@ -85,7 +96,7 @@ do_create() {
     say fact workspace "$found_workspace"
     install_helper
     mark_running
-    relay
+    relay_with_agent
 }
 
 do_inspect() {
@@ -98,14 +109,14 @@ do_connect() {
     expect_running
     install_helper
     expect_running
-    relay
+    relay_with_agent
 }
 
 do_start() {
     expect_present
     install_helper
     mark_running
-    relay
+    relay_with_agent
 }
 
 # The mark goes first, since every mount reconnects as soon as the supervisor ends.
