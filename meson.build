@@ -33,14 +33,19 @@ foreach header, package : {'uthash.h': 'uthash-dev', 'xxhash.h': 'libxxhash-dev'
   assert(cc.has_header(header), '@0@ is missing: install @1@'.format(header, package))
 endforeach
 
+assert(
+  cc.has_header_symbol('unistd.h', '_Fork', args: '-D_GNU_SOURCE'),
+  'The C library is too old: sbxfs needs glibc 2.34 or later',
+)
+
 # Each folder adds its files and libraries to these.
 common_sources = []
 guest_sources = []
 daemon_sources = []
 daemon_deps = [
   dependency('fuse3', version: '>= 3.10'),
-  dependency('libuv'),
-  dependency('jansson'),
+  dependency('libuv', version: '>= 1.43'),
+  dependency('jansson', version: '>= 2.13'),
   dependency('threads'),
 ]
 

@@ -8,6 +8,7 @@ tool_sources = files(
   'sbxfs/ctl.c',
   'sbxfs/daemon_files.c',
   'sbxfs/doctor.c',
+  'sbxfs/doctor_trial.c',
   'sbxfs/fstab.c',
   'sbxfs/kill.c',
   'sbxfs/logs.c',

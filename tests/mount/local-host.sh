@@ -1,6 +1,8 @@
 # The local driver on hosts of different kinds, and what it shows of their settings.
 . "$SOURCE/tests/support/local.sh"
 
+# shells: sh usersh
+
 test_system_programs_work() {
     need man fakeroot dpkg lscpu
     create local/a
@@ -15,6 +17,22 @@ END")" words
         fakeroot sh -ec "tar -xf f.tar; stat -c %u f"')" 7
     assert_eq "$(run 'lscpu -p=cpu')" "$(lscpu -p=cpu)"
 }
+
+test_doctor_tries_a_sandbox_and_leaves_nothing() {
+    mkdir broken temporary
+    export TMPDIR="$SCRATCH/temporary" SBXFS_MOUNT="$MNT"
+    assert_contains "$(sbxfs doctor)" 'ok    a sandbox'
+    printf '#!/bin/sh\necho "bwrap: out of order" >&2; exit 1\n' >broken/bwrap
+    chmod 755 broken/bwrap
+    assert_fails 'FAIL  a sandbox' env "PATH=$SCRATCH/broken:$PATH" sbxfs doctor
+    assert_contains "$SAID" 'bwrap: out of order'
+    assert_eq "$(ls -A temporary)" ''
+    mount_sbxfs
+    assert_contains "$(sbxfs doctor)" 'ok    a sandbox'
+    refute ls -d "$MNT"/local/doctor-*
+}
+
+# shells: sh
 
 # The daemon gets a /etc and a package database of the case's own, over the machine's.
 use_private_etc() {
@@ -69,6 +87,26 @@ test_resolver_may_link_out_of_etc() {
     assert_eq "$(run 'cat /etc/resolv.conf')" 'nameserver 127.0.0.77'
     create local/b
     assert_contains "$(run 'cat /etc/resolv.conf')" 'nameserver 127.0.0.1'
+}
+
+# The kernel's setting and bubblewrap's complaint are imitated; both are as Ubuntu 24.04 has them.
+test_apparmor_is_named_with_its_cure() {
+    use_private_etc test_apparmor_is_named_with_its_cure
+    mkdir kernel fake
+    echo 1 >kernel/apparmor_restrict_unprivileged_userns
+    mount --bind kernel /proc/sys/kernel
+    defer umount /proc/sys/kernel
+    printf '#!/bin/sh\necho "bwrap: setting up uid map: Permission denied" >&2; exit 1\n' >fake/bwrap
+    printf '#!/bin/sh\necho "$*" >>asked; cat\n' >fake/sudo
+    chmod 755 fake/*
+    PATH=$SCRATCH/fake:$PATH
+    mount_sbxfs
+    assert_refused EOPNOTSUPP 'AppArmor forbids user namespaces'
+    assert_fails 'FAIL  a sandbox' sbxfs doctor "$MNT"
+    assert_eq "$(sh -c "$(echo "$SAID" | sed -n 's/.*mount again: //p')")" \
+        "abi <abi/4.0>, profile \"$(realpath "$BUILD/tools/sbxfs")\" flags=(unconfined) { userns, }"
+    assert grep -qx 'tee /etc/apparmor.d/[^/]*\.tools\.sbxfs' asked
+    assert grep -qx 'apparmor_parser -r' asked
 }
 
 test_runs_can_read_their_limits() {

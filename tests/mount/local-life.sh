@@ -1,6 +1,8 @@
 # The local driver's stop, pause, snapshot and fork.
 . "$SOURCE/tests/support/local.sh"
 
+# shells: sh usersh
+
 test_stop_keeps_files() {
     create local/a env.KEPT=value
     run 'echo 1 >file; echo 2 >~/file; echo 3 >/tmp/file'
@@ -98,6 +100,25 @@ test_a_copy_of_the_state_leaves_the_original_alone() {
     use_mount first
     assert_eq "$(cat "$live/status" "$RUN/status" | xargs)" 'running running'
     assert_eq "$(run 'echo alive') $(SB=$MNT/local/new run 'echo alive')" 'alive alive'
+}
+
+test_a_fork_is_exact_at_any_depth() {
+    need python3
+    create local/a
+    run 'echo top >top; truncate -s 1G sparse; echo end >>sparse; mkfifo -m 666 pipe
+        ln -s /absent link; mkdir closed; echo in >closed/file; chmod 0 closed/file; chmod 500 closed
+        touch -hd 2001-02-03 link closed top; python3 -c "import os
+os.setxattr(\"top\", \"user.note\", b\"kept\")
+for level in range(300): os.mkdir(\"d\" * 30); os.chdir(\"d\" * 30)
+os.link(\"/workspace/top\", \"bottom\")"'
+    describe='find . -printf "%d %f %y %m %n %U %G %T@ %l\n" | sort; tail -c 4 sparse; du -m sparse
+        python3 -c "import os; print(os.getxattr(\"top\", \"user.note\"))"'
+    run "$describe" >original
+    assert grep -q '^301 bottom f 644 2 ' original
+    ctl "$SB/ctl/fork" b
+    SB=$MNT/local/b
+    run "$describe" >copy
+    assert diff original copy
 }
 
 test_fork_of_a_stopped_sandbox() {

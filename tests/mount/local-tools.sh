@@ -1,6 +1,8 @@
 # tools= on the local driver: toolchains work inside, and their owner's credentials stay outside.
 . "$SOURCE/tests/support/local.sh"
 
+# shells: sh usersh
+
 # usage: put FILE LINE...
 put() {
     mkdir -p "${1%/*}"

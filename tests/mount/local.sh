@@ -1,6 +1,8 @@
 # The local driver: what a sandbox sees, and how it comes and goes.
 . "$SOURCE/tests/support/local.sh"
 
+# shells: sh usersh
+
 test_host_programs_work() {
     need cc python3
     create local/a
@@ -220,16 +222,6 @@ test_volumes() {
     assert test -s data/out
 }
 
-test_volume_cannot_hold_a_set_id_file_of_roots() {
-    need_root
-    mkdir data
-    create local/a "volume=$SCRATCH/data:/data" profile=development
-    run 'touch /data/file; chmod 755 /data/file'
-    assert_fails 'not permitted' run 'chmod u+s /data/file'
-    assert_eq "$(try_call 'open(b"/data/new", 0o101, 0o2755)')" EPERM
-    assert_eq "$(find data -perm /6000)" ''
-}
-
 test_volume_does_not_show_sbxfs() {
     create local/a "volume=$SCRATCH/mounts:/all:ro"
     assert_eq "$(run 'find /all/first/state /all/first/mnt -mindepth 1')" ''
@@ -277,4 +269,16 @@ test_image_archive_is_unpacked_once() {
     echo 'no archive' >junk
     assert_refused EREMOTEIO 'tar: ' "image=$SCRATCH/junk"
     assert_eq "$(ls -A "$images")" ''
+}
+
+# shells: sh
+
+test_volume_cannot_hold_a_set_id_file_of_roots() {
+    need_root
+    mkdir data
+    create local/a "volume=$SCRATCH/data:/data" profile=development
+    run 'touch /data/file; chmod 755 /data/file'
+    assert_fails 'not permitted' run 'chmod u+s /data/file'
+    assert_eq "$(try_call 'open(b"/data/new", 0o101, 0o2755)')" EPERM
+    assert_eq "$(find data -perm /6000)" ''
 }

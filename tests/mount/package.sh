@@ -93,6 +93,7 @@ test_the_debian_package_does_the_main_job() { # timeout: 120
     assert_contains "$(dpkg-deb -f "$package" Depends)" libfuse3
     dpkg-deb -x "$package" unpacked
     assert test -x unpacked/usr/bin/git-remote-sbxfs
+    assert grep -q '^profile "/usr/bin/sbxfs" ' unpacked/usr/share/sbxfs/apparmor
     for helper in "$BUILD"/providers/guest/sbxfs-guest "$BUILD"/providers/guest/sbxfs-guest-*64; do
         [ ! -f "$helper" ] || assert holds unpacked/usr/bin/sbxfs "$helper"
     done
@@ -100,6 +101,10 @@ test_the_debian_package_does_the_main_job() { # timeout: 120
     cp /var/lib/dpkg/status database
     cat >job <<'END'
 mount -t overlay -o lowerdir=/usr,upperdir=upper,workdir=work overlay /usr
+mkdir etc etc.work
+mount -t overlay -o lowerdir=/etc,upperdir=etc,workdir=etc.work overlay /etc
+mkdir -p /etc/apparmor.d/abi && touch /etc/apparmor.d/abi/4.0
+rm -f /usr/bin/aa-enabled /usr/sbin/aa-enabled # so that no profile is loaded into this machine
 dpkg --admindir=database --log=logs/dpkg --path-include='*' --no-triggers -i "$1" >>logs/dpkg 2>&1
 mount -t tmpfs checkout "$SOURCE"
 PATH=/usr/bin:/usr/sbin:/bin:/sbin
@@ -109,6 +114,7 @@ mount -t fuse.sbxfs -o "config=$2,timeout=5,nofail" "$PWD/state" sbx
 trap 'sbxfs unmount sbx' EXIT
 findmnt -no SOURCE sbx
 echo 'int main(void) { return 42; }' | sbxfs run --rm -i local/demo sh -c 'cc -xc - && ./a.out' || echo $?
+grep -q userns /etc/apparmor.d/usr.bin.sbxfs
 man -w 7 sbxfs
 grep ^ExecStart /usr/lib/systemd/user/sbxfs.service
 cd /usr/share

@@ -11,6 +11,13 @@ configure_file(
   install_dir: (get_option('prefix').startswith('/usr') ? 'lib' : data) / 'systemd/user',
 )
 
+configure_file(
+  input: 'apparmor.in',
+  output: 'apparmor',
+  configuration: {'bindir': get_option('prefix') / get_option('bindir')},
+  install_dir: data / 'sbxfs',
+)
+
 scdoc = find_program('scdoc', required: false)
 if not scdoc.found()
   message('The man pages are left out: they need scdoc')

@@ -1,7 +1,8 @@
-/* sbxfs doctor: what this machine and each provider lack, and the cure. It changes nothing. */
+/* sbxfs doctor: what this machine and each provider lack, and the cure. */
 #include "common/file.h"
 #include "tools/sbxfs/command.h"
 #include "tools/sbxfs/connection.h"
+#include "tools/sbxfs/doctor_trial.h"
 #include "tools/sbxfs/program.h"
 #include "tools/sbxfs/survey.h"
 
@@ -45,15 +46,16 @@ static int check_namespaces(struct error *err)
 
 static int check_bubblewrap(struct error *err)
 {
-    static const char *const trial[] = {
-        "bwrap",  "--unshare-user", "--unshare-all", "--ro-bind", "/", "/",
-        "--proc", "/proc",          "/bin/sh",       "-c",        ":", NULL
-    };
-    if (!program_exists("bwrap"))
-        return error_set(err, ENOENT, "local sandboxes need bwrap: install the package bubblewrap");
-    if (program_run(trial, err) < 0)
-        return error_set(err, EPERM, "it needs namespaces: " ALLOW_NAMESPACES " (%s)", err->text);
-    return 0;
+    if (program_exists("bwrap"))
+        return 0;
+    return error_set(err, ENOENT, "local sandboxes need bwrap: install the package bubblewrap");
+}
+
+static int check_git(struct error *err)
+{
+    if (program_exists("git"))
+        return 0;
+    return error_set(err, ENOENT, "project=, diffs/ and apply need it: install the package git");
 }
 
 static int check_slirp(struct error *err)
@@ -104,6 +106,7 @@ static const struct check {
     { "watchdog", check_watchdog, WARNING },
     { "user namespaces", check_namespaces, FAULT },
     { "bubblewrap", check_bubblewrap, FAULT },
+    { "git", check_git, WARNING },
     { "slirp4netns", check_slirp, WARNING },
     { "cgroups", check_cgroups, WARNING },
 };
@@ -137,18 +140,28 @@ static int report_provider(const json_t *provider)
     return report(FINE, name, "");
 }
 
+static int report_trial(const char *mount)
+{
+    struct error err;
+    return try_sandbox(mount, &err) < 0 ? report(FAULT, "a sandbox", err.text)
+                                        : report(FINE, "a sandbox", "");
+}
+
 static int examine_mount(const char *path)
 {
     struct error err;
     struct mount_line mount;
     cleanup_survey struct survey survey = { 0 };
-    if (mount_find(path, &mount, &err) < 0)
-        return report(path ? FAULT : WARNING, "mount",
-                      ERROR(0, "no provider was checked: %s", err.text)->text);
+    if (mount_find(path, &mount, &err) < 0) {
+        int faults = check_fuse(&(struct error){ 0 }) == 0 ? report_trial(NULL) : 0;
+        return faults + report(path ? FAULT : WARNING, "mount",
+                               ERROR(0, "no provider was checked: %s", err.text)->text);
+    }
     if (mount_health(&mount, &err) != MOUNT_HEALTHY || survey_take(mount.path, &survey, &err) < 0)
         return report(FAULT, "mount", err.text);
 
-    int faults = report(FINE, "mount", mount.path);
+    int faults = report_trial(mount.path);
+    report(FINE, "mount", mount.path);
     size_t i;
     json_t *provider;
     json_array_foreach (survey.providers, i, provider)

@@ -262,14 +262,20 @@ int jail_explain(struct error *err)
         { "new namespace", allow, EOPNOTSUPP },
         { "uid map", allow, EOPNOTSUPP },
         { "RTM_NEWADDR", allow, EOPNOTSUPP },
+        { "option --perms", "local sandboxes need bubblewrap 0.5 or later: install it",
+          EOPNOTSUPP },
         { "option --overlay", "image= needs bubblewrap 0.11 or later: install it", EOPNOTSUPP },
     };
     cleanup_buf struct buf most = { 0 };
     read_file(AT_FDCWD, "/proc/sys/user/max_user_namespaces", KIB, &most);
     if (streq(buf_string(&most), "0\n"))
         return error_set(err, EOPNOTSUPP, "%s (%s)", allow, err->text);
-    for_each_row (row, known)
-        if (strstr(err->text, row->symptom))
-            return error_set(err, row->code, "%s (%s)", row->cure, err->text);
+    for_each_row (row, known) {
+        if (!strstr(err->text, row->symptom))
+            continue;
+        if (row->cure == allow && apparmor_restricts_namespaces())
+            return apparmor_explain(err);
+        return error_set(err, row->code, "%s (%s)", row->cure, err->text);
+    }
     return -1;
 }

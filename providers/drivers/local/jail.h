@@ -48,3 +48,8 @@ int jail_seal(struct jail *jail, struct error *err);
 int jail_exec(struct jail *jail, struct error *err);
 /* Adds the cure to an error that quotes bubblewrap, where one is known. */
 int jail_explain(struct error *err);
+
+/* apparmor.c */
+bool apparmor_restricts_namespaces(void);
+/* Replaces the error with the command that lifts the restriction for this program. Gives -1. */
+int apparmor_explain(struct error *err);

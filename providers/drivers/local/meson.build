@@ -1,9 +1,11 @@
 drivers += 'local'
 daemon_deps += [dependency('libseccomp', version: '>= 2.5'), dependency('libmd')]
 daemon_sources += files(
+  'apparmor.c',
   'box.c',
   'cgroup.c',
   'controllers.c',
+  'copy.c',
   'credentials.c',
   'driver.c',
   'filter.c',

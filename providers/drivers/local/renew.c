@@ -100,7 +100,7 @@ struct shm_copy {
     bool saves;
 };
 
-/* As for a snapshot, `cp` runs in a sandbox of its own, so no link in the tree can mislead it. */
+/* `cp` runs in a sandbox of its own, so no link in the tree can mislead it. */
 static int become_cp(const struct box *box, void *context, struct error *err)
 {
     const struct shm_copy *copy = context;

@@ -1,5 +1,6 @@
 /* Copies of a sandbox's files. A snapshot is a box in SNAPSHOTS_DIR that is never started. */
 #include "common/protocol.h"
+#include "providers/drivers/local/copy.h"
 #include "providers/drivers/local/jail.h"
 #include "providers/drivers/local/process.h"
 
@@ -9,32 +10,7 @@
 /* This file is made last and removed first, so a snapshot without it counts as not existing. */
 #define SNAPSHOT_SOURCE "source"
 
-/*
- * cp runs in a sandbox of its own, so that no link in the untrusted tree can lead it to the host.
- * There it is root, so that it can read files whatever their modes.
- */
-static int become_cp(const struct box *to, void *context, struct error *err)
-{
-    static const char *const kept[] = { BOX_WORKSPACE, BOX_HOME, BOX_UPPER };
-    const struct box *from = context;
-    cleanup_free char *files = xasprintf("%s/" BOX_FILES, from->path);
-    struct jail jail;
-    if (jail_begin(&jail, to, err) < 0 || jail_bind(&jail, "--ro-bind", files, "/from", err) < 0)
-        return -1;
-    jail_show_programs(&jail);
-    jail_add(&jail, "--unshare-net", "--proc", "/proc", "--uid", "0", "--gid", "0", "--cap-add",
-             "CAP_DAC_OVERRIDE", "--bind", jail.files, "/to", "--chdir", "/from", "cp", "--archive",
-             "--reflink=auto", "--parents", "--target-directory=/to");
-    for_each_row (dir, kept)
-        if (box_has(from, *dir))
-            jail_add(&jail, *dir + strlen(BOX_FILES "/"));
-    if (box_has(from, BOX_GUEST "/" GUEST_ENV))
-        jail_add(&jail, &(BOX_GUEST "/" GUEST_ENV)[strlen(BOX_FILES "/")]);
-    /* A fork has its source's checkpoints. A snapshot, which has no options, does not. */
-    if (to->options && box_has(from, BOX_GUEST "/" GUEST_CHECKPOINTS))
-        jail_add(&jail, &(BOX_GUEST "/" GUEST_CHECKPOINTS)[strlen(BOX_FILES "/")]);
-    return jail_seal(&jail, err) < 0 ? -1 : jail_exec(&jail, err);
-}
+#define IN_FILES(path) (&(path)[strlen(BOX_FILES "/")])
 
 /* The copy keeps its source's user. */
 static int copy_files(const struct box *from, const struct box *to, struct error *err)
@@ -44,10 +20,17 @@ static int copy_files(const struct box *from, const struct box *to, struct error
         return error_set(err, ENODEV, "%s/" BOX_FILES " is gone", from->path);
     if (mkdirat(to->dir, BOX_FILES, 0700) < 0 || give_to(st.st_uid, to->dir, BOX_FILES) < 0)
         return error_errno(err, "cannot make %s/" BOX_FILES, to->path);
-    if (run_to_end(to, become_cp, (void *)from, err) < 0) {
-        error_format_prefix(err, "cannot copy its files");
-        return jail_explain(err);
-    }
+    /* A fork has its source's checkpoints. A snapshot, which has no options, does not. */
+    const char *const paths[] = {
+        IN_FILES(BOX_WORKSPACE),
+        IN_FILES(BOX_HOME),
+        IN_FILES(BOX_UPPER),
+        IN_FILES(BOX_GUEST "/" GUEST_ENV),
+        to->options ? IN_FILES(BOX_GUEST "/" GUEST_CHECKPOINTS) : NULL,
+        NULL,
+    };
+    if (copy_paths(from, to, paths, err) < 0)
+        return error_prefix(err, "cannot copy its files");
     return image_share(from, to, err);
 }
 
