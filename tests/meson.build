@@ -6,7 +6,7 @@ endif
 
 # tests/run compares this list with the folders, and configures again when a file comes or goes.
 sources = run_command('support/list-sources', check: true).stdout().split()
-configure_file(output: 'sources', command: find_program('support/list-sources'), capture: true)
+configure_file(output: 'sources', command: [files('support/list-sources')], capture: true)
 
 unit_sources = []
 programs = {'warden': ['support/warden.c']}

@@ -112,6 +112,17 @@ test_volume_at_the_same_path() {
     assert_fails 'Read-only file system' run "touch $HOME/data/new"
 }
 
+test_ensure_takes_host_for_any_path() {
+    create local/a tools=/usr/bin
+    echo kept >"$SB/workspace/file"
+    ctl "$MNT/ctl/ensure" local/a tools=host replace
+    assert_file "$SB/workspace/file" kept
+    assert_errno EEXIST ctl "$MNT/ctl/ensure" local/a tools=none
+    create local/b
+    ctl "$MNT/ctl/ensure" local/b tools=NONE
+    assert_errno EEXIST ctl "$MNT/ctl/ensure" local/b tools=host
+}
+
 test_mistakes_are_refused() {
     mount_sbxfs
     assert_refused EINVAL "not 'hots'" tools=hots

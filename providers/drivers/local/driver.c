@@ -41,6 +41,12 @@ static int local_check(struct provider *provider, const char *name, const struct
     return 0;
 }
 
+static bool local_has_option(const struct sandbox *sandbox, const struct option_value *option)
+{
+    return streq(option->key, "tools") ? toolchains_match(sandbox_options(sandbox), option->text)
+                                       : has_container_default(sandbox, option);
+}
+
 /* Compiles the filter here, so that it is done once and not in every worker. */
 static void start_launcher(struct job *job, work_fn *work)
 {
@@ -289,7 +295,7 @@ const struct driver local_driver = {
     .verbs = local_verbs,
     .check = local_check,
     .check_verb = local_check_verb,
-    .has_option = has_container_default,
+    .has_option = local_has_option,
     .inspect = local_inspect,
     .create = local_create,
     .connect = local_connect,

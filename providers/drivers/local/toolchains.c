@@ -5,10 +5,24 @@
 
 #include <strings.h>
 
+/* NULL stands for none. */
+static const char *normal_form(const char *text)
+{
+    return strcasecmp(text, "none") == 0 ? NULL : strcasecmp(text, "host") == 0 ? "host" : text;
+}
+
 static const char *asked_tools(const struct options *options)
 {
-    const char *text = options_text(options, "tools", "none");
-    return strcasecmp(text, "none") == 0 ? NULL : strcasecmp(text, "host") == 0 ? "host" : text;
+    return normal_form(options_text(options, "tools", "none"));
+}
+
+/* The subcommands write their caller's PATH in place of "host", so that word matches any list. */
+bool toolchains_match(const struct options *options, const char *wanted)
+{
+    const char *has = asked_tools(options);
+    if (!(wanted = normal_form(wanted)) || !has)
+        return has == wanted;
+    return streq(has, wanted) || streq(has, "host") || streq(wanted, "host");
 }
 
 static int refuse_image(struct error *err)

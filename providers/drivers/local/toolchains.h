@@ -31,8 +31,10 @@ struct toolchains {
     for (const struct tool *(each) = (all)->tool; (each) && (each) < (all)->tool + (all)->count;   \
          (each)++)
 
-/* toolchains.c. This one does not block. */
+/* toolchains.c. The first two do not block. */
 int toolchains_check(const struct options *options, struct error *err);
+/* Whether a sandbox with these options has the tools that `wanted` asks for. */
+bool toolchains_match(const struct options *options, const char *wanted);
 /* Leaves `all` empty if the box has no such option. */
 int toolchains_load(const struct box *box, struct toolchains *all, struct error *err);
 void toolchains_add(struct toolchains *all, enum tool_kind kind, const char *path,
