@@ -30,7 +30,7 @@ gateway_sources = files(
 gateway_deps = [
   dependency('libuv'),
   dependency('libseccomp'),
-  dependency('libnghttp2'),
+  dependency('libnghttp2', version: '>= 1.43'),
   dependency('openssl', version: '>= 3.0'),
   cc.find_library('http_parser', has_headers: 'http_parser.h'),
 ]
