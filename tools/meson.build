@@ -36,6 +36,7 @@ tool_sources = files(
   'sbxfs/wait.c',
   'sbxfs/watchdog.c',
   'sbxfs/work.c',
+  'sbxfs/work_ignored.c',
   'sbxfs/work_report.c',
 )
 subdir('apply')

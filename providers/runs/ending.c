@@ -16,7 +16,8 @@ enum {
 void run_take_start(struct run *run, int64_t time, uint32_t pid)
 {
     bool is_main = run_is_main(run);
-    bool shows_command = !is_main && journal_room(run->sandbox, &(struct error){ 0 });
+    bool shows_command = !is_main && !(run->flags & RUN_TRANSIENT) &&
+                         journal_room(run->sandbox, &(struct error){ 0 });
     run->started_at = is_main ? time : MAX(time, 1); /* 0 would mean that it has not started */
     run->pid = pid;
     run_advance(run, ON_STARTED);
@@ -71,7 +72,8 @@ static void show_end(struct run *run)
     if (!run->is_listed || next == run->phase)
         return;
     run->ended_here_at = realtime_ns();
-    run->unannounced[ANNOUNCE_END] = EVERY_JOURNAL_FILE;
+    run->unannounced[ANNOUNCE_END] =
+        EVERY_JOURNAL_FILE & ~(run->flags & RUN_TRANSIENT ? IN_OUTPUT : 0);
     if (run_commit_as(run, next, &err) < 0) {
         run->unannounced[ANNOUNCE_END] = 0;
         run_set_error(run,

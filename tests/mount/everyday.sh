@@ -40,12 +40,12 @@ test_create_fills_in_what_the_caller_knows() {
     mounted
     mkdir 'My App'
     echo text >'My App/file'
-    made=$(KEY=hush sbxfs create 'project=My App' secret.KEY=llm.example.org)
+    made=$(KEY=value-of-4f1c9e sbxfs create 'project=My App' secret.KEY=llm.example.org)
     assert_contains "$made" local/my-app-
     assert_file "$MNT/$made/workspace/file" text
     assert_eq "$(jq -r .project.path "$MNT/$made/info")" "$SCRATCH/My App"
     assert test -n "$(sbxfs run "$made" printenv KEY)"
-    refute grep -rqs -D skip hush "$STATE"
+    refute grep -rqs -D skip value-of-4f1c9e "$STATE"
     assert_fails KEY sbxfs create secret.KEY=llm.example.org
     assert_fails 'project=absent' sbxfs create project=absent
 }

@@ -57,6 +57,26 @@ test_a_failure_or_a_conflict_loses_nothing() {
     assert_fails memory sbxfs work -o memroy=1G true
 }
 
+test_files_that_new_rules_hide_are_kept() {
+    in_project
+    sbxfs work --apply -- sh -c 'mkdir -p new/deep; echo x >new/deep/file; echo x >screen' 2>../err
+    assert_eq "$(grep '^  ' ../err)" '  screen'
+    assert_eq "$(sandboxes)" ''
+
+    sbxfs work --apply -- sh -c 'echo x >notes.md; echo notes.md >>.git/info/exclude' 2>../err
+    assert grep -qx '  notes.md' ../err
+    assert_file "$MNT/local/$(sandboxes)/workspace/notes.md" x
+    assert_lacks "$(sbxfs logs "local/$(sandboxes)")" for-each-ref
+    sbxfs rm "local/$(sandboxes)"
+
+    open_terminal sbxfs work -- sh -c 'mkdir docs; echo x >docs/a; echo docs >.gitignore'
+    wait_until screen_has 'What now'
+    assert screen_has '^  docs/'
+    type_line apply
+    wait_until screen_has 'restored 0'
+    assert_file "$MNT/local/$(sandboxes)/workspace/docs/a" x
+}
+
 test_a_signal_keeps_the_work() {
     in_project
     spawn sbxfs work --apply -- sh -c 'trap "exit 0" TERM; echo half >file; echo up; sleep 600 & wait' >../out

@@ -14,7 +14,7 @@ _sbxfs() {
     local -A options=(
         [mount]='-f --foreground --state --config -o'
         [unmount]='--force'
-        [work]='-o --option --provider --apply --keep'
+        [work]='-o --option --provider --apply --keep --record'
         [mcp]='-o --option --provider'
         [create]='-o --option --json'
         [fork]='-o --option --json'

@@ -65,7 +65,7 @@ __sbxfs_for 'work mcp create fork run shell' -s o -l option -x -a '(__sbxfs_ask 
 __sbxfs_for 'run shell' -s e -l env -x -d 'Set or pass a variable'
 __sbxfs_for 'run shell' -s w -l cwd -x -d 'Start in this directory'
 __sbxfs_for 'run shell' -l timeout -x -d 'Kill it after this long'
-__sbxfs_for 'run shell' -l record -d 'Keep the output of a terminal in the journals'
+__sbxfs_for 'work run shell' -l record -d 'Keep the output of a terminal in the journals'
 __sbxfs_for run -l no-record -d 'Keep no output in the journals'
 __sbxfs_for run -s i -l interactive -d 'Give it standard input'
 __sbxfs_for run -s t -l tty -d 'Give it a terminal'

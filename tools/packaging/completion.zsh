@@ -75,6 +75,7 @@ mount)
 unmount) _arguments '--force[cut off whatever uses the mount]' '1:mount point:_directories' ;;
 work)
     _arguments -S $option '--provider[where to make the sandbox]:provider: ' \
+        '--record[keep the output of a terminal in the journals]' \
         '(--keep)--apply[apply the changes without asking]' \
         '(--apply)--keep[keep the sandbox without asking]' '*:command: '
     ;;

@@ -64,6 +64,9 @@ a conflict, it keeps the sandbox and says how to go on.
 *--keep*
 	Keep the sandbox without asking.
 
+*--record*
+	Keep what a terminal shows in the journals.
+
 ## mount
 
 Makes _MNT_ if it is missing, clears a dead mount there, and returns once the

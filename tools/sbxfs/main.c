@@ -36,6 +36,7 @@ static const struct subcommand {
       "      --provider P        where to make it, in place of local\n"
       "      --apply             if COMMAND succeeds, apply its changes without asking\n"
       "      --keep              keep the sandbox without asking\n"
+      "      --record            keep what a terminal shows in the journals\n"
       "\nWithout COMMAND it opens a shell. It mounts ~/sbx if nothing is mounted. It exits with\n"
       "COMMAND's status, or with 125 if sbxfs failed or --apply could not apply.\n",
       work_command, .exits_as_run = true },

@@ -4,6 +4,7 @@
 #include "tools/sbxfs/command.h"
 #include "tools/sbxfs/new_sandbox.h"
 #include "tools/sbxfs/subprocess.h"
+#include "tools/sbxfs/work_ignored.h"
 #include "tools/sbxfs/work_report.h"
 
 #include <fcntl.h>
@@ -20,13 +21,14 @@
 
 struct work_session {
     const char *provider;
-    bool applies, keeps;
+    bool applies, keeps, records;
     bool has_project, chooses_programs; /* among the user's options */
     struct buf options;
     char **command; /* ends in NULL, and is empty for a shell */
 
     struct mount_place sandbox;
     struct buf refs, history; /* before the command, and what is new after it */
+    struct ignored_files ignored;
 };
 
 static void session_free(struct work_session *work)
@@ -34,20 +36,20 @@ static void session_free(struct work_session *work)
     buf_free(&work->options);
     buf_free(&work->refs);
     buf_free(&work->history);
+    words_free(&work->ignored.tops);
 }
 
 static void read_arguments(int argc, char **argv, struct work_session *work)
 {
     static const struct option names[] = {
-        { "option", required_argument, NULL, 'o' },
-        { "provider", required_argument, NULL, 'p' },
-        { "apply", no_argument, NULL, 'a' },
-        { "keep", no_argument, NULL, 'k' },
-        { 0 },
+        { "option", required_argument, NULL, 'o' }, { "provider", required_argument, NULL, 'p' },
+        { "apply", no_argument, NULL, 'a' },        { "keep", no_argument, NULL, 'k' },
+        { "record", no_argument, NULL, 'R' },       { 0 },
     };
     for (int option; (option = next_option(argc, argv, "+:o:", names)) != -1;) {
         work->applies |= option == 'a';
         work->keeps |= option == 'k';
+        work->records |= option == 'R';
         if (option == 'p')
             work->provider = optarg;
         if (option != 'o')
@@ -146,11 +148,12 @@ static bool has_terminal(void)
 
 static int run_there(const struct work_session *work)
 {
-    if (!*work->command)
-        return SUBCOMMAND("shell", work->sandbox.path);
     cleanup_words struct words args = { 0 };
-    words_add(&args, "run");
-    words_add(&args, has_terminal() ? "-it" : "-i");
+    words_add(&args, *work->command ? "run" : "shell");
+    if (*work->command)
+        words_add(&args, has_terminal() ? "-it" : "-i");
+    if (work->records)
+        words_add(&args, "--record");
     words_add(&args, work->sandbox.path);
     words_add(&args, "--");
     for (char **word = work->command; *word; word++)
@@ -187,7 +190,7 @@ static void print_history(const struct work_session *work, const char *heading)
     fflush(stdout);
 }
 
-/* Each of these three gives whether the sandbox is gone. */
+/* Each of these four gives whether the sandbox is gone. */
 
 static bool destroy(const struct work_session *work, bool was_applied)
 {
@@ -198,6 +201,16 @@ static bool destroy(const struct work_session *work, bool was_applied)
     }
     say_what_is_saved(&work->sandbox, was_applied);
     return true;
+}
+
+/* If the command changed the ignore rules, what they now hide may be its work. */
+static bool destroy_after_apply(const struct work_session *work)
+{
+    if (!work->ignored.tops.count || !work->ignored.have_rules_changed)
+        return destroy(work, true);
+    say("the ignore rules were changed in the sandbox, so those files may be work: 'sbxfs pull' "
+        "fetches them");
+    return false;
 }
 
 static bool discard(const struct work_session *work)
@@ -216,11 +229,13 @@ static bool ask_what_to_do(const struct work_session *work)
         switch (ask("What now?", CHOICES, CHOICES_HELP)) {
         case 'a':
             if (SUBCOMMAND("apply", path) == 0)
-                return destroy(work, true);
+                return destroy_after_apply(work);
             break;
         case 'p':
             if (SUBCOMMAND("apply", path, "--ask", "--patch") == 0)
-                return destroy(work, true);
+                return destroy_after_apply(work);
+            say("these changes are still only in the sandbox:");
+            SUBCOMMAND("apply", path, "--dry-run");
             break;
         case 'v':
             SUBCOMMAND("diff", path);
@@ -247,24 +262,26 @@ static bool conclude(struct work_session *work, int *status)
         end_leftovers(work);
     struct error err;
     int changed = has_changes(work, &err);
-    if (changed < 0) {
+    if (changed < 0 || ignored_files_find(&work->sandbox, &work->ignored, &err) < 0) {
         say("%s", err.text);
         *status = applies ? EXIT_NO_STATUS : *status;
         return false;
     }
     history_describe(&work->sandbox, buf_string(&work->refs), &work->history);
     if (!changed)
-        say("no file of the project has changed");
+        say("there are no changes to apply");
     else if (!applies)
         SUBCOMMAND("diff", path, "--stat");
     print_history(work, "New in its git history:");
+    ignored_files_say(&work->ignored);
 
     if (applies && changed && SUBCOMMAND("apply", path) != 0) {
         *status = EXIT_NO_STATUS;
         return false;
     }
-    if (applies || (asks && !changed && !work->history.len && *status == 0))
-        return destroy(work, true);
+    bool has_news = changed || work->history.len || work->ignored.tops.count;
+    if (applies || (asks && !has_news && *status == 0))
+        return destroy_after_apply(work);
     if (work->applies)
         say("nothing was applied, since the command exited with %d", *status);
     return asks && ask_what_to_do(work);
