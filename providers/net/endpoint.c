@@ -205,8 +205,9 @@ int aim_call(struct http_call *call, struct error *err)
 {
     const struct endpoint *endpoint = call->endpoint;
     const char *home = endpoint->url ? endpoint->url : "";
-    cleanup_free char *text = xasprintf("%s%s", call->request.base ? call->request.base : home,
-                                        buf_string(&call->request.target));
+    const char *base = call->request.base ?: home, *target = buf_string(&call->request.target);
+    bool has_two_slashes = *base && base[strlen(base) - 1] == '/' && *target == '/';
+    cleanup_free char *text = xasprintf("%s%s", base, target + has_two_slashes);
     call->url = curl.url();
     if (parse_url(call->url, text, err) < 0)
         return error_prefix(err, "%s", endpoint->name);

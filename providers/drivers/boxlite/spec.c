@@ -1,19 +1,18 @@
 /* From options to a box. The hosted service ignores what it cannot do, so that is refused here. */
 #include "providers/drivers/boxlite/boxlite.h"
 
+#include "providers/kit/rest/sizes.h"
+
 /* Root is exempt from the limit on processes, and a box's cgroups are read-only. */
 #define STRICT_USER "65534:65534"
 /* A box stops when its first process ends. */
 #define IDLE_SCRIPT "trap 'exit 0' TERM; while :; do sleep 86400 & wait; done"
 
-static const struct amount {
-    const char *key, *field, *units;
-    uint64_t unit, least, most;
-    bool is_reported;
-} amounts[] = {
+static const struct rest_size sizes[] = {
     { "cpus", "cpus", "processors", 1000, 1, 32, true },
     { "memory", "memory_mib", "MiB", MIB, 128, UINT32_MAX, true },
     { "disk", "disk_size_gb", "GiB", GIB, 1, UINT32_MAX },
+    { 0 },
 };
 
 bool boxlite_is_strict(const struct options *options)
@@ -29,20 +28,6 @@ bool boxlite_is_offline(const struct options *options)
 const char *boxlite_user(const struct options *options)
 {
     return options_text(options, "user", boxlite_is_strict(options) ? STRICT_USER : NULL);
-}
-
-static int check_amounts(const struct options *options, struct error *err)
-{
-    for_each_row (row, amounts) {
-        const struct option_value *asked = options_find(options, row->key);
-        uint64_t count = asked ? asked->number / row->unit : 0;
-        if (asked && (asked->number % row->unit || count < row->least || count > row->most))
-            return error_set(err, EOPNOTSUPP,
-                             "BoxLite cannot enforce %s=%.40s: it takes whole %s, from %u to %u",
-                             row->key, asked->text, row->units, (unsigned)row->least,
-                             (unsigned)row->most);
-    }
-    return 0;
 }
 
 /* A clone has its parent's settings, and the server does not say what these were. */
@@ -82,7 +67,7 @@ int boxlite_check(struct provider *provider, const char *name, const struct opti
         return -1;
     if (check_image_beside_from(provider, options, err) < 0)
         return -1;
-    return check_amounts(options, err);
+    return rest_check_sizes(provider, sizes, options, err);
 }
 
 /* Left to itself, the hosted service stops a box after 15 minutes however busy it is, starts it
@@ -96,21 +81,11 @@ json_t *boxlite_spec(const struct sandbox *sandbox)
         boxlite_user(options), "entrypoint", "/bin/sh", "-c", IDLE_SCRIPT, "auto_stop", 0,
         "auto_resume", false, "network", "outbound", "mode",
         boxlite_is_offline(options) ? "disabled" : "enabled", "inbound", "mode", "disabled");
-    for_each_row (row, amounts) {
-        uint64_t count = options_number(options, row->key, 0) / row->unit;
-        if (count)
-            json_object_set_new(spec, row->field, json_integer((json_int_t)count));
-    }
+    rest_add_sizes(spec, sizes, options);
     return spec;
 }
 
 void boxlite_verify_limits(struct task *task)
 {
-    for_each_row (row, amounts) {
-        const struct option_value *asked = options_find(sandbox_options(task->sandbox), row->key);
-        int64_t given = dig_number(rest_record(task)->json, row->field, 0);
-        if (asked && row->is_reported && (uint64_t)given != asked->number / row->unit)
-            task_fail(task, EOPNOTSUPP, "BoxLite cannot enforce %s=%.40s: it gave %lld %s",
-                      row->key, asked->text, (long long)given, row->units);
-    }
+    rest_verify_sizes(task, sizes);
 }

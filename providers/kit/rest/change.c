@@ -136,8 +136,17 @@ void rest_await_change(struct task *task)
         rest_look_for_certain(task, on_progress);
 }
 
+/* The core asked with the record that it had. Whether a stop loses files may have changed since. */
+static void check_stop_again(struct task *task)
+{
+    const struct driver *driver = provider_driver(task->provider);
+    struct error err;
+    if (driver->check_verb && driver->check_verb(task->sandbox, "stop", &err) < 0)
+        task_end(task, &err);
+}
+
 JOB(rest_start, rest_fetch, rest_ask_to_start, rest_await_change)
-JOB(rest_stop, rest_fetch, rest_ask_to_stop, rest_await_change)
+JOB(rest_stop, rest_fetch, check_stop_again, rest_ask_to_stop, rest_await_change)
 JOB(rest_pause, rest_fetch, ask_to_pause, rest_await_change)
 JOB(rest_resume, rest_fetch, ask_to_resume, rest_await_change)
 
@@ -155,6 +164,8 @@ static void on_deletion_progress(struct task *task, const struct error *err)
         task_repeat(task);
     else if (err->code != ENODEV)
         fail_unconfirmed(task, "deletion", err);
+    else
+        lag_note_deletion(task);
 }
 
 void rest_await_deletion(struct task *task)

@@ -34,6 +34,14 @@ char *rest_record_explain(const struct rest_api *api, const struct rest_record *
 void rest_record_tell(const struct rest_record *record, struct sandbox *sandbox,
                       void (*tell)(struct sandbox *, const struct sandbox_report *));
 
+/* lag.c */
+/* The provider has confirmed that the subject is gone. */
+void lag_note_deletion(const struct task *task);
+bool lag_is_deleted(const struct task *task, const struct rest_record *record);
+void lag_note_record(const struct rest_record *record, struct sandbox *sandbox);
+/* Whether a newer record of that sandbox has been noted. */
+bool lag_is_outdated(const struct rest_record *record, const struct sandbox *sandbox);
+
 /* subject.c */
 /* NULL until it is known. */
 const char *subject_id(const struct task *task);

@@ -127,6 +127,8 @@ void rest_look_for_certain(struct task *task, outcome_fn *then)
 
 static void end_if_failed(struct task *task, const struct error *err)
 {
+    if (err && err->code == ENODEV)
+        lag_note_deletion(task);
     if (err)
         task_end(task, err);
 }
@@ -176,10 +178,10 @@ static void report_listed(struct task *task, json_t *json)
         task_end(task, &err);
         return;
     }
-    if (rest_record_is_ending(&record))
+    if (rest_record_is_ending(&record) || lag_is_deleted(task, &record))
         return;
     struct sandbox *sandbox = provider_saw(task->provider, name_to_list(task, &record), record.id);
-    if (sandbox)
+    if (sandbox && !lag_is_outdated(&record, sandbox))
         rest_record_tell(&record, sandbox, sandbox_report);
 }
 

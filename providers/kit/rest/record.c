@@ -85,6 +85,7 @@ void rest_record_tell(const struct rest_record *record, struct sandbox *sandbox,
         .labels = labels,
         .record = shown,
     };
+    lag_note_record(record, sandbox);
     api->describe(sandbox, shown, &report);
     tell(sandbox, &report);
 }

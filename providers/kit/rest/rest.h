@@ -65,6 +65,8 @@ struct rest_api {
 
     const char *list;
     struct paging paging; /* without `each` */
+    /* Where listings lag behind `get`: the path of a record's time of last change. Else NULL. */
+    const char *updated_at;
     const char *get;
     const char *get_by_name; /* where `get` takes an {id}. NULL leaves it to `search` */
     const char *search;      /* a listing that has {name}, and perhaps others */
@@ -95,6 +97,7 @@ struct rest_server {
     uint64_t change_ms; /* for a call that may pull an image or copy a disk */
     uint64_t lease_ms;
     uint32_t key_fingerprint;
+    json_t *deleted_ids; /* the keys of an object, oldest first; see lag.c */
 };
 
 /* Rows for the driver's `settings`. */

@@ -85,6 +85,7 @@ int rest_open(struct provider *provider, const struct rest_api *api, struct erro
 void rest_close(struct provider *provider)
 {
     endpoint_free(endpoint_of(provider));
+    json_decref(rest_server(provider)->deleted_ids);
     free(rest_server(provider));
     provider_set_data(provider, NULL);
 }
