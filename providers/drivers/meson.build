@@ -11,6 +11,7 @@ subdir('boxlite')
 subdir('e2b')
 subdir('vercel')
 subdir('cloudflare')
+subdir('daytona')
 
 configure_file(
   output: 'drivers.h',

@@ -93,7 +93,7 @@ can() {
 try_verb() {
     if can "$1"; then
         ctl "$SB/ctl/$1" "${2-}" && return
-        grep -q 'account lacks the capability' "$SB/error" || fail "$1 is declared, but failed"
+        grep -qE '(account|class) lacks the capability' "$SB/error" || fail "$1 is declared, but failed"
         skip "$(cat "$SB/error")"
     fi
     assert_errno EOPNOTSUPP ctl "$SB/ctl/$1" "${2-}"

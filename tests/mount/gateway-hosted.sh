@@ -27,3 +27,10 @@ test_boxlite() { # timeout: 120
     check_wall box/a
     assert_eq "$(asked a '[.network[].mode]')" '["disabled","disabled"]'
 }
+
+test_daytona() { # timeout: 120
+    . "$SOURCE/tests/standins/daytona/lib.sh"
+    start_daytona
+    check_wall d/a
+    assert_eq "$(record a .networkBlockAll)" true
+}

@@ -9,6 +9,6 @@ export LC_ALL=C.UTF-8
 # Nothing of the user's own may point a test at a real mount, account or server.
 unset SBXFS_MOUNT KUBECONFIG SSH_AUTH_SOCK
 unset http_proxy https_proxy all_proxy HTTP_PROXY HTTPS_PROXY ALL_PROXY
-for variable in $(env | grep -oE '^(BL|BOXLITE|CONTAINER|DOCKER|KUBERNETES|OPENSHELL)_[A-Z_]+'); do
+for variable in $(env | grep -oE '^(BL|BOXLITE|CONTAINER|DAYTONA|DOCKER|E2B|KUBERNETES|OPENSHELL|VERCEL)_[A-Z_]+'); do
     unset "$variable"
 done
