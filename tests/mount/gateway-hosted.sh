@@ -30,7 +30,7 @@ test_boxlite() { # timeout: 120
 
 test_daytona() { # timeout: 120
     . "$SOURCE/tests/standins/daytona/lib.sh"
-    start_daytona
+    start_daytona 'lease = 1h'
     check_wall d/a
     assert_eq "$(record a .networkBlockAll)" true
 }
