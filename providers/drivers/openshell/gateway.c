@@ -47,7 +47,7 @@ static const char *providers_gateway(const struct provider *provider)
         free(gateway->name);
         gateway->name = gateway_chosen();
     }
-    return gateway->name;
+    return *gateway->name ? gateway->name : ""; /* the next call frees an empty one */
 }
 
 static const char *pinned(const struct sandbox *sandbox, const char *key, const char *otherwise)
