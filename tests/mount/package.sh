@@ -105,7 +105,7 @@ mkdir etc etc.work
 mount -t overlay -o lowerdir=/etc,upperdir=etc,workdir=etc.work overlay /etc
 mkdir -p /etc/apparmor.d/abi && touch /etc/apparmor.d/abi/4.0
 rm -f /usr/bin/aa-enabled /usr/sbin/aa-enabled # so that no profile is loaded into this machine
-dpkg --admindir=database --log=logs/dpkg --path-include='*' --no-triggers -i "$1" >>logs/dpkg 2>&1
+dpkg --admindir="$PWD/database" --log=logs/dpkg --path-include='*' --no-triggers -i "$1" >>logs/dpkg 2>&1
 mount -t tmpfs checkout "$SOURCE"
 PATH=/usr/bin:/usr/sbin:/bin:/sbin
 export SBXFS_MOUNT=$PWD/sbx
