@@ -8,7 +8,8 @@ AWAIT_GO='until [ -e go ]; do sleep 0.02; done'
 fill_state() {
     for file in "$STATE/journal/events" "$SB/journal/events" "$SB/journal/output" \
         "$RUN/journal/events"; do
-        head -c $((4095 - $(wc -c <"$file") % 4096)) /dev/zero | tr '\0' ' ' >>"$file"
+        size=$(wc -c <"$file")
+        head -c $((4095 - size % 4096)) /dev/zero | tr '\0' ' ' >>"$file"
         echo >>"$file"
     done
     refute sh -c 'cat /dev/zero >"$0"' "$STATE/filler" 2>/dev/null
