@@ -53,6 +53,7 @@ test_a_refusal_is_the_same_on_every_path_and_resolves_nothing() {
     assert_fails 'access denied' fetch "$DIRECT" https://other.test/
     assert_fails 'allow+=api.test:22 would allow it' run 'ssh api.test'
     assert_fails 'allow+=api.test:8080 would' fetch http://api.test:8080/
+    assert_fails 'reach=8080 would lead' fetch "--noproxy ''" http://localhost:8080/
     assert_fails 403 fetch http://notapi.test/
     assert_file "$NET/questions" ''
     assert_file "$NET/connections" ''
