@@ -9,6 +9,7 @@
 
 #define MOUNT "it is an sbxfs mount, which holds other sandboxes"
 #define STATE "it is a state directory of sbxfs, which holds other sandboxes"
+#define GUESTS "it holds the files of sandboxes that the command provider made here"
 #define SECRETS "it holds the configuration and secrets of sbxfs"
 
 static struct map *places; /* each with its sentence */
@@ -42,6 +43,12 @@ static void note_mount(const struct mount_line *mount, bool is_whole, void *cont
         search->refusal = STATE;
 }
 
+static void note_resolved_place(struct place_search *search, const char *path, const char *why)
+{
+    cleanup_free char *resolved = resolved_path(path);
+    note_place(search, resolved ? resolved : path, why);
+}
+
 static void note_usual_place(struct place_search *search, const char *variable, const char *in_home,
                              const char *why)
 {
@@ -49,8 +56,7 @@ static void note_usual_place(struct place_search *search, const char *variable, 
     cleanup_free char *path = base && *base == '/'
                                   ? xasprintf("%s/sbxfs", base)
                                   : xasprintf("%s/%s/sbxfs", home ? home : "", in_home);
-    cleanup_free char *resolved = resolved_path(path);
-    note_place(search, resolved ? resolved : path, why);
+    note_resolved_place(search, path, why);
 }
 
 int own_places_find(const char *top, struct error *err)
@@ -63,6 +69,8 @@ int own_places_find(const char *top, struct error *err)
     mount_visit_all(note_mount, &search);
     note_usual_place(&search, "XDG_STATE_HOME", ".local/state", STATE);
     note_usual_place(&search, "XDG_CONFIG_HOME", ".config", SECRETS);
+    cleanup_free char *guests = xasprintf("%s/.sbxfs", getenv("HOME") ?: "");
+    note_resolved_place(&search, guests, GUESTS);
     return search.refusal ? error_set(err, EINVAL, "cannot copy %s: %s", top, search.refusal) : 0;
 }
 
