@@ -277,6 +277,8 @@ const json_t *sandbox_provider_record(const struct sandbox *sandbox);
 /* False once the core has let go of it, after which `release` is not called again. */
 bool sandbox_is_listed(const struct sandbox *sandbox);
 bool sandbox_is_linked(const struct sandbox *sandbox);
+/* In a destroy: whether it is a project whose work could not be saved on the host. */
+bool sandbox_has_unsaved_work(const struct sandbox *sandbox);
 /* If the last attempt to link failed, makes the next call try afresh and not get that failure. */
 void sandbox_retry_link(struct sandbox *sandbox);
 

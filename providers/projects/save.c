@@ -140,6 +140,7 @@ struct last_save {
 static void on_last_save(void *context, const struct error *err, struct span result)
 {
     cleanup_free struct last_save *last = context;
+    last->project->sandbox->has_unsaved_work = err != NULL;
     if (!last->deletes) {
         last->project->is_at_rest = !err;
         op_finish(last->op, NULL);
@@ -163,7 +164,8 @@ bool save_is_needed(const struct sandbox *sandbox)
 
 void save_before_going_down(struct sandbox *sandbox, const struct order *order, struct op *op)
 {
-    if (!save_is_needed(sandbox)) {
+    sandbox->has_unsaved_work = save_is_needed(sandbox);
+    if (!sandbox->has_unsaved_work) {
         op_finish(op, NULL);
         return;
     }

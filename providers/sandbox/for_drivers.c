@@ -57,6 +57,11 @@ bool sandbox_is_listed(const struct sandbox *sandbox)
     return sandbox->is_listed;
 }
 
+bool sandbox_has_unsaved_work(const struct sandbox *sandbox)
+{
+    return sandbox->has_unsaved_work;
+}
+
 bool sandbox_is_linked(const struct sandbox *sandbox)
 {
     return link_is_up(sandbox->link);

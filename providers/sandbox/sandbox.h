@@ -48,6 +48,7 @@ struct sandbox {
     struct checkpoints *checkpoints;
     struct workspace *files;
     struct project *project;
+    bool has_unsaved_work; /* the last stop or destroy of a project went on without saving it */
 
     /* The rest is this folder's own. */
     unsigned references, users;

@@ -119,6 +119,10 @@ void say_what_is_saved(const struct mount_place *sandbox, bool was_applied)
     cleanup_buf struct buf quoted = { 0 };
     buf_quote(&quoted, commits);
     say("destroyed %s", sandbox->in_mount);
+    cleanup_free char *journal = xasprintf("%s/journal/%s", sandbox->mount.path, sandbox->in_mount);
+    cleanup_json json_t *info = read_json(journal, "info", &(struct error){ 0 });
+    if (json_is_true(dig(info, "provider.keeps_workspace")))
+        say("its copy of your files stays in %s, where it ran", dig_text(info, "workspace"));
     if (!was_applied && has_contents(diff))
         say("its changes are saved as %s until that is pruned", diff);
     if (has_contents(commits))

@@ -54,6 +54,14 @@ static void on_answer(void *context, const struct error *err)
     call_free(call);
 }
 
+/* Only a project's copy in a directory that sbxfs chose is sure to hold nobody else's files. */
+static bool owns_workspace(const struct sandbox *sandbox)
+{
+    const struct options *options = sandbox_options(sandbox);
+    return options_find(options, "project") && !options_find(options, "workspace") &&
+           !options_find(options, "guest-dir");
+}
+
 /* Carries out do_VERB of verbs.sh. */
 static void ask(struct job *job, const char *verb, outcome_fn *then)
 {
@@ -79,8 +87,9 @@ static void ask(struct job *job, const char *verb, outcome_fn *then)
 static void describe(struct sandbox *sandbox)
 {
     cleanup_json json_t *record =
-        json_pack("{s:s?,s:b}", "guest_dir", recall(sandbox, "guest_dir", NULL), "attached",
-                  dig(sandbox_memo(sandbox), "attached") != NULL);
+        json_pack("{s:s?,s:b,s:b}", "guest_dir", recall(sandbox, "guest_dir", NULL), "attached",
+                  dig(sandbox_memo(sandbox), "attached") != NULL, "keeps_workspace",
+                  !owns_workspace(sandbox));
     sandbox_describe(sandbox, &(struct sandbox_report){ .limits.network = "host",
                                                         .record = record,
                                                         .default_workspace =
@@ -213,6 +222,8 @@ static void command_destroy(struct job *job)
                        (!sandbox_workspace(sandbox) || sandbox_state(sandbox) == SB_CREATING);
     if (is_anothers || !sandbox_id(sandbox))
         job_done(job, NULL);
+    else if (owns_workspace(sandbox) && !sandbox_has_unsaved_work(sandbox))
+        ask(job, "destroy_with_workspace", end_job);
     else
         ask(job, "destroy", end_job);
 }

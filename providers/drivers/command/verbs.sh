@@ -133,13 +133,36 @@ do_stop() {
     finish
 }
 
-do_destroy() {
+remove_helper() {
     expect_present
     if [ -e "$dir/sbxfs-lock" ] || [ -e "$dir/sbxfs-log" ]; then
         end_with erase
     else
         sweep || fail failed "cannot remove the helper from $dir"
     fi
+}
+
+do_destroy() {
+    remove_helper
+    finish
+}
+
+has_mount_in_workspace() {
+    while read -r _ point _; do
+        case $point in */"${dir##*/}"/workspace | */"${dir##*/}"/workspace/*) return ;; esac
+    done </proc/self/mounts
+    return 1
+}
+
+# The helper goes first, so that nothing can save half a workspace as the project's work.
+do_destroy_with_workspace() {
+    ! has_mount_in_workspace || fail failed "something is mounted in $dir/workspace: unmount it"
+    remove_helper
+    undo() { :; }
+    rm -rf "$dir/workspace" 2>/dev/null ||
+        { chmod -R u+rwX "$dir/workspace" && rm -rf "$dir/workspace"; } ||
+        fail failed "the sandbox has ended, but $dir/workspace could not be removed"
+    rmdir "$dir" 2>/dev/null
     finish
 }
 
