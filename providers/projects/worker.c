@@ -266,6 +266,11 @@ void worker_run(struct sandbox *sandbox, const struct worker_spec *spec, struct 
     LL_PREPEND(workers, worker);
 
     struct error err;
+    /* The process and its git reach the state directory by path, and would make it anew there. */
+    if (state_check_unmoved(&err) < 0) {
+        worker_finish(worker, &err);
+        return;
+    }
     if (spec->service) {
         worker->conduit.channel =
             link_open(sandbox->link, spec->service, spec->args, &ops, worker, &err);
