@@ -34,16 +34,16 @@ struct folder folder_at(const struct folder *parent, const char *name)
     };
 }
 
-void folder_repay(struct folder *folder)
+void folder_restore_mode(struct folder *folder)
 {
-    if (folder->is_lent)
+    if (folder->has_added_rights)
         fchmod(folder->fd, folder->st.st_mode & ALLPERMS);
-    folder->is_lent = false;
+    folder->has_added_rights = false;
 }
 
 void folder_close(struct folder *folder)
 {
-    folder_repay(folder);
+    folder_restore_mode(folder);
     close_at(&folder->fd);
 }
 
@@ -77,12 +77,13 @@ int folder_open(struct folder *folder, enum access access, struct error *err)
     folder->fd = openat(dir, folder->name, flags);
     if (folder->fd < 0 && errno == EACCES && access) {
         folder->fd = open_with_added_rights(dir, folder->name, flags, rights, &folder->st);
-        folder->is_lent = folder->fd >= 0;
+        folder->has_added_rights = folder->fd >= 0;
     }
-    if (folder->fd < 0 || (!folder->is_lent && fstat(folder->fd, &folder->st) < 0))
+    if (folder->fd < 0 || (!folder->has_added_rights && fstat(folder->fd, &folder->st) < 0))
         return folder_error(folder->parent, folder->name, "open", err);
     if ((folder->st.st_mode & rights) != rights && faccessat(folder->fd, ".", (int)access, 0) < 0)
-        folder->is_lent = fchmod(folder->fd, (folder->st.st_mode & ALLPERMS) | rights) == 0;
+        folder->has_added_rights =
+            fchmod(folder->fd, (folder->st.st_mode & ALLPERMS) | rights) == 0;
     return 0;
 }
 
@@ -108,7 +109,7 @@ int folder_finish(struct folder *folder, mode_t mode, struct timespec mtime, str
     if (fstat(folder->fd, &now) < 0 ||
         ((now.st_mode ^ mode) & ALLPERMS && fchmod(folder->fd, mode & ALLPERMS) < 0))
         return folder_error(folder->parent, folder->name, "set the mode of", err);
-    folder->is_lent = false;
+    folder->has_added_rights = false;
     /* Anyone may write in a shared directory, and only its owner may set its time. */
     struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, mtime };
     if (!same_time(now.st_mtim, mtime) && futimens(folder->fd, times) < 0 && errno != EPERM)

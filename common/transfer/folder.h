@@ -34,7 +34,7 @@ struct folder {
     unsigned depth;            /* 1 at the top of a tree */
     struct stat st;            /* as it was found */
     bool is_new;               /* this walk made it, so it need not be searched */
-    bool is_lent;              /* bits have been added to its mode, and must be taken off again */
+    bool has_added_rights;     /* bits have been added to its mode, and must be taken off again */
     const struct stat *helper; /* the guest helper's directory, or NULL */
 };
 
@@ -48,7 +48,7 @@ struct folder {
 /* Gives a folder that is not open yet. In a deep tree it also raises the process's limits. */
 struct folder folder_at(const struct folder *parent, const char *name);
 /* Gives the folder its own mode back, if bits were added. Closing it does so too. */
-void folder_repay(struct folder *folder);
+void folder_restore_mode(struct folder *folder);
 void folder_close(struct folder *folder);
 #define cleanup_folder __attribute__((cleanup(folder_close)))
 

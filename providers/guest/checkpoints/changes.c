@@ -29,7 +29,7 @@ static int compare_folder(struct changes *changes, const struct pair *pair, stru
     if (load_listing(changes->store, pair->saved, &listing, err) < 0 ||
         walk_pairs(&folder, buf_span(&listing), compare_pair, changes, err) < 0)
         return -1;
-    folder_repay(&folder);
+    folder_restore_mode(&folder);
     return folder.fd >= 0 && pair->saved ? open_file_matches(changes->store, pair, folder.fd, err)
                                          : 0;
 }

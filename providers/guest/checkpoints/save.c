@@ -124,7 +124,7 @@ static int save_folder(struct saver *saver, const struct pair *pair, struct erro
         return -1;
 
     struct record record = record_of(pair->folder->depth ? pair->name : "workspace", &folder.st);
-    folder_repay(&folder); /* a permission that was added to read it would show in its ACL */
+    folder_restore_mode(&folder); /* a permission that was added to read it would show in its ACL */
     if (xattrs_read(folder.fd, &xattrs) < 0)
         return pair_error(pair, "read the attributes of", err);
     record.xattrs = buf_span(&xattrs);
