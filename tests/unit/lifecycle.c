@@ -86,6 +86,7 @@ static int carry_out(struct sandbox *sandbox, struct order order)
     if (order.verb == VERB_USE)
         return lifecycle_reach(sandbox, &err) > 0 ? 0 : err.code;
     order.name = copy;
+    order.copies = 1;
     order.words = &(struct words){ (char *[]){ copy, NULL }, 1 };
     order.own = &own;
     order.changes = &(struct options){ 0 };
