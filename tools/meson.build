@@ -3,6 +3,7 @@ tool_sources = files(
   'sbxfs/attach.c',
   'sbxfs/attend.c',
   'sbxfs/complete.c',
+  'sbxfs/cleaner.c',
   'sbxfs/connection.c',
   'sbxfs/create.c',
   'sbxfs/ctl.c',

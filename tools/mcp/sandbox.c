@@ -4,51 +4,23 @@
 #include "tools/sbxfs/command.h"
 #include "tools/sbxfs/new_sandbox.h"
 
-#include <signal.h>
 #include <stdio.h>
-#include <sys/wait.h>
 
-/* It has its own session and none of our streams, so the client neither kills nor waits for it. */
-static _Noreturn void end_after_server(struct served_sandbox *sandbox, int server)
+static void clean_up(void *sandbox)
 {
-    sigset_t all;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, NULL);
-    setsid();
-    int null = open("/dev/null", O_RDWR);
-    for (int fd = 0; fd <= STDERR_FILENO; fd++)
-        dup2(null, fd);
-    close_others(&server, 1);
-    if (chdir("/") == 0 && read(server, &(char){ 0 }, 1) == 0)
-        served_end(sandbox, &(struct error){ 0 });
-    _exit(0);
+    served_end(sandbox, &(struct error){ 0 });
 }
 
 int served_begin(struct served_sandbox *sandbox, struct error *err)
 {
     snprintf(sandbox->prefix, sizeof sandbox->prefix, "mcp-%08x-", (unsigned)random_id());
-    int ends[2] = { -1, -1 };
-    pid_t pid = pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
-    if (pid == 0)
-        end_after_server(sandbox, ends[0]);
-    close_at(&ends[0]);
-    if (pid < 0) {
-        close_at(&ends[1]);
-        return error_errno(err, "cannot start a process");
-    }
-    sandbox->cleaner = pid;
-    sandbox->to_cleaner = ends[1];
-    return 0;
+    return cleaner_start(&sandbox->cleaner, clean_up, sandbox, err);
 }
 
 void served_free(struct served_sandbox *sandbox)
 {
     buf_free(&sandbox->options);
-    if (!sandbox->cleaner)
-        return;
-    write_all(sandbox->to_cleaner, span_of("."));
-    close_at(&sandbox->to_cleaner);
-    waitpid(sandbox->cleaner, NULL, 0);
+    cleaner_dismiss(&sandbox->cleaner);
 }
 
 static int make(struct served_sandbox *sandbox, struct error *err)

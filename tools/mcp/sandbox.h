@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/text.h"
+#include "tools/sbxfs/cleaner.h"
 #include "tools/sbxfs/tree.h"
 
 #include <pthread.h>
@@ -16,8 +17,7 @@ struct served_sandbox {
 
     pthread_mutex_t lock; /* held while the sandbox is made */
     bool is_made;
-    pid_t cleaner; /* a process that calls served_end if this one is killed */
-    int to_cleaner;
+    struct cleaner cleaner; /* a process that calls served_end if this one is killed */
 };
 
 /* Call it before any thread is started. */

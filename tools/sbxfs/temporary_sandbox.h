@@ -1,14 +1,14 @@
 /* The sandbox that --rm creates for one run, and destroys afterwards. */
 #pragma once
 
+#include "tools/sbxfs/cleaner.h"
 #include "tools/sbxfs/tree.h"
 
 struct temporary_sandbox {
     const struct mount_place *place;
-    const char *run; /* the id of the command's own run */
-    bool is_ours;    /* this command may have made it; otherwise it is only borrowed */
-    pid_t cleaner;   /* a process that destroys it if this one is killed */
-    int to_cleaner;
+    const char *run;        /* the id of the command's own run */
+    bool is_ours;           /* this command may have made it; otherwise it is only borrowed */
+    struct cleaner cleaner; /* a process that destroys it if this one is killed */
 };
 
 /*

@@ -29,6 +29,7 @@ daemon_sources += files(
   'toolchains_show.c',
   'verbs.c',
   'view.c',
+  'view_binds.c',
   'volume.c',
   'worker.c',
 )
