@@ -53,7 +53,6 @@ test_a_refusal_is_the_same_on_every_path_and_resolves_nothing() {
     assert_fails 'access denied' fetch "$DIRECT" https://other.test/
     assert_fails 'allow+=api.test:22 would allow it' run 'ssh api.test'
     assert_fails 'allow+=api.test:8080 would' fetch http://api.test:8080/
-    assert_fails 'reach=8080 would lead' fetch "--noproxy ''" http://localhost:8080/
     assert_fails 403 fetch http://notapi.test/
     assert_file "$NET/questions" ''
     assert_file "$NET/connections" ''
@@ -62,6 +61,7 @@ test_a_refusal_is_the_same_on_every_path_and_resolves_nothing() {
     assert_eq "$(jq -c '.gateway | [.refused, (.refusals[3] | .host, .port, .count)]' "$SB/info")" \
         '[7,"other.test",443,2]'
     assert_contains "$(SBXFS_MOUNT=$MNT sbxfs top --once)" 'local/box: 7 refused; the last: notapi.test:80'
+    assert_fails 'reach=8080 would lead' fetch "--noproxy ''" http://localhost:8080/
 }
 
 test_each_kind_of_rule_leads_only_where_it_may() {
