@@ -153,6 +153,18 @@ static int send_file(struct sender *sender, const struct folder *folder, const c
     return MIN(sent, 0);
 }
 
+static int note_if_tracked(struct wire *wire, const char *path, struct error *err)
+{
+    int is_tracked = wire->is_tracked(path, err);
+    if (is_tracked <= 0)
+        return is_tracked;
+    size_t mark = message_begin(&wire->out, TRANSFER_NOTE);
+    put_u8(&wire->out, NOTE_TRACKED);
+    put_string(&wire->out, path);
+    message_end(&wire->out, mark);
+    return 0;
+}
+
 static int send_entry(struct sender *sender, struct scan *scan, struct error *err)
 {
     const struct wire *wire = sender->wire;
@@ -165,6 +177,9 @@ static int send_entry(struct sender *sender, struct scan *scan, struct error *er
         return MIN(found, 0);
     if (!type_travels(scan->st.st_mode) && tells && wire->left_out)
         wire->left_out(path_of(sender, scan->folder, scan->name), NOT_COPIED);
+    if (wire->is_tracked &&
+        note_if_tracked(sender->wire, path_of(sender, scan->folder, scan->name), err) < 0)
+        return -1;
     return send_item(sender, scan->folder, scan->name, &scan->st, err);
 }
 

@@ -52,6 +52,8 @@ enum transfer_note {
     NOTE_NEWER = 'n',
     NOTE_REPOSITORY = 'r',
     NOTE_NOT_EMPTY = 'e',
+    /* From the sender of an outline: git tracks this file, or something in this directory. */
+    NOTE_TRACKED = 't',
 };
 
 enum transfer_direction {
@@ -96,6 +98,9 @@ struct wire {
     bool speaks_version_1;
     struct transfer_rules rules;
     const struct transfer_guard *guard; /* NULL in the sandbox */
+
+    /* For the sender of an outline. It gives 1, 0 or -1. */
+    int (*is_tracked)(const char *path, struct error *err);
 
     struct tally {
         uint64_t total_bytes, bytes; /* of the files that are sent */

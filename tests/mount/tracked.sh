@@ -90,3 +90,22 @@ test_tracked_file_is_found_late_and_no_index_is_sent() {
     assert_eq "$(patched_paths "$SB/diffs/base")" build/deep/keep
     assert test $(($(json_field "$MNT/stats" bytes_in) - before)) -lt 5000
 }
+
+test_pull_with_gitignore_copies_tracked_files() {
+    check_guest
+    need git
+    create_linked box
+    git init -q "$REMOTE"
+    git init -q "$REMOTE/build/clone"
+    put "$REMOTE/.gitignore" build/ '*.o'
+    for file in src/a.c src/kept.o src/junk.o build/deep/keep build/deep/junk build/clone/file; do
+        put "$REMOTE/$file"
+    done
+    git -C "$REMOTE" add -f src/kept.o build/deep/keep
+    git -C "$REMOTE/build/clone" add file
+    sbxfs pull --gitignore "$SB" all
+    assert_eq "$(find all -type f | LC_ALL=C sort | xargs)" \
+        'all/.gitignore all/build/deep/keep all/src/a.c all/src/kept.o'
+    sbxfs pull --gitignore "$SB:src" part
+    assert_eq "$(find part -type f | sort | xargs)" 'part/a.c part/kept.o'
+}

@@ -2,6 +2,7 @@
 #include "tools/transfer/transfer.h"
 
 #include "common/protocol.h"
+#include "common/transfer/map.h"
 #include "tools/sbxfs/command.h"
 #include "tools/sbxfs/scratch.h"
 #include "tools/sbxfs/visible.h"
@@ -84,6 +85,31 @@ static void say_nothing(const char *path, const char *why)
 {
 }
 
+static struct map *tracked_in_sandbox;
+
+static void take_tracked(enum transfer_note note, const char *path)
+{
+    if (note == NOTE_TRACKED && !map_find(tracked_in_sandbox, span_of(path)))
+        map_add(&tracked_in_sandbox, span_of(path), NO_BYTES);
+}
+
+/* Lists an ignored path, or if git tracks something there, only the untracked parts below it. */
+static void list_untracked(const char *outline, const char *path, struct buf *paths)
+{
+    if (!map_find(tracked_in_sandbox, span_of(path))) {
+        list_add(paths, path);
+        return;
+    }
+    cleanup_free char *whole = xasprintf("%s%s", outline, path);
+    struct stat st;
+    cleanup_dir DIR *dir = lstat(whole, &st) == 0 && S_ISDIR(st.st_mode) ? opendir(whole) : NULL;
+    for (const struct dirent *entry; dir && (entry = readdir(dir));) {
+        cleanup_free char *below = xasprintf("%s/%s", path, entry->d_name);
+        if (is_plain_name(entry->d_name))
+            list_untracked(outline, below, paths);
+    }
+}
+
 /* Pulls the names in the remote tree, with only its .gitignore files whole, for git to read. */
 static int list_ignored_in_sandbox(const struct exchange *exchange, struct buf *paths,
                                    struct error *err)
@@ -97,6 +123,7 @@ static int list_ignored_in_sandbox(const struct exchange *exchange, struct buf *
     cleanup_free char *as_folder = xasprintf("%s/", remote);
     struct exchange outline = { exchange->sandbox, TRANSFER_PULL, dir, as_folder };
     outline.wire.left_out = say_nothing;
+    outline.wire.noted = take_tracked;
     outline.wire.rules.flags = TRANSFER_OUTLINE | TRANSFER_FORCE;
     for (size_t i = 0; i < exchange->wire.rules.excluded.count; i++)
         rules_add(&outline.wire.rules, RULE_EXCLUDE, exchange->wire.rules.excluded.word[i]);
@@ -106,7 +133,13 @@ static int list_ignored_in_sandbox(const struct exchange *exchange, struct buf *
         return err->code == ENOENT || err->code == ENOTDIR ? 0 : -1;
     if (is_in_workspace && copy_rules_above(exchange, top, err) < 0)
         return -1;
-    return list_ignored_by_files(top, dir, paths, err);
+    cleanup_buf struct buf covered = { 0 };
+    if (list_ignored_by_files(top, dir, &covered, err) < 0)
+        return -1;
+    struct span rest = buf_span(&covered);
+    for (const char *path; (path = list_next(&rest));)
+        list_untracked(dir, path, paths);
+    return 0;
 }
 
 static void add_paths(struct transfer_rules *rules, enum transfer_rule kind, struct span paths)

@@ -2,6 +2,7 @@
 #include "providers/guest/transfer/transfer.h"
 
 #include "common/transfer/wire.h"
+#include "providers/guest/projects/outline.h"
 
 /* The HOME that a run gets. */
 static const char *home_directory(void)
@@ -63,6 +64,8 @@ int transfer_worker(int fd, struct reader *args, struct buf *result, struct erro
         return wire_protocol_error(err);
     if (!path || read_rules(&wire, err) < 0)
         return -1;
+    if (wire.rules.flags & TRANSFER_OUTLINE)
+        outline_note_tracked(&wire, path);
     if (direction == TRANSFER_PUSH)
         return transfer_receive(&wire, path, name, err);
     return direction == TRANSFER_PULL ? transfer_send(&wire, path, err) : wire_protocol_error(err);
