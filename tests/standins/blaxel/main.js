@@ -62,13 +62,10 @@ function refuse({ status, message, code }, call) {
           ? { code, message, status, retryable, origin: "platform" }
           : message,
       };
-  return {
-    status,
-    json,
-    headers: {
-      "Retry-After": has("long-limits") && status === 429 ? "3600" : "0",
-    },
-  };
+  // With this header a 500 would mean that it is still at work.
+  if (status === 500) return { status, json };
+  const wait = has("long-limits") && status === 429 ? "3600" : "0";
+  return { status, json, headers: { "Retry-After": wait } };
 }
 
 serve({
