@@ -149,6 +149,10 @@ test_a_filter_gets_its_last_lines_out() {
         tail -n 1)" END
     assert_eq "$(run 'exec > >(sleep 0.1; cat); echo late' shell=one)" late
 
+    # This one is still at work on its way to its input when the first process ends.
+    slow='exec 3< <(echo slow); (while ((n++ < 20000)); do :; done; cat <&3) & while ! read -t 0 -u 3; do :; done'
+    assert_eq "$(sbxfs run "$SB" bash -c "$slow")" slow
+
     # The server keeps the filter alive, and neither holds up the end.
     start_run 'exec bash -c "exec > >(tee log); sleep 600 & echo started"'
     assert_end exited 0
