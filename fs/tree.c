@@ -241,11 +241,15 @@ static void tree_setattr(fuse_req_t req, fuse_ino_t id, struct stat *attr, int w
     const struct tree_node *node = tree_node_of(id);
     const struct entry *entry = node->key.entry;
     struct error err;
+    /* rsync sets times last, and that failure must not replace the reason for all its others. */
+    if (!(entry->mode & S_IWUSR) && walk_refuse_deletion(req, node->place.sandbox, false))
+        return;
     if (!is_owner(req))
         fuse_reply_err(req, EACCES);
+    else if (!(entry->mode & S_IWUSR) && entry->name)
+        reply_failure(req, &node->place, ERROR(EACCES, "'%s' cannot be changed", entry->name));
     else if (!(entry->mode & S_IWUSR))
-        reply_failure(req, &node->place,
-                      ERROR(EACCES, "'%s' cannot be changed", entry->name ?: "this"));
+        reply_failure(req, &node->place, ERROR(EACCES, "that directory cannot be changed"));
     else if (which & (FUSE_SET_ATTR_MODE | FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID))
         reply_failure(req, &node->place,
                       ERROR(EPERM, "modes and owners can be changed only in a workspace/"));

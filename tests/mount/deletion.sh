@@ -56,6 +56,7 @@ test_other_ways_to_name_everything() {
     assert_harmless mv "$SB" "$MNT/local/other"
     assert_harmless mv "$SB" sandbox
     assert_harmless busybox mv "$MNT/local" provider
+    touch -d 2001-01-01 nothing
     assert_harmless rsync -a --delete nothing/ "$SB/"
     assert_harmless sh -c "find '$SB' -type f | xargs rm -f"
     assert_harmless python3 -c '
