@@ -76,7 +76,7 @@ static void sort_names(struct index_paths *paths)
         previous = name;
     }
     if (!is_sorted)
-        qsort(paths->sorted.data, paths->sorted.len / sizeof previous, sizeof previous,
+        qsort(paths->sorted.data, paths->sorted.len / sizeof(char *), sizeof(char *),
               compare_names);
 }
 

@@ -72,7 +72,7 @@ void event_of_mount(const char *type, json_t *details)
 int state_dir(void) { return scratch; }
 bool state_is_copy_of(const char *path) { return false; }
 const char *state_path(void) { return "state"; }
-struct buf *step_replace(const char *path) { return &written; }
+struct buf *step_replace(const char *path) { buf_clear(&written); return &written; }
 int step_commit(struct error *err) { return error_set(err, EROFS, "nothing is written"); }
 int journal_commit(struct journal *journal, struct error *err) { return 0; }
 int journal_discard(const char *dir, struct error *err) { return 0; }

@@ -18,7 +18,7 @@ while True: held.append(server.accept()); print("connection")' >heard
 }
 
 assert_others_are_served() {
-    assert_eq "$(SB=$HONEST && run 'echo served')" served
+    assert_eq "$(SB=$HONEST run 'echo served')" served
 }
 
 has_lines() {
