@@ -129,11 +129,14 @@ int journal_discard(const char *dir, struct error *err)
     return 0;
 }
 
-void trash_empty(void)
+int trash_empty(struct error *err)
 {
+    int result = 0;
     cleanup_dir DIR *trash = open_dir(state_dir(), "trash");
     for (struct dirent *entry; trash && (entry = next_entry(trash));)
-        remove_tree(dirfd(trash), entry->d_name);
+        if (remove_tree(dirfd(trash), entry->d_name) < 0)
+            result = error_errno(err, "cannot delete %s/trash/%s", state_path(), entry->d_name);
+    return result;
 }
 
 void journal_event_in(struct journal *journal, unsigned files, const char *run,

@@ -327,5 +327,8 @@ int check_image_beside_from(const struct provider *provider, const struct option
 /* The state directory's id, and its absolute path. */
 const char *mount_owner(void);
 const char *mount_state_path(void);
+/* Deletes, in the background, whatever has been moved to this folder of the state directory. */
+#define MOUNT_TRASH "trash"
+void mount_empty_trash(void);
 /* The folder of the files of secrets, which may not exist. No sandbox may see it. */
 const char *mount_secrets_path(void);

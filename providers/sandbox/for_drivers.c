@@ -1,6 +1,7 @@
 /* The fields of a sandbox and of a provider that a driver may read or set. */
 #include "journal/state.h"
 #include "providers/sandbox/sandbox.h"
+#include "providers/sandbox/trash.h"
 
 struct provider *sandbox_provider(const struct sandbox *sandbox)
 {
@@ -159,4 +160,9 @@ const char *mount_secrets_path(void)
 const char *mount_state_path(void)
 {
     return state_path();
+}
+
+void mount_empty_trash(void)
+{
+    empty_trash_soon();
 }

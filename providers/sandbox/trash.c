@@ -1,9 +1,12 @@
 #include "providers/sandbox/trash.h"
 
+#include "common/log.h"
 #include "journal/journal.h"
 #include "providers/io/loop.h"
+#include "providers/sandbox/provider.h"
 
 static bool is_emptying, has_more_trash;
+static struct error failure; /* the thread's, while it is emptying */
 
 static pthread_mutex_t emptying = PTHREAD_MUTEX_INITIALIZER;
 
@@ -29,12 +32,17 @@ __attribute__((constructor)) static void fork_between_emptyings(void)
 static void empty_trash(uv_work_t *work)
 {
     begin_emptying();
-    trash_empty();
+    trash_empty(&failure);
     end_emptying();
 }
 
 static void on_emptied(uv_work_t *work, int status)
 {
+    static struct error reported; /* it would recur at each emptying, and hide other errors */
+    if (failure.code && !streq(failure.text, reported.text)) {
+        log_line("%s", failure.text);
+        mount_error = reported = failure;
+    }
     is_emptying = false;
     if (has_more_trash)
         empty_trash_soon();

@@ -78,9 +78,27 @@ destroy_all() {
     sbxfs unmount "$MNT" && return $_status
 }
 
+# A driver may share only large trees between forks, so the first ancestor gets some.
+fork_main() (
+    create "up$FORK_DEPTH"
+    use "up$FORK_DEPTH"
+    # shellcheck disable=SC2016
+    run 'mkdir many; for n in $(seq 1200); do echo $n >many/$n; done; cp -a many "$HOME"'
+    ctl "$SB/ctl/checkpoint" many
+    for _child in $(seq -f up%g $((FORK_DEPTH - 1)) -1 1) main; do
+        claim "$_child" >/dev/null
+        ctl "$SB/ctl/fork" "$TAG-$_child" "label.conformance=$TAG-$_child"
+        ctl "$SB/ctl/destroy"
+        use "$_child"
+    done
+    run 'rm -r many'
+    rmdir "$SB/checkpoints/many"
+)
+
 # Undoes whatever an earlier check left half done.
 prepare() {
     [ -e "$MNT/ctl" ] || mount_as first
+    [ "$FORK_DEPTH" = 0 ] || [ -e "$SB" ] || fork_main
     grep -qsx running "$SB/status" || ensure main
     ctl "$SB/ctl/kill" kill
 }

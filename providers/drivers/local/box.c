@@ -2,8 +2,11 @@
 #include "providers/drivers/local/box.h"
 
 #include "common/protocol.h"
+#include "providers/drivers/local/bases.h"
 #include "providers/drivers/local/cgroup.h"
+#include "providers/drivers/local/large.h"
 #include "providers/drivers/local/limits.h"
+#include "providers/drivers/local/overlay.h"
 #include "providers/drivers/local/process.h"
 #include "providers/drivers/local/renew.h"
 #include "providers/drivers/local/view.h"
@@ -157,7 +160,8 @@ static int become_sandbox(const struct box *box, void *context, struct error *er
 {
     const struct box_launch *launch = context;
     struct jail jail;
-    if (jail_begin(&jail, box, err) < 0 || view_build(&jail, box, err) < 0)
+    if (overlays_mount(box, err) < 0 || jail_begin(&jail, box, err) < 0 ||
+        view_build(&jail, box, err) < 0)
         return -1;
     jail_add(&jail, "--as-pid-1", "--info-fd", pass_fd(launch->info));
     jail_add(&jail, INSIDE_HELPER, "serve", INSIDE_GUEST, pass_fd(launch->listener));
@@ -246,12 +250,17 @@ int box_halt(struct box *box, int grace_ms, struct error *err)
 
 int box_erase(struct box *box, struct error *err)
 {
-    bool holds_image = box_has(box, BOX_IMAGE_NAME);
+    bool holds_image = box_has(box, BOX_IMAGE_NAME), holds_base = box_has(box, BOX_BASES);
+    cleanup_close int mounts = overlays_hold(box);
     if (box_halt(box, 0, err) < 0)
         return -1;
+    overlays_release(&mounts);
     /* A sandbox that is half removed must not pass for one that could be started. */
     renameat(box->dir, BOX_FILES, box->dir, BOX_FILES "~");
-    if (remove_tree(AT_FDCWD, box->path) < 0)
+    if ((box->dir >= 0 && discard_tree(box->dir, BOX_FILES "~") < 0) ||
+        remove_tree(AT_FDCWD, box->path) < 0)
         return error_errno(err, "cannot remove %s", box->path);
+    if (holds_base && bases_remove_unused(box->provider_dir, err) < 0)
+        return -1;
     return holds_image ? images_remove_unused(box->provider_dir, err) : 0;
 }

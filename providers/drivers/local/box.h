@@ -17,6 +17,9 @@
 #define BOX_GUEST BOX_FILES "/guest"
 #define BOX_UPPER BOX_FILES "/upper" /* what it has changed in its image */
 #define BOX_WORK BOX_FILES "/work"
+#define BOX_CHANGES BOX_FILES "/changes" /* these two: see overlay.h */
+#define BOX_CHANGES_WORK BOX_FILES "/changes-work"
+#define IN_FILES(path) (&(path)[sizeof BOX_FILES])
 
 /* The sandbox cannot see these. */
 #define BOX_SOCKET "socket"
@@ -28,6 +31,7 @@
 #define BOX_SUSPENDED "suspended"   /* the processes that SIGSTOP held before a pause began */
 #define BOX_SOURCES "sources"       /* a list of the real paths of its volumes, as first found */
 #define BOX_TOOLS "tools"           /* what tools= found: see toolchains.h */
+#define BOX_BASES "bases"           /* see bases.h */
 #define BOX_IMAGE "image"           /* a link to the root directory under its overlay */
 #define BOX_IMAGE_NAME "image-name"
 #define BOX_IMAGE_HOLD "image-hold"
@@ -37,6 +41,7 @@
 #define BOX_RENEWING "renewing" /* it may be down for a moment: see renew.h */
 
 /* These lie beside a provider's boxes, under names that no sandbox can have. */
+#define BASES_DIR ".bases"
 #define IMAGES_DIR ".images"
 #define SNAPSHOTS_DIR ".snapshots"
 

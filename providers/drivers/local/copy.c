@@ -25,13 +25,6 @@ enum {
     DEEPEST = 4096
 };
 
-struct tree_copy {
-    const struct box *from;
-    const char *const *paths;
-    int hard_links;
-    struct error *err;
-};
-
 /* Where the file system cannot share the blocks, only those that hold data are written. */
 static int copy_contents(int from, int to, off_t size)
 {
@@ -64,6 +57,18 @@ static int copy_attributes(int from, int to)
     return len < 0 && errno != EOPNOTSUPP ? -1 : 0;
 }
 
+int copy_metadata(int from, int to, const struct stat *st)
+{
+    if (copy_attributes(from, to) < 0 || fchmod(to, st->st_mode & ALLPERMS) < 0)
+        return -1;
+    return futimens(to, (const struct timespec[]){ st->st_atim, st->st_mtim });
+}
+
+int copy_failed(struct tree_copy *copy, const char *name)
+{
+    return copy->err->code ? -1 : error_errno(copy->err, "%.255s", name);
+}
+
 static int copy_entry(struct tree_copy *copy, int from, int to, const char *name, int depth);
 
 static int copy_entries(struct tree_copy *copy, int from, int to, int depth)
@@ -89,7 +94,7 @@ static int copy_file_or_directory(struct tree_copy *copy, int from, int to, cons
     if (made < 0 || (is_dir ? copy_entries(copy, source, made, depth)
                             : copy_contents(source, made, st->st_size)) < 0)
         return -1;
-    return copy_attributes(source, made) < 0 ? -1 : fchmod(made, st->st_mode & ALLPERMS);
+    return copy_metadata(source, made, st);
 }
 
 static int copy_link(int from, int to, const char *name)
@@ -100,19 +105,27 @@ static int copy_link(int from, int to, const char *name)
     return len < 0 ? -1 : symlinkat(target, to, name);
 }
 
-static int copy_inode(struct tree_copy *copy, int from, int to, const char *name,
-                      const struct stat *st, int depth)
+static int copy_link_or_node(struct tree_copy *copy, int from, int to, const char *name,
+                             const struct stat *st)
+{
+    copy->has_met_whiteout |= S_ISCHR(st->st_mode) && st->st_rdev == 0;
+    if ((S_ISLNK(st->st_mode) ? copy_link(from, to, name)
+                              : mknodat(to, name, st->st_mode, st->st_rdev)) < 0)
+        return -1;
+    const struct timespec times[] = { st->st_atim, st->st_mtim };
+    return utimensat(to, name, times, AT_SYMLINK_NOFOLLOW);
+}
+
+int copy_inode(struct tree_copy *copy, int from, int to, const char *name, const struct stat *st,
+               int depth)
 {
     bool has_names = !S_ISDIR(st->st_mode) && st->st_nlink > 1;
-    cleanup_free char *inode = xasprintf("%ju", (uintmax_t)st->st_ino);
+    cleanup_free char *inode = has_names ? xasprintf("%ju", (uintmax_t)st->st_ino) : NULL;
     if (has_names && linkat(copy->hard_links, inode, to, name, 0) == 0)
         return 0;
-    int made = S_ISDIR(st->st_mode) || S_ISREG(st->st_mode)
-                   ? copy_file_or_directory(copy, from, to, name, st, depth)
-               : S_ISLNK(st->st_mode) ? copy_link(from, to, name)
-                                      : mknodat(to, name, st->st_mode, st->st_rdev);
-    const struct timespec times[] = { st->st_atim, st->st_mtim };
-    if (made < 0 || utimensat(to, name, times, AT_SYMLINK_NOFOLLOW) < 0)
+    if ((S_ISDIR(st->st_mode) || S_ISREG(st->st_mode)
+             ? copy_file_or_directory(copy, from, to, name, st, depth)
+             : copy_link_or_node(copy, from, to, name, st)) < 0)
         return -1;
     /* At the file system's limit of names, the next ones go to this new file. */
     if (has_names)
@@ -129,19 +142,18 @@ static int copy_entry(struct tree_copy *copy, int from, int to, const char *name
     if (fstatat(from, name, &st, AT_SYMLINK_NOFOLLOW) == 0 &&
         copy_inode(copy, from, to, name, &st, depth) == 0)
         return 0;
-    return copy->err->code ? -1 : error_errno(copy->err, "%.255s", name);
+    return copy_failed(copy, name);
 }
 
-/* A path is a name, or a name in a directory that the sandbox cannot replace. */
-static int copy_path(struct tree_copy *copy, int from, int to, const char *path)
+int copy_path(struct tree_copy *copy, const char *path)
 {
     const char *slash = strchr(path, '/'), *name = slash ? slash + 1 : path;
     cleanup_free char *parent = slash ? xstrndup(path, (size_t)(slash - path)) : xstrdup(".");
-    cleanup_dir DIR *source = open_dir(from, parent);
+    cleanup_dir DIR *source = open_dir(copy->from, parent);
     if (!source || fstatat(dirfd(source), name, &(struct stat){ 0 }, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT ? 0 : error_errno(copy->err, "%s", path);
-    mkdirat(to, parent, 0700);
-    cleanup_dir DIR *made = open_dir(to, parent);
+    mkdirat(copy->to, parent, 0700);
+    cleanup_dir DIR *made = open_dir(copy->to, parent);
     return made ? copy_entry(copy, dirfd(source), dirfd(made), name, 0)
                 : error_errno(copy->err, "%s", path);
 }
@@ -152,8 +164,7 @@ static int write_text(const char *file, const char *text)
     return fd < 0 ? -1 : write_all(fd, span_of(text));
 }
 
-/* Root makes files as the sandbox's user, and keeps its right to read them whatever their modes. */
-static int act_as_owner(int files)
+int act_as_owner(int files)
 {
     struct stat st;
     if (fstat(files, &st) < 0 || prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0)
@@ -164,7 +175,7 @@ static int act_as_owner(int files)
     return (uid_t)setfsuid((uid_t)-1) == st.st_uid ? 0 : -1;
 }
 
-/* An ordinary user has that right over its own files in a user namespace. */
+/* In a user namespace, an ordinary user can read its own files whatever their modes. */
 static int enter_own_namespace(void)
 {
     cleanup_free char *users = xasprintf("0 %u 1\n", geteuid());
@@ -175,30 +186,45 @@ static int enter_own_namespace(void)
     return write_text("/proc/self/gid_map", groups);
 }
 
+int copy_forget_links(struct tree_copy *copy)
+{
+    close_at(&copy->hard_links);
+    if (remove_tree(copy->to, HARD_LINKS) < 0 || mkdirat(copy->to, HARD_LINKS, 0700) < 0)
+        return -1;
+    copy->hard_links = openat(copy->to, HARD_LINKS, O_DIRECTORY | O_CLOEXEC);
+    return copy->hard_links < 0 ? -1 : 0;
+}
+
+struct copier {
+    const struct box *from;
+    int (*work)(struct tree_copy *);
+};
+
 static int become_copier(const struct box *box, void *context, struct error *err)
 {
-    struct tree_copy *copy = context;
+    const struct copier *copier = context;
+    struct tree_copy copy = { copier->from, box, .is_by_root = geteuid() == 0, .hard_links = -1,
+                              .err = err };
     struct rlimit open_files;
     if (getrlimit(RLIMIT_NOFILE, &open_files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){ open_files.rlim_max, open_files.rlim_max });
     umask(0);
     *err = (struct error){ 0 };
-    int from = openat(copy->from->dir, BOX_FILES, O_DIRECTORY | O_CLOEXEC);
-    int to = openat(box->dir, BOX_FILES, O_DIRECTORY | O_CLOEXEC);
-    if (from < 0 || to < 0 || (geteuid() == 0 ? act_as_owner(to) : enter_own_namespace()) < 0 ||
-        mkdirat(to, HARD_LINKS, 0700) < 0 ||
-        (copy->hard_links = openat(to, HARD_LINKS, O_DIRECTORY | O_CLOEXEC)) < 0)
+    copy.from = openat(copier->from->dir, BOX_FILES, O_DIRECTORY | O_CLOEXEC);
+    copy.to = openat(box->dir, BOX_FILES, O_DIRECTORY | O_CLOEXEC);
+    if (copy.from < 0 || copy.to < 0 ||
+        (copy.is_by_root ? act_as_owner(copy.to) : enter_own_namespace()) < 0 ||
+        copy_forget_links(&copy) < 0)
         return error_errno(err, "cannot begin");
-    for (const char *const *path = copy->paths; *path; path++)
-        if (copy_path(copy, from, to, *path) < 0)
-            return -1;
-    if (remove_tree(to, HARD_LINKS) < 0)
+    if (copier->work(&copy) < 0)
+        return -1;
+    if (remove_tree(copy.to, HARD_LINKS) < 0)
         return error_errno(err, "cannot remove " HARD_LINKS);
     _exit(0);
 }
 
-int copy_paths(const struct box *from, const struct box *to, const char *const *paths,
+int run_copier(const struct box *from, const struct box *to, int (*work)(struct tree_copy *),
                struct error *err)
 {
-    return run_to_end(to, become_copier, &(struct tree_copy){ from, paths, .err = err }, err);
+    return run_to_end(to, become_copier, &(struct copier){ from, work }, err);
 }

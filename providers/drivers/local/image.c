@@ -2,6 +2,7 @@
  * image=: a root directory is used where it is. An archive is unpacked once, into a directory of
  * IMAGES_DIR; whoever uses that has a hard link to its BOX_IMAGE_HOLD, so the kernel counts them.
  */
+#include "providers/drivers/local/large.h"
 #include "providers/drivers/local/process.h"
 #include "providers/drivers/local/view.h"
 
@@ -134,7 +135,7 @@ int images_remove_unused(const char *provider_dir, struct error *err)
             (fstatat(dir, BOX_IMAGE_HOLD, &hold, 0) == 0 && hold.st_nlink > 1))
             continue;
         unlinkat(dir, BOX_IMAGE_HOLD, 0); /* first, since this file marks a whole tree */
-        if (remove_tree(dirfd(images), entry->d_name) < 0)
+        if (discard_tree(dirfd(images), entry->d_name) < 0)
             return error_errno(err, "cannot remove %s/%s", path, entry->d_name);
     }
     return 0;

@@ -94,6 +94,19 @@ static int mount_simply(const char *type, const char *path, unsigned long flags,
     return (int)syscall(SYS_mount, type, path, type, flags, data);
 }
 
+int enter_own_mounts(struct error *err)
+{
+    static bool has_entered;
+    if (!has_entered &&
+        (unshare(CLONE_NEWNS) < 0 || mount_simply(NULL, "/", MS_REC | MS_SLAVE, NULL) < 0))
+        return error_set(err, EOPNOTSUPP,
+                         "root cannot make a mount namespace here (%s): give it CAP_SYS_ADMIN, or "
+                         "mount as an ordinary user",
+                         strerror(errno));
+    has_entered = true;
+    return 0;
+}
+
 int jail_begin(struct jail *jail, const struct box *box, struct error *err)
 {
     struct stat st;
@@ -104,12 +117,8 @@ int jail_begin(struct jail *jail, const struct box *box, struct error *err)
     if (st.st_uid == 0)
         return error_set(err, EREMOTEIO, "%s/" BOX_FILES " is root's, and no sandbox runs as root",
                          box->path);
-    if (geteuid() == 0 &&
-        (unshare(CLONE_NEWNS) < 0 || mount_simply(NULL, "/", MS_REC | MS_SLAVE, NULL) < 0))
-        return error_set(err, EOPNOTSUPP,
-                         "root cannot make a mount namespace here (%s): give it CAP_SYS_ADMIN, or "
-                         "mount as an ordinary user",
-                         strerror(errno));
+    if (geteuid() == 0 && enter_own_mounts(err) < 0)
+        return -1;
     *jail = (struct jail){ .uid = st.st_uid };
     jail_add(jail, "bwrap", "--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts");
     cleanup_free char *files = xasprintf("%s/" BOX_FILES, box->path);

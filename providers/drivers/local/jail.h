@@ -22,6 +22,9 @@ uid_t choose_user(void);
 /* Gives a file to the user, if we are root. */
 int give_to(uid_t uid, int dir, const char *path);
 
+/* For root: what this process mounts from now on does not show on the host. */
+int enter_own_mounts(struct error *err);
+
 /* Starts it with its own users, mounts, processes, IPC and host name, as the owner of the box's
  * files. */
 int jail_begin(struct jail *jail, const struct box *box, struct error *err);

@@ -1,8 +1,9 @@
 /* Copies of a sandbox's files. A snapshot is a box in SNAPSHOTS_DIR that is never started. */
 #include "common/protocol.h"
-#include "providers/drivers/local/copy.h"
+#include "providers/drivers/local/bases.h"
 #include "providers/drivers/local/jail.h"
 #include "providers/drivers/local/process.h"
+#include "providers/drivers/local/share.h"
 
 #include <stdio.h>
 #include <time.h>
@@ -10,7 +11,16 @@
 /* This file is made last and removed first, so a snapshot without it counts as not existing. */
 #define SNAPSHOT_SOURCE "source"
 
-#define IN_FILES(path) (&(path)[strlen(BOX_FILES "/")])
+static int copy_kept_files(struct tree_copy *copy)
+{
+    if (share_begin(copy) < 0 || share_tree(copy, &shared_trees[TREE_WORKSPACE]) < 0 ||
+        share_tree(copy, &shared_trees[TREE_HOME]) < 0 ||
+        copy_path(copy, IN_FILES(BOX_UPPER)) < 0 ||
+        copy_path(copy, IN_FILES(BOX_GUEST "/" GUEST_ENV)) < 0)
+        return -1;
+    /* A fork has its source's checkpoints. A snapshot, which has no options, does not. */
+    return copy->box->options ? share_tree(copy, &shared_trees[TREE_CHECKPOINTS]) : 0;
+}
 
 /* The copy keeps its source's user. */
 static int copy_files(const struct box *from, const struct box *to, struct error *err)
@@ -20,16 +30,9 @@ static int copy_files(const struct box *from, const struct box *to, struct error
         return error_set(err, ENODEV, "%s/" BOX_FILES " is gone", from->path);
     if (mkdirat(to->dir, BOX_FILES, 0700) < 0 || give_to(st.st_uid, to->dir, BOX_FILES) < 0)
         return error_errno(err, "cannot make %s/" BOX_FILES, to->path);
-    /* A fork has its source's checkpoints. A snapshot, which has no options, does not. */
-    const char *const paths[] = {
-        IN_FILES(BOX_WORKSPACE),
-        IN_FILES(BOX_HOME),
-        IN_FILES(BOX_UPPER),
-        IN_FILES(BOX_GUEST "/" GUEST_ENV),
-        to->options ? IN_FILES(BOX_GUEST "/" GUEST_CHECKPOINTS) : NULL,
-        NULL,
-    };
-    if (copy_paths(from, to, paths, err) < 0)
+    int copied = run_copier(from, to, copy_kept_files, err);
+    bases_remove_unused(to->provider_dir, &(struct error){ 0 }); /* else the next destroy does */
+    if (copied < 0)
         return error_prefix(err, "cannot copy its files");
     return image_share(from, to, err);
 }

@@ -110,6 +110,7 @@ static void on_ended(struct watch *watch, int events)
     waitpid(worker->pid, &status, 0);
     if (worker->job)
         finish_job(worker, status);
+    mount_empty_trash();
     worker_free(worker);
 }
 

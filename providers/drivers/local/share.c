@@ -1,0 +1,128 @@
+#include "providers/drivers/local/share.h"
+
+#include "common/hash.h"
+#include "providers/drivers/local/bases.h"
+#include "providers/drivers/local/changes.h"
+#include "providers/drivers/local/large.h"
+#include "providers/drivers/local/process.h"
+#include "providers/drivers/local/view.h"
+
+/* What BASE_STAMPS has after the stamps. */
+struct base_terms {
+    uint64_t boot;        /* a base is not synced, so none is used again after a power cut */
+    int64_t most_changes; /* past this cost, a new base is cheaper */
+};
+
+enum {
+    NOT_SHARED = 1
+};
+
+static uint64_t this_boot(void)
+{
+    return XXH3_64bits(boot_id(), strlen(boot_id()));
+}
+
+/* A sandbox that may nest containers needs plain trees, since an overlay cannot write to another.
+ */
+static bool may_share(const struct tree_copy *copy)
+{
+    const struct options *options = copy->box->options ? copy->box->options : copy->source->options;
+    return copy->is_by_root && (filter_parts(options) & FILTER_STANDARD);
+}
+
+int share_begin(struct tree_copy *copy)
+{
+    if (may_share(copy) || !box_has(copy->source, BOX_CHANGES))
+        return 0;
+    close(copy->from);
+    copy->from = overlays_mount_to_read(copy->source, copy->err);
+    return copy->from < 0 ? -1 : 0;
+}
+
+static int write_changes(struct split *split, const struct shared_tree *tree, int64_t most)
+{
+    struct tree_copy *copy = split->copy;
+    cleanup_close int upper = overlay_make_changes(copy->box, tree);
+    if (upper < 0 || base_hold(copy->source, copy->box, tree->name) < 0)
+        return copy_failed(copy, tree->changes);
+    copy->has_met_whiteout = false;
+    int result = split_write_changes(split, upper, most);
+    if (result < 0 || (result == 0 && !copy->has_met_whiteout))
+        return result;
+    base_release(copy->box, tree->name);
+    return remove_tree(copy->box->dir, tree->changes) < 0 || copy_forget_links(copy) < 0
+               ? copy_failed(copy, tree->changes)
+               : NOT_SHARED;
+}
+
+static int share_on_last_base(struct tree_copy *copy, const struct shared_tree *tree, int from)
+{
+    struct base_terms terms;
+    cleanup_close int holder = base_open(copy->source, tree->name);
+    cleanup_close int base = openat(holder, BASE_TREE, O_DIRECTORY | O_CLOEXEC);
+    struct split split = { copy, from, base };
+    int result = NOT_SHARED;
+    if (base >= 0 && read_file(holder, BASE_STAMPS, GIB, &split.stamps) == 0 &&
+        split.stamps.len >= sizeof terms) {
+        split.stamps.len -= sizeof terms;
+        memcpy(&terms, split.stamps.data + split.stamps.len, sizeof terms);
+        if (terms.boot == this_boot())
+            result = write_changes(&split, tree, terms.most_changes);
+    }
+    buf_free(&split.stamps);
+    return result;
+}
+
+/* What no base can hold is a change in every copy, so it does not count against this one. */
+static int fill_new_base(struct split *split, const struct shared_tree *tree, int holder)
+{
+    if (split_fill_base(split) < 0)
+        return -1;
+    int64_t shared = split->cost;
+    int result = write_changes(split, tree, INT64_MAX);
+    if (result != 0)
+        return result;
+    struct base_terms terms = { this_boot(), split->cost + shared / 4 };
+    buf_add(&split->stamps, &terms, sizeof terms);
+    return swap_file(holder, BASE_STAMPS, buf_span(&split->stamps), 0600) < 0
+               ? copy_failed(split->copy, BASE_STAMPS)
+               : 0;
+}
+
+static int share_on_new_base(struct tree_copy *copy, const struct shared_tree *tree, int from)
+{
+    if (!is_slow_to_copy(from, ".") || !overlays_work(copy->to))
+        return NOT_SHARED;
+    cleanup_close int holder = base_make(copy->source, tree->name);
+    if (holder < 0 || mkdirat(holder, BASE_TREE, 0700) < 0)
+        return copy_failed(copy, BASES_DIR);
+    cleanup_close int base = openat(holder, BASE_TREE, O_DIRECTORY | O_CLOEXEC);
+    struct split split = { copy, from, base };
+    int result = fill_new_base(&split, tree, holder);
+    buf_free(&split.stamps);
+    return result;
+}
+
+/* Whatever the outcome, the source keeps no base that its next copy could not use. */
+static int share_plain_tree(struct tree_copy *copy, const struct shared_tree *tree)
+{
+    cleanup_close int from =
+        openat(copy->from, IN_FILES(tree->path), O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    int result = from < 0 ? NOT_SHARED : share_on_last_base(copy, tree, from);
+    if (result != NOT_SHARED)
+        return result;
+    result = from < 0 ? NOT_SHARED : share_on_new_base(copy, tree, from);
+    if (result != 0)
+        base_release(copy->source, tree->name);
+    return result;
+}
+
+int share_tree(struct tree_copy *copy, const struct shared_tree *tree)
+{
+    if (may_share(copy) && box_has(copy->source, tree->changes))
+        return base_hold(copy->source, copy->box, tree->name) < 0
+                   ? copy_failed(copy, BOX_BASES)
+                   : copy_path(copy, IN_FILES(tree->changes));
+    int result = may_share(copy) ? share_plain_tree(copy, tree) : NOT_SHARED;
+    return result == NOT_SHARED ? copy_path(copy, IN_FILES(tree->path)) : result;
+}
