@@ -2,6 +2,7 @@
 #include "fs/daemon.h"
 
 #include "common/log.h"
+#include "fs/polling.h"
 #include "fs/tree.h"
 #include "fs/workspace/workspace.h"
 #include "journal/state.h"
@@ -178,6 +179,7 @@ static void on_requests(struct watch *watch, int events)
         }
         fuse_session_process_buf(the_mount.session, &self.request);
     }
+    poll_briefly();
     announce_if_ready();
 }
 

@@ -12,6 +12,7 @@ daemon_sources += files(
   'listing.c',
   'node.c',
   'parked.c',
+  'polling.c',
   'runfiles.c',
   'sweep.c',
   'transfer.c',

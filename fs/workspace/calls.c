@@ -1,6 +1,7 @@
 /* The channel to the file worker: sending calls, taking their answers, and giving up on it. */
 #include "fs/workspace/calls.h"
 
+#include "fs/polling.h"
 #include "fs/walks.h"
 #include "fs/workspace/events.h"
 #include "fs/workspace/facts.h"
@@ -206,6 +207,8 @@ static void on_data(struct channel *channel, struct span bytes)
                       ERROR(EPROTO, "an answer about its files makes no sense"));
         worker_close(workspace, why);
     }
+    if (workspace->is_near)
+        poll_briefly();
     workspace_unref(workspace);
 }
 
