@@ -8,7 +8,6 @@
 #include "providers/drivers/local/box.h"
 
 #define BASE_TREE "tree"
-#define BASE_STAMPS "stamps" /* see changes.h; it is written last */
 
 /* These give a descriptor of the base's directory, or -1 with errno set. */
 int base_open(const struct box *box, const char *tree);

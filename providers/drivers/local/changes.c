@@ -1,6 +1,5 @@
 #include "providers/drivers/local/changes.h"
 
-#include "common/hash.h"
 #include "providers/drivers/local/large.h"
 
 #include <signal.h>
@@ -25,52 +24,46 @@ struct split_entry {
     int upper, base; /* the same directory in those two; -1 until it is needed */
 };
 
-static int entry_begin(struct split_entry *place, struct split_entry *parent, int dir,
+static int entry_begin(struct split_entry *entry, struct split_entry *parent, int dir,
                        const char *name)
 {
-    size_t len = strlen(name);
-    *place = (struct split_entry){ parent,
+    *entry = (struct split_entry){ parent,
                                    name,
-                                   parent->path_len + 1 + len,
-                                   XXH3_64bits_withSeed(name, len, parent->path_hash),
+                                   parent->path_len + 1 + strlen(name),
+                                   path_hash_below(parent->path_hash, span_of(name)),
                                    parent->depth + 1,
                                    .upper = -1,
                                    .base = -1 };
-    return fstatat(dir, name, &place->st, AT_SYMLINK_NOFOLLOW);
+    return fstatat(dir, name, &entry->st, AT_SYMLINK_NOFOLLOW);
 }
 
-static void entry_end(struct split_entry *place)
+static void entry_end(struct split_entry *entry)
 {
-    close_at(&place->upper);
-    close_at(&place->base);
+    close_at(&entry->upper);
+    close_at(&entry->base);
 }
 
 #define cleanup_entry __attribute__((cleanup(entry_end)))
 
-static uint64_t stamp_of(const struct split_entry *place)
+static bool has_stamp(const struct split *split, const struct split_entry *entry)
 {
-    const uint64_t facts[] = { place->st.st_ino, (uint64_t)place->st.st_ctim.tv_sec,
-                               (uint64_t)place->st.st_ctim.tv_nsec };
-    return XXH3_64bits_withSeed(facts, sizeof facts, place->path_hash);
+    return stamps_have(split->stamps, stamp_of(entry->path_hash, &entry->st));
 }
 
-static int by_value(const void *a, const void *b)
+static void add_path(struct buf *path, const struct split_entry *entry)
 {
-    uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
-    return (left > right) - (left < right);
+    if (!entry->parent)
+        return;
+    add_path(path, entry->parent);
+    buf_printf(path, "/%s", entry->name);
 }
 
-static bool has_stamp(const struct split *split, const struct split_entry *place)
+static void note_entry(struct split *split, const struct split_entry *entry, bool is_stamped)
 {
-    uint64_t stamp = stamp_of(place);
-    return split->stamps.len && bsearch(&stamp, split->stamps.data,
-                                        split->stamps.len / sizeof stamp, sizeof stamp, by_value);
-}
-
-static void add_stamp(struct split *split, const struct split_entry *place)
-{
-    uint64_t stamp = stamp_of(place);
-    buf_add(&split->stamps, &stamp, sizeof stamp);
+    cleanup_buf struct buf path = { 0 };
+    add_path(&path, entry);
+    stamps_add(split->stamps, buf_string(&path),
+               is_stamped ? stamp_of(entry->path_hash, &entry->st) : 0);
 }
 
 /* A second change within one tick of the file system's clock would leave the stamp as it is. */
@@ -88,44 +81,43 @@ static bool has_no_writer(int dir, const char *name)
 }
 
 /* An overlay would part the names of a file that has several, at the first write. */
-static bool suits_base(int dir, const struct split_entry *place)
+static bool suits_base(int dir, const struct split_entry *entry)
 {
-    const struct stat *st = &place->st;
+    const struct stat *st = &entry->st;
     return st->st_nlink == 1 && is_settled(st) &&
-           (S_ISLNK(st->st_mode) || (S_ISREG(st->st_mode) && has_no_writer(dir, place->name)));
+           (S_ISLNK(st->st_mode) || (S_ISREG(st->st_mode) && has_no_writer(dir, entry->name)));
 }
 
-static int fill_directory(struct split *split, int from, struct split_entry *place);
+static int fill_directory(struct split *split, int from, struct split_entry *entry);
 
 static int fill_entry(struct split *split, int from, struct split_entry *parent, const char *name)
 {
-    cleanup_entry struct split_entry place;
-    if (entry_begin(&place, parent, from, name) < 0)
+    cleanup_entry struct split_entry entry;
+    if (entry_begin(&entry, parent, from, name) < 0)
         return -1;
-    if (place.path_len > BASE_PATH_MAX || !(S_ISDIR(place.st.st_mode) || suits_base(from, &place)))
+    bool is_dir = S_ISDIR(entry.st.st_mode);
+    bool is_taken = entry.path_len <= BASE_PATH_MAX && (is_dir || suits_base(from, &entry));
+    note_entry(split, &entry, is_taken && is_settled(&entry.st));
+    if (!is_taken)
         return 0;
-    split->cost += copy_cost(&place.st);
-    if (!S_ISDIR(place.st.st_mode)) {
-        add_stamp(split, &place);
-        return copy_inode(split->copy, from, parent->base, name, &place.st, place.depth);
-    }
+    split->cost += copy_cost(&entry.st);
+    if (!is_dir)
+        return copy_inode(split->copy, from, parent->base, name, &entry.st, entry.depth);
     if (mkdirat(parent->base, name, 0700) < 0 ||
-        (place.base = openat(parent->base, name, O_DIRECTORY | O_CLOEXEC)) < 0)
+        (entry.base = openat(parent->base, name, O_DIRECTORY | O_CLOEXEC)) < 0)
         return -1;
-    return fill_directory(split, from, &place);
+    return fill_directory(split, from, &entry);
 }
 
-static int fill_directory(struct split *split, int from, struct split_entry *place)
+static int fill_directory(struct split *split, int from, struct split_entry *entry)
 {
-    cleanup_dir DIR *entries = open_dir(from, place->name);
+    cleanup_dir DIR *entries = open_dir(from, entry->name);
     if (!entries)
         return -1;
-    if (is_settled(&place->st))
-        add_stamp(split, place);
-    for (struct dirent *entry; errno = 0, (entry = next_entry(entries));)
-        if (fill_entry(split, dirfd(entries), place, entry->d_name) < 0)
-            return copy_failed(split->copy, entry->d_name);
-    return errno ? -1 : copy_metadata(dirfd(entries), place->base, &place->st);
+    for (struct dirent *each; errno = 0, (each = next_entry(entries));)
+        if (fill_entry(split, dirfd(entries), entry, each->d_name) < 0)
+            return copy_failed(split->copy, each->d_name);
+    return errno ? -1 : copy_metadata(dirfd(entries), entry->base, &entry->st);
 }
 
 int split_fill_base(struct split *split)
@@ -136,16 +128,15 @@ int split_fill_base(struct split *split)
     split->cost = 0;
     if (fstat(split->from, &top.st) < 0 || fill_directory(split, split->from, &top) < 0)
         return copy_failed(split->copy, top.name);
-    if (split->stamps.len)
-        qsort(split->stamps.data, split->stamps.len / sizeof(uint64_t), sizeof(uint64_t), by_value);
+    stamps_sort(split->stamps);
     return 0;
 }
 
-static int open_in_base(struct split_entry *place)
+static int open_in_base(struct split_entry *entry)
 {
-    if (place->base < 0 && open_in_base(place->parent) >= 0)
-        place->base = openat(place->parent->base, place->name, O_DIRECTORY | O_NOFOLLOW);
-    return place->base;
+    if (entry->base < 0 && open_in_base(entry->parent) >= 0)
+        entry->base = openat(entry->parent->base, entry->name, O_DIRECTORY | O_NOFOLLOW);
+    return entry->base;
 }
 
 /* Without this mark, a listing could give a directory another inode number than stat does. */
@@ -154,64 +145,66 @@ static int mark_impure(int upper)
     return fsetxattr(upper, "trusted.overlay.impure", "y", 1, 0);
 }
 
-static int make_in_upper(struct split_entry *place)
+static int make_in_upper(struct split_entry *entry)
 {
-    if (place->upper >= 0)
-        return place->upper;
-    int parent = make_in_upper(place->parent);
-    if (parent < 0 || mkdirat(parent, place->name, 0700) < 0)
+    if (entry->upper >= 0)
+        return entry->upper;
+    int parent = make_in_upper(entry->parent);
+    if (parent < 0 || mkdirat(parent, entry->name, 0700) < 0)
         return -1;
-    place->upper = openat(parent, place->name, O_DIRECTORY);
-    return place->upper < 0 || mark_impure(place->upper) < 0 ? -1 : place->upper;
+    entry->upper = openat(parent, entry->name, O_DIRECTORY);
+    return entry->upper < 0 || mark_impure(entry->upper) < 0 ? -1 : entry->upper;
 }
 
 /* A whiteout in the upper layer hides that name of the base. */
-static int hide_removed(struct split *split, int from, struct split_entry *place)
+static int hide_removed(struct split *split, int from, struct split_entry *entry)
 {
-    if (make_in_upper(place) < 0)
+    if (make_in_upper(entry) < 0)
         return -1;
-    if (open_in_base(place) < 0)
+    if (open_in_base(entry) < 0)
         return errno == ENOENT || errno == ENOTDIR ? 0 : -1;
-    cleanup_dir DIR *entries = open_dir(place->base, ".");
-    for (struct dirent *entry; entries && (errno = 0, entry = next_entry(entries));) {
-        if (fstatat(from, entry->d_name, &(struct stat){ 0 }, AT_SYMLINK_NOFOLLOW) == 0)
+    cleanup_dir DIR *entries = open_dir(entry->base, ".");
+    for (struct dirent *each; entries && (errno = 0, each = next_entry(entries));) {
+        if (fstatat(from, each->d_name, &(struct stat){ 0 }, AT_SYMLINK_NOFOLLOW) == 0)
             continue;
-        if (errno != ENOENT || mknodat(place->upper, entry->d_name, S_IFCHR, 0) < 0)
+        if (errno != ENOENT || mknodat(entry->upper, each->d_name, S_IFCHR, 0) < 0)
             return -1;
         split->cost++;
     }
     return errno ? -1 : 0;
 }
 
-static int compare_directory(struct split *split, int from, struct split_entry *place);
+static int compare_directory(struct split *split, int from, struct split_entry *entry);
 
 static int compare_entry(struct split *split, int from, struct split_entry *parent,
                          const char *name)
 {
-    cleanup_entry struct split_entry place;
-    if (entry_begin(&place, parent, from, name) < 0)
+    cleanup_entry struct split_entry entry;
+    if (entry_begin(&entry, parent, from, name) < 0)
         return -1;
-    if (S_ISDIR(place.st.st_mode) && place.path_len <= BASE_PATH_MAX)
-        return compare_directory(split, from, &place);
-    if (has_stamp(split, &place) || (split->cost += copy_cost(&place.st)) > split->most)
+    if (has_stamp(split, &entry) && !stamps_lead_to_change(split->stamps, entry.path_hash))
+        return 0;
+    if (S_ISDIR(entry.st.st_mode) && entry.path_len <= BASE_PATH_MAX)
+        return compare_directory(split, from, &entry);
+    if ((split->cost += copy_cost(&entry.st)) > split->most)
         return 0;
     return make_in_upper(parent) < 0
                ? -1
-               : copy_inode(split->copy, from, parent->upper, name, &place.st, place.depth);
+               : copy_inode(split->copy, from, parent->upper, name, &entry.st, entry.depth);
 }
 
-static int compare_directory(struct split *split, int from, struct split_entry *place)
+static int compare_directory(struct split *split, int from, struct split_entry *entry)
 {
-    cleanup_dir DIR *entries = open_dir(from, place->name);
-    if (!entries || (!has_stamp(split, place) && hide_removed(split, dirfd(entries), place) < 0))
+    cleanup_dir DIR *entries = open_dir(from, entry->name);
+    if (!entries || (!has_stamp(split, entry) && hide_removed(split, dirfd(entries), entry) < 0))
         return -1;
-    for (struct dirent *entry;
-         errno = 0, split->cost <= split->most && (entry = next_entry(entries));)
-        if (compare_entry(split, dirfd(entries), place, entry->d_name) < 0)
-            return copy_failed(split->copy, entry->d_name);
+    for (struct dirent *each;
+         errno = 0, split->cost <= split->most && (each = next_entry(entries));)
+        if (compare_entry(split, dirfd(entries), entry, each->d_name) < 0)
+            return copy_failed(split->copy, each->d_name);
     if (errno)
         return -1;
-    return place->upper < 0 ? 0 : copy_metadata(dirfd(entries), place->upper, &place->st);
+    return entry->upper < 0 ? 0 : copy_metadata(dirfd(entries), entry->upper, &entry->st);
 }
 
 int split_write_changes(struct split *split, int upper, int64_t most)
@@ -220,6 +213,7 @@ int split_write_changes(struct split *split, int upper, int64_t most)
     split->cost = 0;
     split->most = most;
     if (fstat(split->from, &top.st) < 0 || mark_impure(upper) < 0 ||
+        stamps_find_changes(split->stamps, split->from) < 0 ||
         compare_directory(split, split->from, &top) < 0)
         return copy_failed(split->copy, top.name);
     return split->cost > most;

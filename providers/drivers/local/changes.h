@@ -1,18 +1,17 @@
 /*
- * Splits a tree into a base and its changes, so that an overlay of the two shows the tree. Each
- * entry of the base has a stamp, a hash of its path and of the inode and change time that the
- * original had. Whatever has no stamp now is a change. The sandbox must be frozen meanwhile.
+ * Splits a tree into a base and its changes, so that an overlay of the two shows the tree. The
+ * sandbox must be frozen meanwhile.
  */
 #pragma once
 
 #include "providers/drivers/local/copy.h"
+#include "providers/drivers/local/stamps.h"
 
 struct split {
     struct tree_copy *copy;
-    int from;          /* the tree */
-    int base;          /* its BASE_TREE */
-    struct buf stamps; /* sorted */
-    int64_t cost;      /* of what the last of the two functions below has copied */
+    int from, base; /* the two trees */
+    struct stamps *stamps;
+    int64_t cost; /* of what the last of the functions below has copied */
     int64_t most;
 };
 

@@ -29,6 +29,7 @@ daemon_sources += files(
   'shipped.c',
   'show_limits.c',
   'snapshot.c',
+  'stamps.c',
   'toolchains.c',
   'toolchains_find.c',
   'toolchains_show.c',

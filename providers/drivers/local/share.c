@@ -7,7 +7,9 @@
 #include "providers/drivers/local/process.h"
 #include "providers/drivers/local/view.h"
 
-/* What BASE_STAMPS has after the stamps. */
+/* A base is whole once it has this file. */
+#define BASE_TERMS "terms"
+
 struct base_terms {
     uint64_t boot;        /* a base is not synced, so none is used again after a power cut */
     int64_t most_changes; /* past this cost, a new base is cheaper */
@@ -58,19 +60,14 @@ static int write_changes(struct split *split, const struct shared_tree *tree, in
 static int share_on_last_base(struct tree_copy *copy, const struct shared_tree *tree, int from)
 {
     struct base_terms terms;
+    cleanup_stamps struct stamps stamps = { 0 };
     cleanup_close int holder = base_open(copy->source, tree->name);
     cleanup_close int base = openat(holder, BASE_TREE, O_DIRECTORY | O_CLOEXEC);
-    struct split split = { copy, from, base };
-    int result = NOT_SHARED;
-    if (base >= 0 && read_file(holder, BASE_STAMPS, GIB, &split.stamps) == 0 &&
-        split.stamps.len >= sizeof terms) {
-        split.stamps.len -= sizeof terms;
-        memcpy(&terms, split.stamps.data + split.stamps.len, sizeof terms);
-        if (terms.boot == this_boot())
-            result = write_changes(&split, tree, terms.most_changes);
-    }
-    buf_free(&split.stamps);
-    return result;
+    cleanup_close int saved = openat(holder, BASE_TERMS, O_RDONLY | O_CLOEXEC);
+    if (base < 0 || read(saved, &terms, sizeof terms) != sizeof terms ||
+        terms.boot != this_boot() || stamps_load(&stamps, holder) < 0)
+        return NOT_SHARED;
+    return write_changes(&(struct split){ copy, from, base, &stamps }, tree, terms.most_changes);
 }
 
 /* What no base can hold is a change in every copy, so it does not count against this one. */
@@ -83,10 +80,10 @@ static int fill_new_base(struct split *split, const struct shared_tree *tree, in
     if (result != 0)
         return result;
     struct base_terms terms = { this_boot(), split->cost + shared / 4 };
-    buf_add(&split->stamps, &terms, sizeof terms);
-    return swap_file(holder, BASE_STAMPS, buf_span(&split->stamps), 0600) < 0
-               ? copy_failed(split->copy, BASE_STAMPS)
-               : 0;
+    if (stamps_save(split->stamps, holder) < 0 ||
+        swap_file(holder, BASE_TERMS, (struct span){ (char *)&terms, sizeof terms }, 0600) < 0)
+        return copy_failed(split->copy, BASES_DIR);
+    return 0;
 }
 
 static int share_on_new_base(struct tree_copy *copy, const struct shared_tree *tree, int from)
@@ -97,10 +94,8 @@ static int share_on_new_base(struct tree_copy *copy, const struct shared_tree *t
     if (holder < 0 || mkdirat(holder, BASE_TREE, 0700) < 0)
         return copy_failed(copy, BASES_DIR);
     cleanup_close int base = openat(holder, BASE_TREE, O_DIRECTORY | O_CLOEXEC);
-    struct split split = { copy, from, base };
-    int result = fill_new_base(&split, tree, holder);
-    buf_free(&split.stamps);
-    return result;
+    cleanup_stamps struct stamps stamps = { 0 };
+    return fill_new_base(&(struct split){ copy, from, base, &stamps }, tree, holder);
 }
 
 /* Whatever the outcome, the source keeps no base that its next copy could not use. */
