@@ -68,11 +68,11 @@ static void *send_batch(void *argument)
         enum notice notice = get_u8(&in);
         fuse_ino_t node = get_u64(&in);
         const char *name = get_string(&in);
-        if (notice == EXPIRE_ATTR || notice == DROP_PAGES)
-            fuse_lowlevel_notify_inval_inode(the_mount.session, node, notice == DROP_PAGES ? 0 : -1,
-                                             0);
-        else
+        if (notice == EXPIRE_ENTRY || notice == DROP_ENTRY)
             send_entry_notice(node, name, notice == EXPIRE_ENTRY ? EXPIRE_ONLY : 0);
+        else if (fuse_lowlevel_notify_inval_inode(the_mount.session, node,
+                                                  notice == DROP_PAGES ? 0 : -1, 0) == -EINVAL)
+            break; /* it has been unmounted, and libfuse would log each further notice */
     }
     batch->is_done = true;
     uv_async_send(&batch_done);
