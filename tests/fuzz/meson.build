@@ -50,6 +50,7 @@ fuzz_targets = {
   ],
   'network_rules': gateway_rules,
   'dns': ['providers/guest/gateway/dns.c'],
+  'git_index': ['common/git/index_paths.c'],
   'render': ['journal/render.c'],
   'docker_frames': ['providers/drivers/docker/frames.c'],
   'greeting': ['providers/kit/greeting.c'],
