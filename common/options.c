@@ -19,7 +19,9 @@ static const char *match_key(const struct option_def *def, const char *key)
 static const struct option_def *find_def(const struct option_def *const *tables, const char *key,
                                          struct error *err)
 {
-    struct nearest nearest = { .typed = key };
+    /* What follows the dot of a family is the user's own, and would mislead the guess. */
+    cleanup_free char *stem = xstrndup(key, strcspn(key, ".") + (strchr(key, '.') != NULL));
+    struct nearest nearest = { .typed = stem };
     for (; *tables; tables++) {
         for (const struct option_def *def = *tables; def->key; def++) {
             if (match_key(def, key))

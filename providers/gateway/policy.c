@@ -185,10 +185,18 @@ policy_judge_address(const struct policy *policy, const struct destination *dest
     return NULL;
 }
 
+/* `reach=PORT` leads to 127.0.0.1, which people also call localhost. */
+static bool names_loopback(const struct network_rule *rule, const struct destination *destination)
+{
+    return streq(rule->host, "localhost") && streq(destination->host, "127.0.0.1") &&
+           rule->port == destination->port;
+}
+
 bool secret_is_for(const struct secret *secret, const struct destination *destination, bool is_tls)
 {
     for_each_rule (rule, &secret->hosts)
-        if (rule->is_plain != is_tls && rule_matches(rule, destination))
+        if (rule->is_plain != is_tls &&
+            (rule_matches(rule, destination) || names_loopback(rule, destination)))
             return true;
     return false;
 }

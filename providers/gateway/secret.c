@@ -31,8 +31,9 @@ static int read_value(const char *dir, const char *name, struct buf *text, struc
     cleanup_close int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0 && errno == ENOENT)
         return error_set(err, EINVAL,
-                         "the secret %s has no value: put it in %s, or give secret-value.%s", name,
-                         path, name);
+                         "the secret %s has no value: export it to the sbxfs command or client, "
+                         "put it in %s, or give secret-value.%s",
+                         name, path, name);
     if (fd < 0 || read_all(fd, 4 * VALUE_MAX, text) < 0)
         return error_errno(err, "cannot read %s", path);
     return text_from_editor(text, err);

@@ -165,6 +165,11 @@ test_paths_and_checkpoints() {
     ctl "$SB/ctl/checkpoint" middle
     put "$REMOTE/doc/b.md" late
     put "$REMOTE/doc/c.txt" late
+    for path in doc src/a.c doc/c.txt; do
+        (cd app && assert_fails "write '-- $path'" sbxfs apply "$SB" $path)
+    done
+    assert_contains "$(sbxfs apply -n --markers "$SB" app/doc -- . 2>&1)" 'A doc/c.txt'
+    assert_fails 'has doc/d.txt' sbxfs apply "$SB" -- src doc/d.txt
     assert_eq "$(sbxfs apply -n "$SB" -- ./src/ '*.md' | xargs)" 'M doc/b.md M src/a.c'
     assert_eq "$(sbxfs apply "$SB" --from middle | xargs)" 'M doc/b.md A doc/c.txt'
     assert_eq "$(sbxfs apply "$SB")" 'M src/a.c'

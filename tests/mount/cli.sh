@@ -20,6 +20,7 @@ test_help_and_mistakes() {
     assert_eq "$command" doctor
     assert_fails "did you mean 'mount'?" sbxfs mout
     assert_fails 'did you mean --json?' sbxfs ls --jsno
+    assert_fails 'did you mean -o allow=VALUE?' sbxfs work --allow example.org
     assert_fails '--state needs a value' sbxfs mount --state
     assert_fails 'no option -x' sbxfs run -ix local/demo true
     assert_fails 'give a command' sbxfs run local/demo --

@@ -135,6 +135,28 @@ test_it_says_what_to_allow() {
     assert_fails 'add -o allow=packages.example.org' sbxfs work -- curl -fsS https://packages.example.org/
 }
 
+test_a_key_for_a_server_on_this_machine() {
+    need curl python3
+    in_project
+    spawn python3 -uc 'import http.server as http
+class Echo(http.BaseHTTPRequestHandler):
+    def do_GET(self):
+        print(self.headers["Key"]); self.send_response(204); self.end_headers()
+server = http.HTTPServer(("127.0.0.1", 0), Echo)
+print(server.server_port); server.serve_forever()' >../heard 2>/dev/null
+    wait_until test -s ../heard
+    port=$(cat ../heard)
+    set -- -- sh -c "curl -fsS -H \"Key: \$KEY\" http://localhost:$port/"
+    assert_fails 'export it' sbxfs work -o "secret.KEY=localhost:$port" "$@"
+    assert_fails "known is 'secret.NAME'" sbxfs work -o "secrets.LLM_KEY=localhost:$port" "$@"
+    export KEY=real-value
+    assert_fails "add -o reach=$port" sbxfs work -o "secret.KEY=localhost:$port" "$@"
+    assert_contains "$SAID" "write -o secret.KEY=http://localhost:$port"
+    sbxfs work -o "secret.KEY=http://localhost:$port" -o "reach=$port" "$@" 2>../err
+    assert_lacks "$(cat ../err)" ' -o '
+    assert_eq "$(xargs <../heard)" "$port real-value"
+}
+
 test_it_brings_the_callers_tools() {
     in_project
     mkdir -p "$HOME/kit/bin"

@@ -19,9 +19,43 @@ static const char *plural(size_t count)
     return count == 1 ? "" : "s";
 }
 
+/* `apply SANDBOX docs` would put the whole of the work below docs/. */
+static int check_is_no_choice_of_paths(const struct change_source *source, const char *named,
+                                       struct error *err)
+{
+    cleanup_free char *real = realpath(named, NULL);
+    const char *project = dig_text(source->info, "project.path");
+    const char *below = real && *project ? after_prefix(real, project) : NULL;
+    const char *path = !real ? named : below && *below == '/' ? below + 1 : NULL;
+    if (!path || source->paths.count || !source_has_path(source, path))
+        return 0;
+    return error_set(err, EINVAL,
+                     "%s is a path in the project: to apply only that, write '-- %s'; to apply "
+                     "everything into it, add '-- .'",
+                     named, path);
+}
+
+/* A path that is simply unchanged is no mistake, and nor is a pattern that matches nothing. */
+static int check_paths_exist(const struct change_source *source, const struct work_tree *tree,
+                             struct error *err)
+{
+    for (size_t i = 0; i < source->paths.count; i++) {
+        const char *path = source->paths.word[i];
+        bool is_known = !*path || strpbrk(path, "*?[") || source_has_path(source, path) ||
+                        faccessat(tree->fd, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+        for_each_change(change, &source->changes) is_known |= path_within(change->path, path) != 0;
+        if (!is_known)
+            return error_set(err, ENOENT, "nothing was applied, since neither %s nor %s has %s",
+                             source->sandbox.in_mount, tree->path, path);
+    }
+    return 0;
+}
+
 static int open_destination(struct work_tree *tree, const struct change_source *source,
                             const char *named, bool is_dry_run, struct error *err)
 {
+    if (named && check_is_no_choice_of_paths(source, named, err) < 0)
+        return -1;
     if (!named && !*dig_text(source->info, "project.path"))
         return error_set(err, EINVAL, "%s has no project, so name the directory to apply to",
                          source->sandbox.in_mount);
@@ -197,7 +231,7 @@ static int apply(const struct apply_options *options, struct change_source *sour
     cleanup_delivery struct delivery delivery = { 0 };
     cleanup_changes struct change_list pending = { 0 };
     if (open_destination(&tree, source, destination, options->is_dry_run, err) < 0 ||
-        source_read_changes(source, err) < 0 ||
+        source_read_changes(source, err) < 0 || check_paths_exist(source, &tree, err) < 0 ||
         delivery_open(&delivery, source, &tree, options->forgets, err) < 0)
         return -1;
     delivery_list_pending(&delivery, &pending);

@@ -105,6 +105,12 @@ bool source_selects(const struct change_source *source, const char *path)
     return source->paths.count == 0;
 }
 
+bool source_has_path(const struct change_source *source, const char *path)
+{
+    cleanup_free char *whole = xasprintf("%s/workspace/%s", source->sandbox.path, path);
+    return is_tree_path(path) && lstat(whole, &(struct stat){ 0 }) == 0;
+}
+
 static char *record_file(const char *subject)
 {
     return xasprintf(".applied/%016" PRIx64, (uint64_t)XXH3_64bits(subject, strlen(subject)));

@@ -29,6 +29,8 @@ int source_read_changes(struct change_source *source, struct error *err);
 
 /* Whether the host has checked the changes' `before` sides, as it does for a project's base. */
 bool source_is_verified(const struct change_source *source);
+/* Whether the workspace has it now. */
+bool source_has_path(const struct change_source *source, const char *path);
 bool source_selects(const struct change_source *source, const char *path);
 
 /* The daemon keeps a list of changes for each `subject`. One never kept is empty. */

@@ -216,7 +216,10 @@ int next_option(int argc, char **argv, const char *letters, const struct option 
     struct nearest nearest = { .typed = name };
     for (; names->name; names++)
         nearest_offer(&nearest, names->name);
-    if (!nearest.best)
+    bool is_near = nearest.best && nearest.distance <= 1 + strlen(name) / 4;
+    if (!is_near && strstr(letters, "o:"))
+        usage_error("there is no option %s; did you mean -o %s=VALUE?", word, name);
+    if (!is_near)
         usage_error("there is no option %s", word);
     usage_error("there is no option %s; did you mean --%s?", word, nearest.best);
 }

@@ -129,6 +129,7 @@ static int create(struct work_session *work, struct error *err)
     say("creating %s", name);
     if (create_with_tools(work, err) == 0) {
         watch_network(work);
+        say_unused_loopback_rules(&work->sandbox);
         history_note(&work->sandbox, &work->refs);
     } else if (err->code != EINTR) {
         return -1;
@@ -190,6 +191,21 @@ static void print_history(const struct work_session *work, const char *heading)
     fflush(stdout);
 }
 
+/* Gives whether all of the changes have been applied. */
+static bool apply_changes(const struct work_session *work, bool picks)
+{
+    const char *path = work->sandbox.path;
+    int status = picks ? SUBCOMMAND("apply", path, "--ask", "--patch") : SUBCOMMAND("apply", path);
+    if (status == EXIT_DECLINED) {
+        say("these changes are still only in the sandbox:");
+        SUBCOMMAND("apply", path, "--dry-run");
+    } else if (status != 0) {
+        say("to give it options or paths, answer keep and then run 'sbxfs apply %s'",
+            work->sandbox.in_mount);
+    }
+    return status == 0;
+}
+
 /* Each of these four gives whether the sandbox is gone. */
 
 static bool destroy(const struct work_session *work, bool was_applied)
@@ -226,16 +242,12 @@ static bool ask_what_to_do(const struct work_session *work)
 {
     const char *path = work->sandbox.path;
     while (!subprocess_take_signal()) {
-        switch (ask("What now?", CHOICES, CHOICES_HELP)) {
+        char answer = ask("What now?", CHOICES, CHOICES_HELP);
+        switch (answer) {
         case 'a':
-            if (SUBCOMMAND("apply", path) == 0)
-                return destroy_after_apply(work);
-            break;
         case 'p':
-            if (SUBCOMMAND("apply", path, "--ask", "--patch") == 0)
+            if (apply_changes(work, answer == 'p'))
                 return destroy_after_apply(work);
-            say("these changes are still only in the sandbox:");
-            SUBCOMMAND("apply", path, "--dry-run");
             break;
         case 'v':
             SUBCOMMAND("diff", path);

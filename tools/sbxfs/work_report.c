@@ -91,6 +91,39 @@ void say_refused_connections(const struct mount_place *sandbox)
         say("%s/journal/network has the reasons", sandbox->path);
 }
 
+static void say_if_unused(const char *key, const char *rule, const char *reaches)
+{
+    const char *plain = after_prefix(rule, "http://"), *host = plain ? plain : rule;
+    const char *port = after_prefix(host, "localhost:") ?: after_prefix(host, "127.0.0.1:");
+    if (!port)
+        return;
+    cleanup_free char *target = xasprintf(":%.*s\n", (int)strspn(port, "0123456789"), port);
+    if (!strstr(reaches, target))
+        say("%s=%s is not enough for a server on this machine: add -o reach=%s", key, rule, port);
+    if (!plain && !streq(key, "allow"))
+        say("if that server has no TLS, write -o %s=http://%s", key, rule);
+}
+
+void say_unused_loopback_rules(const struct mount_place *sandbox)
+{
+    json_auto_t *info = read_json(sandbox->path, "info", &(struct error){ 0 });
+    cleanup_free char *listed = read_value(sandbox->path, "reaches", &(struct error){ 0 });
+    cleanup_free char *reaches = xasprintf("%s\n", listed ? listed : "");
+    const char *key;
+    json_t *value;
+    json_object_foreach (dig(info, "options"), key, value) {
+        if (!streq(key, "allow") && !after_prefix(key, "secret."))
+            continue;
+        size_t count = json_is_array(value) ? json_array_size(value) : 1;
+        for (size_t i = 0; i < count; i++) {
+            cleanup_free char *rules =
+                xstrdup(json_string_value(json_array_get(value, i) ?: value) ?: "");
+            for (char *rest = rules, *rule; (rule = strsep(&rest, ", "));)
+                say_if_unused(key, rule, reaches);
+        }
+    }
+}
+
 void say_how_to_go_on(const struct mount_place *sandbox)
 {
     static const char *const steps[][2] = {

@@ -11,6 +11,9 @@ void history_describe(const struct mount_place *sandbox, const char *refs, struc
 
 /* Says which connections the gateway refused, and how to allow them. */
 void say_refused_connections(const struct mount_place *sandbox);
+/* Programs dial their own loopback directly, so a rule for the host's goes unused without a word.
+ */
+void say_unused_loopback_rules(const struct mount_place *sandbox);
 /* Says how to go on with a sandbox that is kept. */
 void say_how_to_go_on(const struct mount_place *sandbox);
 /* Says where the journal of a destroyed one has its work. */
