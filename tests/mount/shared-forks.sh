@@ -204,12 +204,101 @@ test_a_copy_of_the_state_directory_has_them() {
     assert_error "$MNT/local/b" 'has lost its extended attributes'
 }
 
+use_small_ext4() {
+    need_root
+    need mkfs.ext4
+    mkfs.ext4 -q -m 0 -b 1024 -N 8000 disk 48M >/dev/null
+    mkdir -p "$STATE"
+    mount -o loop disk "$STATE" || skip 'it needs a loop device'
+    defer umount -l "$STATE"
+}
+
 test_a_full_disk_fails_the_fork_and_keeps_nothing() {
-    mount_small_disk 32m "$STATE"
+    use_small_ext4
     create_large local/a
-    run 'head -c 16M /dev/zero >large'
+    run 'head -c 24M /dev/zero >large'
     assert_fails 'No space left' sbxfs ctl "$SB/ctl/fork" b
     assert_eq "$(count_bases) $(run 'cat many/* | wc -l')" '0 1100'
+}
+
+test_a_full_disk_does_not_make_it_read_only() {
+    use_small_ext4
+    create_large local/a
+    fork b
+    ctl "$SB/ctl/stop"
+    # The kernel would reuse the room of this directory.
+    rm -r "$(box)/files/changes-work/workspace/work"
+    mkdir "$STATE/filler"
+    seq 8000 | (cd "$STATE/filler" && refute xargs touch 2>/dev/null)
+    find "$STATE/filler" -type f | head -n 1 | xargs rm
+    refute ctl "$SB/ctl/start"
+    rm -r "$STATE/filler"
+    ctl "$SB/ctl/start"
+    run 'touch many/1'
+}
+
+test_nothing_is_shared_in_memory() {
+    mount_small_disk 32m "$STATE"
+    create_large local/a
+    fork b
+    assert_eq "$(run 'stat -fc %T .')" tmpfs
+}
+
+test_what_was_deleted_is_not_kept_for_a_new_copy() {
+    create_large local/a
+    for change in 'rm large' ': >large'; do
+        run 'head -c 20M /dev/zero >large'
+        ctl "$SB/ctl/fork" b
+        ctl "$MNT/ctl/destroy" local/b
+        run "$change"
+        ctl "$SB/ctl/fork" b
+        refute test -s "$STATE"/local/local/.bases/*/tree/large
+        ctl "$MNT/ctl/destroy" local/b
+    done
+}
+
+test_a_checkpoint_sees_a_write_through_a_mapping() {
+    need python3
+    create_large local/a
+    fork b
+    run 'mkfifo /tmp/step'
+    start_run 'python3 -c "
+import ctypes, os, time
+libc = ctypes.CDLL(None)
+libc.mmap.restype = ctypes.c_void_p
+fd = os.open(\"many/1\", os.O_RDWR)
+page = libc.mmap(None, 2, 3, 1, fd, 0)
+os.close(fd)
+ctypes.memmove(page, b\"a\", 1)
+while time.time() < os.stat(\"many/1\").st_ctime + 0.1: time.sleep(0.01)
+print(\"ready\", flush=True)
+open(\"/tmp/step\").read()
+ctypes.memmove(page, b\"b\", 1)"'
+    writer=$RUN
+    wait_for_text "$RUN/journal/stdout" ready
+    ctl "$SB/ctl/checkpoint" first
+    run ': >/tmp/step'
+    assert_file "$writer/wait" 0
+    assert_file "$SB/changes/first" 'M many/1'
+}
+
+is_copying() {
+    [ -e "$STATE/local/local/.snapshots/shot/files" ]
+}
+
+test_a_killed_copy_leaves_nothing_frozen_or_hidden() {
+    create_large local/a
+    ctl "$SB/ctl/fork" b
+    # The next copy reads this file, and so waits for ever.
+    reuse=$(echo "$STATE"/local/local/.bases/*/reuse)
+    rm "$reuse" && mkfifo "$reuse"
+    spawn sh -c "echo shot >'$SB/ctl/snapshot'"
+    wait_until is_copying
+    worker=$(pgrep -n -P "$(daemon_pid)")
+    kill -9 "$worker"
+    refute wait $!
+    wait_until not is_copying
+    refute test -e "$(box)/freezing"
 }
 
 test_a_tree_that_cannot_be_deleted_is_reported() {

@@ -250,7 +250,7 @@ int box_halt(struct box *box, int grace_ms, struct error *err)
 
 int box_erase(struct box *box, struct error *err)
 {
-    bool holds_image = box_has(box, BOX_IMAGE_NAME), holds_base = box_has(box, BOX_BASES);
+    bool holds_image = box_has(box, BOX_IMAGE_NAME);
     cleanup_close int mounts = overlays_hold(box);
     if (box_halt(box, 0, err) < 0)
         return -1;
@@ -260,7 +260,7 @@ int box_erase(struct box *box, struct error *err)
     if ((box->dir >= 0 && discard_tree(box->dir, BOX_FILES "~") < 0) ||
         remove_tree(AT_FDCWD, box->path) < 0)
         return error_errno(err, "cannot remove %s", box->path);
-    if (holds_base && bases_remove_unused(box->provider_dir, err) < 0)
+    if (bases_remove_unused(box->provider_dir, err) < 0)
         return -1;
     return holds_image ? images_remove_unused(box->provider_dir, err) : 0;
 }

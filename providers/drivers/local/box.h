@@ -106,8 +106,8 @@ int box_copy(const struct box *from, const struct box *to, struct error *err);
 int snapshot_take(const struct box *box, const char *name, struct error *err);
 int snapshot_copy(const char *name, const struct box *to, struct error *err);
 int snapshot_delete(const char *provider_dir, const char *name, struct error *err);
-/* Removes a snapshot only if its making was cut short. */
-int snapshot_abandon(const char *provider_dir, const char *name, struct error *err);
+/* Removes those whose making was cut short. */
+void snapshots_remove_unfinished(const char *provider_dir);
 int snapshots_list(const char *provider_dir, struct buf *out, struct error *err);
 
 static inline bool box_option_is(const struct box *box, const char *key, const char *text)

@@ -47,7 +47,7 @@ static void entry_end(struct split_entry *entry)
 
 static bool has_stamp(const struct split *split, const struct split_entry *entry)
 {
-    return stamps_have(split->stamps, stamp_of(entry->path_hash, &entry->st));
+    return stamps_have(split->stamps, entry_stamp(entry->path_hash, &entry->st));
 }
 
 static void add_path(struct buf *path, const struct split_entry *entry)
@@ -63,7 +63,7 @@ static void note_entry(struct split *split, const struct split_entry *entry, boo
     cleanup_buf struct buf path = { 0 };
     add_path(&path, entry);
     stamps_add(split->stamps, buf_string(&path),
-               is_stamped ? stamp_of(entry->path_hash, &entry->st) : 0);
+               is_stamped ? entry_stamp(entry->path_hash, &entry->st) : 0);
 }
 
 /* A second change within one tick of the file system's clock would leave the stamp as it is. */
@@ -169,7 +169,7 @@ static int hide_removed(struct split *split, int from, struct split_entry *entry
             continue;
         if (errno != ENOENT || mknodat(entry->upper, each->d_name, S_IFCHR, 0) < 0)
             return -1;
-        split->cost++;
+        split->cost += copy_cost_of_tree(entry->base, each->d_name, split->most_cost);
     }
     return errno ? -1 : 0;
 }
@@ -186,7 +186,10 @@ static int compare_entry(struct split *split, int from, struct split_entry *pare
         return 0;
     if (S_ISDIR(entry.st.st_mode) && entry.path_len <= BASE_PATH_MAX)
         return compare_directory(split, from, &entry);
-    if ((split->cost += copy_cost(&entry.st)) > split->most)
+    /* What it hides would stay on the disk for as long as the copy does. */
+    int64_t hidden =
+        open_in_base(parent) < 0 ? 0 : copy_cost_of_tree(parent->base, name, split->most_cost);
+    if ((split->cost += MAX(copy_cost(&entry.st), hidden)) > split->most_cost)
         return 0;
     return make_in_upper(parent) < 0
                ? -1
@@ -199,7 +202,7 @@ static int compare_directory(struct split *split, int from, struct split_entry *
     if (!entries || (!has_stamp(split, entry) && hide_removed(split, dirfd(entries), entry) < 0))
         return -1;
     for (struct dirent *each;
-         errno = 0, split->cost <= split->most && (each = next_entry(entries));)
+         errno = 0, split->cost <= split->most_cost && (each = next_entry(entries));)
         if (compare_entry(split, dirfd(entries), entry, each->d_name) < 0)
             return copy_failed(split->copy, each->d_name);
     if (errno)
@@ -207,14 +210,14 @@ static int compare_directory(struct split *split, int from, struct split_entry *
     return entry->upper < 0 ? 0 : copy_metadata(dirfd(entries), entry->upper, &entry->st);
 }
 
-int split_write_changes(struct split *split, int upper, int64_t most)
+int split_write_changes(struct split *split, int upper, int64_t most_cost)
 {
     struct split_entry top = { .name = ".", .upper = upper, .base = split->base };
     split->cost = 0;
-    split->most = most;
+    split->most_cost = most_cost;
     if (fstat(split->from, &top.st) < 0 || mark_impure(upper) < 0 ||
         stamps_find_changes(split->stamps, split->from) < 0 ||
         compare_directory(split, split->from, &top) < 0)
         return copy_failed(split->copy, top.name);
-    return split->cost > most;
+    return split->cost > most_cost;
 }

@@ -11,11 +11,11 @@ struct split {
     struct tree_copy *copy;
     int from, base; /* the two trees */
     struct stamps *stamps;
-    int64_t cost; /* of what the last of the functions below has copied */
-    int64_t most;
+    int64_t cost; /* of what the last of the functions below has copied or hidden */
+    int64_t most_cost;
 };
 
 /* Fills an empty base, and makes its stamps. */
 int split_fill_base(struct split *split);
-/* Fills an empty upper layer. Gives 1 if it gave up, because that would cost more than `most`. */
-int split_write_changes(struct split *split, int upper, int64_t most);
+/* Fills an empty upper layer. Gives 1 if it gave up, because that would cost too much. */
+int split_write_changes(struct split *split, int upper, int64_t most_cost);

@@ -1,6 +1,6 @@
 /*
- * An exact copy of part of a sandbox's files, at any depth. It keeps modes, times, extended
- * attributes, holes, hard links and special files.
+ * An exact copy of part of a sandbox's files, at any depth. It keeps modes, times, holes, hard
+ * links, special files, and the extended attributes of files and directories.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
 /* Sandboxes on this machine, made by bubblewrap. What takes time is done by a worker. */
+#include "providers/drivers/local/bases.h"
 #include "providers/drivers/local/limits.h"
 #include "providers/drivers/local/local.h"
 #include "providers/drivers/local/process.h"
@@ -103,6 +104,7 @@ static int destroy(struct job *job, struct error *err)
     cleanup_box struct box box = box_of(job->sandbox);
     if (box_lock(&box, err) < 0 && err->code != ENODEV)
         return -1;
+    snapshots_remove_unfinished(box.provider_dir);
     return box_erase(&box, err);
 }
 
@@ -148,7 +150,8 @@ static int clean_up_interrupted(struct job *job, struct error *err)
     cleanup_box struct box box = box_of(job->source ? job->source : job->sandbox);
     if (box_lock(&box, err) < 0 || (box_has(&box, BOX_FREEZING) && box_thaw(&box, err) < 0))
         return -1;
-    return job->name ? snapshot_abandon(box.provider_dir, job->name, err) : 0;
+    snapshots_remove_unfinished(box.provider_dir);
+    return bases_remove_unused(box.provider_dir, err);
 }
 
 static void cancel_and_clean_up(struct job *job)

@@ -7,6 +7,7 @@
 #include "providers/drivers/local/process.h"
 
 #include <linux/mount.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <sys/xattr.h>
 
@@ -80,7 +81,7 @@ int overlay_make_changes(const struct box *box, const struct shared_tree *tree)
     return make_changes(box->dir, tree->changes);
 }
 
-bool overlays_work(int dir)
+bool can_mount_overlay(int dir)
 {
     cleanup_close int base = make_and_open(dir, "trial/base");
     cleanup_close int changes = make_changes(dir, "trial/changes");
@@ -119,6 +120,11 @@ static int mount_tree(const struct box *box, const struct shared_tree *tree, boo
     if (overlay < 0 || syscall(SYS_move_mount, overlay, "", place, "",
                                MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
         return error_errno(err, "cannot mount the overlay of its %s", tree->name);
+    /* With no room for its work directory, the kernel mounts it read-only and reports success. */
+    struct statvfs mounted;
+    if (writes && fstatvfs(overlay, &mounted) == 0 && (mounted.f_flag & ST_RDONLY))
+        return error_set(err, ENOSPC, "its %s would be read-only: make room on the disk of %s",
+                         tree->name, box->path);
     return 0;
 }
 

@@ -22,7 +22,7 @@ struct shared_tree {
 extern const struct shared_tree shared_trees[TREE_COUNT];
 
 /* Tries one in an empty directory, which it leaves empty. */
-bool overlays_work(int dir);
+bool can_mount_overlay(int dir);
 /* Makes the tree's empty upper layer, and opens it. */
 int overlay_make_changes(const struct box *box, const struct shared_tree *tree);
 

@@ -8,9 +8,9 @@
 #include "providers/drivers/local/view.h"
 
 /* A base is whole once it has this file. */
-#define BASE_TERMS "terms"
+#define BASE_REUSE "reuse"
 
-struct base_terms {
+struct reuse_limits {
     uint64_t boot;        /* a base is not synced, so none is used again after a power cut */
     int64_t most_changes; /* past this cost, a new base is cheaper */
 };
@@ -41,14 +41,14 @@ int share_begin(struct tree_copy *copy)
     return copy->from < 0 ? -1 : 0;
 }
 
-static int write_changes(struct split *split, const struct shared_tree *tree, int64_t most)
+static int write_changes(struct split *split, const struct shared_tree *tree, int64_t most_cost)
 {
     struct tree_copy *copy = split->copy;
     cleanup_close int upper = overlay_make_changes(copy->box, tree);
     if (upper < 0 || base_hold(copy->source, copy->box, tree->name) < 0)
         return copy_failed(copy, tree->changes);
     copy->has_met_whiteout = false;
-    int result = split_write_changes(split, upper, most);
+    int result = split_write_changes(split, upper, most_cost);
     if (result < 0 || (result == 0 && !copy->has_met_whiteout))
         return result;
     base_release(copy->box, tree->name);
@@ -59,15 +59,15 @@ static int write_changes(struct split *split, const struct shared_tree *tree, in
 
 static int share_on_last_base(struct tree_copy *copy, const struct shared_tree *tree, int from)
 {
-    struct base_terms terms;
+    struct reuse_limits limits;
     cleanup_stamps struct stamps stamps = { 0 };
     cleanup_close int holder = base_open(copy->source, tree->name);
     cleanup_close int base = openat(holder, BASE_TREE, O_DIRECTORY | O_CLOEXEC);
-    cleanup_close int saved = openat(holder, BASE_TERMS, O_RDONLY | O_CLOEXEC);
-    if (base < 0 || read(saved, &terms, sizeof terms) != sizeof terms ||
-        terms.boot != this_boot() || stamps_load(&stamps, holder) < 0)
+    cleanup_close int saved = openat(holder, BASE_REUSE, O_RDONLY | O_CLOEXEC);
+    if (base < 0 || read(saved, &limits, sizeof limits) != sizeof limits ||
+        limits.boot != this_boot() || stamps_load(&stamps, holder) < 0)
         return NOT_SHARED;
-    return write_changes(&(struct split){ copy, from, base, &stamps }, tree, terms.most_changes);
+    return write_changes(&(struct split){ copy, from, base, &stamps }, tree, limits.most_changes);
 }
 
 /* What no base can hold is a change in every copy, so it does not count against this one. */
@@ -79,16 +79,16 @@ static int fill_new_base(struct split *split, const struct shared_tree *tree, in
     int result = write_changes(split, tree, INT64_MAX);
     if (result != 0)
         return result;
-    struct base_terms terms = { this_boot(), split->cost + shared / 4 };
+    struct reuse_limits limits = { this_boot(), split->cost + shared / 4 };
     if (stamps_save(split->stamps, holder) < 0 ||
-        swap_file(holder, BASE_TERMS, (struct span){ (char *)&terms, sizeof terms }, 0600) < 0)
+        swap_file(holder, BASE_REUSE, (struct span){ (char *)&limits, sizeof limits }, 0600) < 0)
         return copy_failed(split->copy, BASES_DIR);
     return 0;
 }
 
 static int share_on_new_base(struct tree_copy *copy, const struct shared_tree *tree, int from)
 {
-    if (!is_slow_to_copy(from, ".") || !overlays_work(copy->to))
+    if (!is_slow_to_copy(from, ".") || !stamps_are_reliable(from) || !can_mount_overlay(copy->to))
         return NOT_SHARED;
     cleanup_close int holder = base_make(copy->source, tree->name);
     if (holder < 0 || mkdirat(holder, BASE_TREE, 0700) < 0)

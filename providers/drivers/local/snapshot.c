@@ -6,6 +6,7 @@
 #include "providers/drivers/local/share.h"
 
 #include <stdio.h>
+#include <sys/file.h>
 #include <time.h>
 
 /* This file is made last and removed first, so a snapshot without it counts as not existing. */
@@ -68,17 +69,31 @@ static int lock_snapshot(struct box *snapshot, struct error *err)
     return 0;
 }
 
-int snapshot_abandon(const char *provider_dir, const char *name, struct error *err)
+static int remove_if_unfinished(const char *provider_dir, const char *name, struct error *err)
 {
     cleanup_box struct box snapshot = snapshot_named(provider_dir, name);
     return lock_snapshot(&snapshot, err) < 0 && snapshot.dir >= 0 ? box_erase(&snapshot, err) : 0;
+}
+
+/* One that is being made is locked, from before it has any files. */
+void snapshots_remove_unfinished(const char *provider_dir)
+{
+    cleanup_free char *path = xasprintf("%s/" SNAPSHOTS_DIR, provider_dir);
+    cleanup_dir DIR *all = open_dir(AT_FDCWD, path);
+    for (struct dirent *entry; all && (entry = next_entry(all));) {
+        cleanup_box struct box snapshot = snapshot_named(provider_dir, entry->d_name);
+        struct error ignored; /* it is tried again at the next destroy */
+        if (box_open(&snapshot, &ignored) == 0 && box_has(&snapshot, BOX_FILES) &&
+            flock(snapshot.dir, LOCK_EX | LOCK_NB) == 0 && !box_has(&snapshot, SNAPSHOT_SOURCE))
+            box_erase(&snapshot, &ignored);
+    }
 }
 
 static int claim_snapshot(struct box *snapshot, struct error *err)
 {
     cleanup_free char *all = xasprintf("%s/" SNAPSHOTS_DIR, snapshot->provider_dir);
     if (check_name("snapshot", snapshot->name, err) < 0 ||
-        snapshot_abandon(snapshot->provider_dir, snapshot->name, err) < 0)
+        remove_if_unfinished(snapshot->provider_dir, snapshot->name, err) < 0)
         return -1;
     if (access(snapshot->path, F_OK) == 0)
         return error_set(err, EEXIST, "there is already a snapshot '%s'", snapshot->name);

@@ -2,8 +2,10 @@
 
 #include "common/hash.h"
 
+#include <linux/magic.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/statfs.h>
 #include <sys/wait.h>
 
 #define ENTRIES_FILE "entries"
@@ -19,11 +21,18 @@ uint64_t path_hash_below(uint64_t parent, struct span name)
     return XXH3_64bits_withSeed(name.data, name.len, parent);
 }
 
-uint64_t stamp_of(uint64_t path_hash, const struct stat *st)
+uint64_t entry_stamp(uint64_t path_hash, const struct stat *st)
 {
     const uint64_t facts[] = { st->st_ino, (uint64_t)st->st_ctim.tv_sec,
                                (uint64_t)st->st_ctim.tv_nsec };
     return XXH3_64bits_withSeed(facts, sizeof facts, path_hash) | 1;
+}
+
+bool stamps_are_reliable(int tree)
+{
+    struct statfs system;
+    return fstatfs(tree, &system) == 0 && system.f_type != TMPFS_MAGIC &&
+           system.f_type != RAMFS_MAGIC;
 }
 
 static int by_value(const void *a, const void *b)
@@ -103,7 +112,7 @@ static _Noreturn void check_part(struct span entries, int tree, size_t first, si
     for (size_t i = 0; i < end; i++) {
         const char *path = next_path(&entries, &stamp);
         if (i >= first)
-            is_same[i] = lstat(path, &st) == 0 && stamp_of(hash_path(path, NULL), &st) == stamp;
+            is_same[i] = lstat(path, &st) == 0 && entry_stamp(hash_path(path, NULL), &st) == stamp;
     }
     _exit(0);
 }

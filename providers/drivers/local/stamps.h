@@ -14,7 +14,10 @@ struct stamps {
 
 /* The top of the tree has the hash 0. */
 uint64_t path_hash_below(uint64_t parent, struct span name);
-uint64_t stamp_of(uint64_t path_hash, const struct stat *st);
+uint64_t entry_stamp(uint64_t path_hash, const struct stat *st);
+
+/* Not in memory, where a write through a mapping may leave the change time as it is. */
+bool stamps_are_reliable(int tree);
 
 /* `stamp` is 0 for an entry that must always count as changed. */
 void stamps_add(struct stamps *stamps, const char *path, uint64_t stamp);

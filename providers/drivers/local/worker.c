@@ -61,9 +61,8 @@ static _Noreturn void work_and_report(struct job *job, work_fn *work, struct wor
     _exit(0);
 }
 
-static void finish_job(const struct box_worker *worker, int status)
+static void finish_job(const struct box_worker *worker, struct job *job, int status)
 {
-    struct job *job = worker->job;
     const struct worker_report *report = worker->report;
     if (worker->next) {
         if (report->error.code)
@@ -105,11 +104,15 @@ static void on_ended(struct watch *watch, int events)
 {
     struct box_worker *worker = container_of(watch, struct box_worker, ended);
     int status = 0;
-    if (!worker->report->is_finished)
+    struct job *job = worker->job;
+    if (!worker->report->is_finished) {
         kill_group(worker->pid);
+        if (job) /* someone else has killed it, which leaves as much undone as a cancel does */
+            job->cancel(job);
+    }
     waitpid(worker->pid, &status, 0);
-    if (worker->job)
-        finish_job(worker, status);
+    if (job)
+        finish_job(worker, job, status);
     mount_empty_trash();
     worker_free(worker);
 }

@@ -2,6 +2,7 @@ guest_sources += files(
   'changes.c',
   'compare.c',
   'foreign.c',
+  'mappings.c',
   'record.c',
   'restore.c',
   'restore_request.c',
