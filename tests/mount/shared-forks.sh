@@ -221,18 +221,15 @@ test_a_full_disk_fails_the_fork_and_keeps_nothing() {
     assert_eq "$(count_bases) $(run 'cat many/* | wc -l')" '0 1100'
 }
 
-test_a_full_disk_does_not_make_it_read_only() {
+# A full disk too can keep the kernel from making its work directory.
+test_it_does_not_start_read_only() {
     use_small_ext4
     create_large local/a
     fork b
     ctl "$SB/ctl/stop"
-    # The kernel would reuse the room of this directory.
-    rm -r "$(box)/files/changes-work/workspace/work"
-    mkdir "$STATE/filler"
-    seq 8000 | (cd "$STATE/filler" && refute xargs touch 2>/dev/null)
-    find "$STATE/filler" -type f | head -n 1 | xargs rm
-    refute ctl "$SB/ctl/start"
-    rm -r "$STATE/filler"
+    chattr +i "$(box)/files/changes-work/workspace"
+    assert_fails 'would be read-only' sbxfs ctl "$SB/ctl/start" start
+    chattr -i "$(box)/files/changes-work/workspace"
     ctl "$SB/ctl/start"
     run 'touch many/1'
 }
