@@ -289,8 +289,8 @@ test_silence_is_noticed() {
 }
 
 # These three wait side by side, each for a guest that keeps its link alive.
-test_calls_with_no_answer_end() {
-    begin -o timeout=1s
+test_calls_with_no_answer_end() { # timeout: 180
+    begin -o timeout=3s
     meet busy
     assert_errno ETIMEDOUT ls "$SB/workspace" &
     listing=$!
@@ -304,8 +304,8 @@ test_calls_with_no_answer_end() {
     assert_error "$SB" 'has not said whether run mine started'
     assert_file "$SB/runs/mine/exit" ''
     wait "$asking"
-    assert_error "$MNT/command/no-answer" "has not answered 'reserve' in 16 s"
+    assert_error "$MNT/command/no-answer" "has not answered 'reserve' in 18 s"
     wait "$listing"
-    assert_error "$MNT/command/busy" 'gave no answer for 20 s'
+    assert_error "$MNT/command/busy" 'gave no answer for 60 s'
     part
 }

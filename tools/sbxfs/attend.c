@@ -258,8 +258,8 @@ int attend_run(const char *dir, const struct run_request *request)
         if (request->is_interactive)
             terminal_make_raw();
         can_detach = request->is_attached && isatty(STDIN_FILENO);
-        if (can_detach)
-            tell(SIGWINCH);
+        if (can_detach) /* now, since what has been typed ahead may depend on the size */
+            forward_signal(SIGWINCH, request, &err);
     }
     bool saw_end =
         start_copiers(first, &err) == 0 && serve_until_end(request, ending.wait, &err) == 0;
