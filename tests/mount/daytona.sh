@@ -103,7 +103,7 @@ test_forks_and_snapshots() {
     ctl "$SB/ctl/destroy" destroy
     assert_eq "$(holdings)" 'b:started s sbxfs-fork'
     ctl "$MNT/ctl/destroy" d/b
-    assert_eq "$(sbxfs ctl "$MNT/ctl/d.snapshot" list | grep -v removing)" 's active'
+    assert_eq "$(sbxfs ctl "$MNT/ctl/d.snapshot" list | grep -v removing | xargs)" 's active'
     ctl "$MNT/ctl/d.snapshot" delete s
     assert_errno EINVAL ctl "$MNT/ctl/d.snapshot" delete s
     assert_eq "$(holdings)" ''
