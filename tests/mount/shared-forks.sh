@@ -187,7 +187,7 @@ test_a_copy_of_the_state_directory_has_them() {
     original=$STATE
 
     use_mount without-links
-    rsync -aX "$original/" "$STATE"
+    rsync -aX --modify-window=-1 "$original/" "$STATE" # or it takes times in one second as equal
     mount_sbxfs
     SB=$MNT/local/b
     ctl "$MNT/ctl/destroy" local/a
