@@ -79,6 +79,59 @@ test_only_settings_as_shipped_are_shown() {
     assert_eq "$(run 'ls /etc/demo/' | xargs)" 'later new replaced'
 }
 
+test_generated_settings_are_fresh_at_each_start() {
+    use_private_etc test_generated_settings_are_fresh_at_each_start
+    mkdir -p /etc/java-99/closed /etc/java-99/gone /etc/ssl/certs
+    echo first | tee /etc/java-99/edited /etc/java-99/later /etc/timezone >/dev/null
+    echo swordfish | tee /etc/java-99/secret /etc/java-99/closed/file >/dev/null
+    chmod go= /etc/java-99/secret /etc/java-99/closed
+    ln -s ../timezone /etc/java-99/link
+    echo 'a zone' >zone
+    ln -sf "$SCRATCH/zone" /etc/localtime
+    mkdir -m 700 private
+    echo swordfish >private/certificate
+    ln -sf "$SCRATCH/private/certificate" /etc/ssl/cert.pem
+    chmod o+r "$SCRATCH"
+    create local/a
+    assert_eq "$(run 'ls /etc/java-99' | xargs)" 'edited gone later link'
+    assert_eq "$(run 'cat /etc/java-99/link /etc/localtime' | xargs)" 'first a zone'
+    refute run 'test -e /etc/ssl/cert.pem'
+
+    echo other | tee /etc/java-99/edited /etc/timezone >/dev/null
+    chmod go= /etc/java-99/later
+    rmdir /etc/java-99/gone
+    ln -sf /usr/bin/env /etc/localtime
+    echo mine >mine
+    for options in '' "volume=$SCRATCH/mine:/etc/java-99/mine:ro"; do
+        create "local/b${options:+2}" ${options:+"$options"}
+        assert_eq "$(run 'ls /etc/java-99' | xargs)" "edited link${options:+ mine}"
+        assert_eq "$(run 'cat /etc/java-99/edited /etc/java-99/link' | xargs)" 'other other'
+        assert_eq "$(run 'realpath /etc/localtime')" /usr/bin/env
+        assert_eq "$(run 'id -nu; getent hosts 127.0.1.1' | xargs)" "sandbox 127.0.1.1 ${SB##*/}"
+    done
+}
+
+test_running_sandbox_sees_new_certificates_and_alternatives() {
+    use_private_etc test_running_sandbox_sees_new_certificates_and_alternatives
+    mkdir -p /etc/ssl/certs /etc/alternatives
+    create local/a
+    ship /etc/demo/new shipped
+    create local/b # which refreshes the copy that both have
+    echo trusted >/etc/ssl/certs/demo.pem
+    ln -s /usr/bin/env /etc/alternatives/demo
+    assert_eq "$(SB=$MNT/local/a run 'cat /etc/ssl/certs/demo.pem /etc/demo/new
+        readlink /etc/alternatives/demo; whoami' | xargs)" 'trusted shipped /usr/bin/env sandbox'
+}
+
+test_limits_hold_with_a_volume_over_the_cgroups() {
+    need_root
+    mkdir empty
+    create local/a memory=48M pids=77 "volume=$SCRATCH/empty:/sys/fs/cgroup:ro"
+    assert_eq "$(run 'ls /sys/fs/cgroup; cat /.sbxfs/cgroup/pids.max')" 77
+    assert_status 137 run 'exec python3 -c "b\"x\" * (64 << 20)"'
+    assert_contains "$(jq -r .reason "$RUN/info")" 'out of memory: the kernel killed it'
+}
+
 test_resolver_may_link_out_of_etc() {
     use_private_etc test_resolver_may_link_out_of_etc
     echo 'nameserver 127.0.0.77' >resolver

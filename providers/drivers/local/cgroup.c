@@ -38,14 +38,21 @@ char *cgroup_place(pid_t pid, const char *controller)
     return NULL;
 }
 
+/* A start asks a dozen times, and the kernel is slow to write the table. Only workers call this. */
+static const char *mount_table(void)
+{
+    static struct buf table;
+    if (!table.len)
+        read_file(AT_FDCWD, "/proc/self/mountinfo", 64 * MIB, &table);
+    return buf_string(&table);
+}
+
 /* Lines of mountinfo are ID PARENT DEVICE ROOT MOUNT-POINT ... - TYPE SOURCE OPTIONS. */
 char *cgroup_of(pid_t pid, const char *controller)
 {
     cleanup_free char *place = cgroup_place(pid, controller);
-    cleanup_buf struct buf text = { 0 };
-    if (!place || read_file(AT_FDCWD, "/proc/self/mountinfo", 64 * MIB, &text) < 0)
-        return NULL;
-    for (char *rest = buf_string(&text), *line; (line = strsep(&rest, "\n"));) {
+    cleanup_free char *table = place ? xstrdup(mount_table()) : NULL;
+    for (char *rest = table, *line; (line = strsep(&rest, "\n"));) {
         const char *type = strstr(line, *controller ? " - cgroup " : " - cgroup2 ");
         if (!type || (*controller && !has_word(strrchr(type, ' '), " ,", controller)))
             continue;

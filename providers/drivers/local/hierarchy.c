@@ -76,8 +76,9 @@ static int make_groups(struct hierarchy *hierarchy, const char *parent, const st
     if (!(hierarchy->group = cgroup_make(box, parent)))
         return error_errno(err, "cannot make a cgroup in %s", parent);
     cleanup_free char *runs = xasprintf("%s/runs", hierarchy->group);
-    cleanup_free char *helper = xasprintf("%s/helper", hierarchy->group);
-    if (mkdir(runs, 0755) < 0 || mkdir(helper, 0755) < 0 ||
+    cleanup_free char *helper =
+        xasprintf("%s%s", hierarchy->group, hierarchy->is_unified ? "/helper" : "");
+    if (mkdir(runs, 0755) < 0 || (hierarchy->is_unified && mkdir(helper, 0755) < 0) ||
         cgroup_write(helper, members_file(hierarchy), "0") < 0)
         return error_errno(err, "cannot enter the cgroup %s", helper);
     return 0;

@@ -76,25 +76,18 @@ struct limits limits_in_force(const struct box *box)
     };
 }
 
-static int enforce(const struct controller *controller, uint64_t amount, struct jail *jail,
-                   const struct box *box, struct error *err)
+/* Gives the hierarchy in which the limit is now in force, or NULL. */
+static const struct hierarchy *enforce(const struct controller *controller, uint64_t amount,
+                                       struct jail *jail, const struct box *box, struct error *err)
 {
     const struct hierarchy *in = hierarchy_enter(controller, jail, box, err);
     if (!in || controller_apply(controller, in->group, in->is_unified, amount, err) < 0)
-        return -1;
-    for_each_row (file, controller->shown) {
-        if (!file->inside)
-            break;
-        cleanup_free char *path =
-            xasprintf("%s/runs/%s", in->group, in->is_unified ? file->unified : file->legacy);
-        cleanup_free char *inside = xasprintf(INSIDE_CGROUP "/%s", file->inside);
-        if (jail_bind(jail, "--ro-bind", path, inside, err) < 0)
-            return -1;
-    }
-    return 0;
+        return NULL;
+    return in;
 }
 
-int limits_enter(struct jail *jail, const struct box *box, struct error *err)
+int limits_enter(struct jail *jail, const struct box *box, bool are_groups_covered,
+                 struct error *err)
 {
     /* A default depends on the group that this process is in, so all come before it moves. */
     uint64_t amounts[CONTROLLERS];
@@ -103,11 +96,12 @@ int limits_enter(struct jail *jail, const struct box *box, struct error *err)
         if (!amounts[i] && controllers[i].default_amount)
             amounts[i] = controllers[i].default_amount();
     }
+    const struct hierarchy *in[CONTROLLERS] = { 0 };
     json_auto_t *enforced = json_object();
     for (int i = 0; i < CONTROLLERS; i++) {
         const char *option = controllers[i].option;
         /* A default is optional. So is the profile's limit on processes, which is an rlimit too. */
-        if (amounts[i] && enforce(&controllers[i], amounts[i], jail, box, err) == 0)
+        if (amounts[i] && (in[i] = enforce(&controllers[i], amounts[i], jail, box, err)))
             put_count(enforced, option, amounts[i]);
         else if (options_find(box->options, option))
             return error_set(err, EOPNOTSUPP, "%s cannot be enforced here: %s", option, err->text);
@@ -121,6 +115,10 @@ int limits_enter(struct jail *jail, const struct box *box, struct error *err)
         if (limits_show_legacy(jail, box, err) < 0)
             return -1;
     }
+    for (int i = 0; i < CONTROLLERS; i++)
+        if (in[i] &&
+            limits_show_counters(jail, &controllers[i], in[i], are_groups_covered, err) < 0)
+            return -1;
     return save_amounts(box, enforced, err);
 }
 
@@ -181,14 +179,15 @@ static int change(const struct controller *controller, const struct box *box, ui
     if (!group && !is_unified && controller == &controllers[CONTROLLER_CPU] &&
         !(group = make_late_group(box, place, err)))
         return -1;
-    /* A group that the supervisor is directly in is the one that a pause has made. */
-    if (!group || streq(group, place))
+    /* In version 2, a group that the supervisor is directly in is one that a pause has made. */
+    if (!group || (is_unified && streq(group, place)))
         return error_set(err, EOPNOTSUPP,
                          "it was started with no cgroup for that; " NEEDS_CGROUPS
                          ", and then a stop and a start");
     cleanup_free char *helper = xasprintf("%s/helper", group);
     cleanup_free char *runs = xasprintf("%s/runs", group);
-    if (access(helper, F_OK) < 0 && box_gather(box, controller->name, runs, err) < 0)
+    bool is_late = !streq(place, group) && !streq(place, helper);
+    if (is_late && box_gather(box, controller->name, runs, err) < 0)
         return -1;
     return controller_apply(controller, group, is_unified, amount, err);
 }

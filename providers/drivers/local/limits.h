@@ -1,8 +1,9 @@
 /*
- * Limits on CPU, memory and processes. In each cgroup hierarchy the sandbox has a group with two
- * children. "runs" has the limits themselves, and the helper puts each run there. The helper stays
- * in "helper", bounded only by the parent's slightly higher limits, so that it can still kill, fork
- * and serve files when the runs have used all of theirs.
+ * Limits on CPU, memory and processes. In each cgroup hierarchy the sandbox has a group with a
+ * child, "runs", which has the limits themselves. The helper puts each run there, and stays outside
+ * under the parent's slightly higher limits, so that it can still kill, fork and serve files when
+ * the runs have used all of theirs. Version 2 allows no process in a parent, so there the helper
+ * has a second child, "helper". In version 1 it has none, since a memory cgroup is slow to remove.
  */
 #pragma once
 
@@ -51,12 +52,17 @@ bool has_entered_unified_hierarchy(void);
 /* show_limits.c, in the same child, once it is in its groups. */
 int limits_show_unified(struct jail *jail, const char *group, struct error *err);
 int limits_show_legacy(struct jail *jail, const struct box *box, struct error *err);
+/* Gives the helper the controller's `shown` files. */
+int limits_show_counters(struct jail *jail, const struct controller *controller,
+                         const struct hierarchy *in, bool are_groups_covered, struct error *err);
 
 /* limits.c */
 
 /* In the child that becomes the sandbox: enforces the limits that were asked for, or fails, and
- * the default ones where it can. */
-int limits_enter(struct jail *jail, const struct box *box, struct error *err);
+ * the default ones where it can. `are_groups_covered` says that a volume will hide INSIDE_GROUPS or
+ * a part of it. */
+int limits_enter(struct jail *jail, const struct box *box, bool are_groups_covered,
+                 struct error *err);
 /* Once the sandbox has started: bounds its processes in another way if it got no cgroup for that.
  */
 int limits_complete(const struct box *box, pid_t supervisor, struct error *err);

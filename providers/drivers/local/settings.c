@@ -2,23 +2,23 @@
 
 #include "providers/driver.h"
 
-#include <glob.h>
+#define INSIDE_COPY INSIDE_OURS "/shared-etc"
 
-#define INSIDE_SHIPPED "/etc/.shipped"
-
-/* No package ships these: the system generates them from its packages, or for all its users. */
-static const char *const generated[] = {
-    "/etc/{alternatives,ld.so.cache,localtime,timezone,os-release,protocols,services,shells}",
-    "/etc/{mime.types,fonts,papersize,texmf,xml,sgml,crypto-policies,java-*,python3*}",
-    "/etc/{ssl/certs,ssl/cert.pem,ssl/openssl.cnf,ca-certificates/extracted}",
-    "/etc/pki/{tls/certs,tls/cert.pem,ca-trust}",
+/*
+ * Directories that the system generates from its packages, or for all its users. They are mounted
+ * because they are large, or because a running sandbox must see a change at once. Each mount slows
+ * a start, so anything else belongs in generated.c.
+ */
+static const char *const mounted[] = {
+    "/etc/{alternatives,texmf,crypto-policies}",
+    "/etc/{ssl/certs,ca-certificates/extracted,pki/tls/certs,pki/ca-trust}",
     "/var/lib/{dpkg,rpm,pacman/local,texmf,ghc,gems,sgml-base}",
     "/var/cache/{man,fontconfig}",
 };
 
 /*
- * Links are far cheaper than mounts. A directory in which something else is to be put is made in
- * the sandbox, and its entries are linked one by one.
+ * Nothing can be put into the copy, which is read-only. So a directory in which something else is
+ * to be put is made in the sandbox, and its entries are linked one by one.
  */
 static void link_entries(struct jail *jail, const char *copy, const char *below,
                          const struct words *taken)
@@ -28,7 +28,7 @@ static void link_entries(struct jail *jail, const char *copy, const char *below,
     for (struct dirent *entry; entries && (entry = next_entry(entries));) {
         cleanup_free char *name = xasprintf("%s/%s", below, entry->d_name);
         cleanup_free char *inside = xasprintf("/etc%s", name);
-        cleanup_free char *target = xasprintf(INSIDE_SHIPPED "%s", name);
+        cleanup_free char *target = xasprintf(INSIDE_COPY "%s", name);
         bool is_taken = false, holds_taken = false;
         for (size_t i = 0; i < taken->count; i++) {
             is_taken |= is_within(inside, taken->word[i]);
@@ -43,22 +43,44 @@ static void link_entries(struct jail *jail, const char *copy, const char *below,
     }
 }
 
+static void find_mounted(struct words *found)
+{
+    cleanup_words struct words matches = { 0 };
+    for_each_row (pattern, mounted)
+        add_matches(&matches, *pattern);
+    struct stat st;
+    for (size_t i = 0; i < matches.count; i++)
+        if (stat(matches.word[i], &st) == 0 && S_ISDIR(st.st_mode))
+            words_add(found, matches.word[i]);
+}
+
+static bool takes_part_of_etc(const struct words *taken)
+{
+    for (size_t i = 0; i < taken->count; i++)
+        if (is_within(taken->word[i], "/etc"))
+            return true;
+    return false;
+}
+
 int settings_show(struct jail *jail, struct words *taken, struct error *err)
 {
-    jail_add(jail, "--dir", "/etc", "--dir", "/var", "--symlink", "../tmp", "/var/tmp");
-    for_each_row (pattern, generated) {
-        glob_t found;
-        glob(*pattern, GLOB_BRACE, NULL, &found);
-        for (size_t i = 0; i < found.gl_pathc; i++) {
-            jail_add(jail, "--ro-bind-try", found.gl_pathv[i], found.gl_pathv[i]);
-            words_add(taken, found.gl_pathv[i]);
-        }
-        globfree(&found);
+    bool is_linked = takes_part_of_etc(taken);
+    cleanup_words struct words found = { 0 };
+    cleanup_words struct words in_etc = { 0 };
+    find_mounted(&found);
+    for (size_t i = 0; i < found.count; i++) {
+        words_add(taken, found.word[i]);
+        if (is_within(found.word[i], "/etc"))
+            words_add(&in_etc, found.word[i]);
     }
     cleanup_free char *copy = xasprintf("%s/local/.etc", mount_state_path());
-    if (shipped_settings_copy(copy, err) < 0 ||
-        jail_bind(jail, "--ro-bind", copy, INSIDE_SHIPPED, err) < 0)
+    if (settings_copy_refresh(copy, &in_etc, err) < 0 ||
+        jail_bind(jail, "--ro-bind", copy, is_linked ? INSIDE_COPY : "/etc", err) < 0)
         return -1;
-    link_entries(jail, copy, "", taken);
+    jail_add(jail, "--dir", "/etc", "--dir", "/var", "--symlink", "../tmp", "/var/tmp");
+    if (is_linked)
+        link_entries(jail, copy, "", taken);
+    for (size_t i = 0; i < found.count; i++)
+        jail_add(jail, "--ro-bind-try", found.word[i], found.word[i]);
     return 0;
 }

@@ -15,8 +15,6 @@
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 
-#define INSIDE_ID "1000"
-
 static const struct {
     const char *name, *value;
 } environment[] = {
@@ -50,11 +48,11 @@ static int write_in_upper(const struct box_view *view, const char *name, struct 
 static int write_etc(const struct box_view *view, const char *name, const char *text,
                      struct error *err)
 {
-    cleanup_free char *path = xasprintf("/etc/%s", name);
     if (view->has_image)
         return write_in_upper(view, name, span_of(text)) < 0
-                   ? error_errno(err, "cannot write the sandbox's %s", path)
+                   ? error_errno(err, "cannot write the sandbox's /etc/%s", name)
                    : 0;
+    cleanup_free char *path = xasprintf(INSIDE_OWN_SETTINGS "/%s", name);
     const char *fd = jail_data(span_of(text), err);
     if (fd)
         jail_add(view->jail, "--perms", "0644", "--file", fd, path);
@@ -85,22 +83,10 @@ static int show_host(const struct box_view *view, struct error *err)
     if (home && !streq(home, "/usr/bin") && !streq(home, "/usr/sbin")) /* system accounts */
         hide(jail, home, "/usr", "/usr");
 
-    static const char *const own_files[] = { "/etc/group", "/etc/passwd", "/etc/hosts",
-                                             "/etc/resolv.conf" };
     cleanup_words struct words taken = { 0 };
-    for_each_row (file, own_files)
-        words_add(&taken, *file);
     for (size_t i = 0; i < view->count; i++)
         words_add(&taken, view->binds[i].inside);
-    if (settings_show(jail, &taken, err) < 0 ||
-        write_etc(view, "group", "root:x:0:\nsandbox:x:" INSIDE_ID ":\nnogroup:x:65534:\n", err) <
-            0)
-        return -1;
-    return write_etc(view, "passwd",
-                     "root:x:0:0:root:/root:/bin/sh\n"
-                     "sandbox:x:" INSIDE_ID ":" INSIDE_ID ":sandbox:" INSIDE_HOME ":/bin/sh\n"
-                     "nobody:x:65534:65534:nobody:/:/bin/false\n",
-                     err);
+    return settings_show(jail, &taken, err);
 }
 
 static int show_image(const struct box_view *view, struct error *err)
@@ -136,6 +122,15 @@ static int show_devices(const struct box_view *view, struct error *err)
     return 0;
 }
 
+/*
+ * Without an image the root is in memory already, and is made read-only at the end. One more file
+ * system is worth avoiding, since the kernel visits them all to remove any memory cgroup.
+ */
+static void add_own_directory(const struct box_view *view, const char *inside)
+{
+    jail_add(view->jail, view->has_image ? "--tmpfs" : "--dir", inside);
+}
+
 /* Of /sys it sees what describes the processors and memory, and later its own cgroups. */
 static int show_kernel(const struct box_view *view, struct error *err)
 {
@@ -143,7 +138,8 @@ static int show_kernel(const struct box_view *view, struct error *err)
                                          "/sys/kernel/mm/transparent_hugepage" };
     if (view_check_upper_for_links(view, "/sys", err) < 0)
         return -1;
-    jail_add(view->jail, "--proc", "/proc", "--tmpfs", "/sys");
+    jail_add(view->jail, "--proc", "/proc");
+    add_own_directory(view, "/sys");
     for_each_row (dir, shown)
         jail_add(view->jail, "--ro-bind-try", *dir, *dir);
     return show_devices(view, err);
@@ -176,12 +172,13 @@ static int show_helper(const struct box_view *view, struct error *err)
     cleanup_free char *guest = view_reach_own(view, BOX_GUEST);
     if (install_helper(dir, image) < 0)
         return error_errno(err, "cannot write %s", file);
-    jail_add(view->jail, "--tmpfs", INSIDE_OURS);
+    add_own_directory(view, INSIDE_OURS);
     jail_add(view->jail, "--bind", guest, INSIDE_GUEST);
     if (jail_bind(view->jail, "--ro-bind", file, INSIDE_HELPER, err) < 0 ||
-        limits_enter(view->jail, view->box, err) < 0)
+        limits_enter(view->jail, view->box, view_covers(view, INSIDE_GROUPS), err) < 0)
         return -1;
-    jail_add(view->jail, "--remount-ro", INSIDE_OURS);
+    if (view->has_image)
+        jail_add(view->jail, "--remount-ro", INSIDE_OURS);
     return 0;
 }
 

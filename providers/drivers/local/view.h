@@ -3,12 +3,14 @@
 
 #include "providers/drivers/local/jail.h"
 
+#define INSIDE_ID "1000"
 #define INSIDE_WORKSPACE "/workspace"
 #define INSIDE_HOME "/home/sandbox"
 #define INSIDE_OURS "/.sbxfs"
 #define INSIDE_HELPER INSIDE_OURS "/sbxfs-guest"
 #define INSIDE_GUEST INSIDE_OURS "/guest"
 #define INSIDE_CGROUP INSIDE_OURS "/cgroup"
+#define INSIDE_GROUPS "/sys/fs/cgroup"
 
 /* view.c: everything but the command. Seals the jail. */
 int view_build(struct jail *jail, const struct box *box, struct error *err);

@@ -104,6 +104,14 @@ static const struct bind *bind_around(const struct box_view *view, const char *p
     return NULL;
 }
 
+bool view_covers(const struct box_view *view, const char *inside)
+{
+    for (size_t i = 0; i < view->count; i++)
+        if (is_within(view->binds[i].inside, inside))
+            return true;
+    return bind_around(view, inside);
+}
+
 /*
  * A toolchain below /tmp or the sandbox's home gets a file system in memory around it, so that its
  * links and mount points are not made among the sandbox's files. One in the workspace or in a
@@ -174,7 +182,7 @@ int view_show_binds(struct box_view *view, struct error *err)
     for (size_t i = 0; i < view->count; i++)
         if (view->binds[i].is_for_tools)
             jail_add(view->jail, "--remount-ro", view->binds[i].inside);
-    if (!bind_around(view, "/sys"))
+    if (view->has_image && !bind_around(view, "/sys"))
         jail_add(view->jail, "--remount-ro", "/sys");
     return 0;
 }

@@ -23,6 +23,8 @@ struct box_view {
 
 char *view_reach_own(const struct box_view *view, const char *dir);
 int view_check_upper_for_links(const struct box_view *view, const char *inside, struct error *err);
+/* Whether a bind will hide `inside`, or a part of it. */
+bool view_covers(const struct box_view *view, const char *inside);
 int view_add_binds(struct box_view *view, struct error *err);
 int view_show_binds(struct box_view *view, struct error *err);
 int view_check_volumes(const struct box_view *view, struct error *err);
