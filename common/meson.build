@@ -4,6 +4,7 @@ common_sources += files(
   'base.c',
   'base64.c',
   'buf.c',
+  'change_time.c',
   'checkpoint_name.c',
   'conduit.c',
   'error.c',

@@ -1,16 +1,13 @@
 #include "providers/drivers/local/changes.h"
 
+#include "common/change_time.h"
 #include "providers/drivers/local/large.h"
 
-#include <signal.h>
 #include <sys/xattr.h>
-#include <time.h>
 
 enum {
     /* The kernel's redirect_max. It cannot rename or link an entry of a base with a longer path. */
     BASE_PATH_MAX = 256,
-    CLOCK_TICK_NS = 20000000,
-    SECOND_NS = 1000000000,
 };
 
 /* An entry of the tree, during a walk. */
@@ -66,25 +63,17 @@ static void note_entry(struct split *split, const struct split_entry *entry, boo
                is_stamped ? entry_stamp(entry->path_hash, &entry->st) : 0);
 }
 
-/* A second change within one tick of the file system's clock would leave the stamp as it is. */
-static bool is_settled(const struct stat *st)
-{
-    int64_t changed = st->st_ctim.tv_sec * (int64_t)SECOND_NS + st->st_ctim.tv_nsec;
-    return changed + CLOCK_TICK_NS + (st->st_ctim.tv_nsec ? 0 : SECOND_NS) < realtime_ns();
-}
-
-/* So would a write through a mapping. The kernel gives no lease on a file that has a writer. */
 static bool has_no_writer(int dir, const char *name)
 {
     cleanup_close int fd = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    return fcntl(fd, F_SETLEASE, F_RDLCK) == 0;
+    return file_has_writer(fd) == 0;
 }
 
 /* An overlay would part the names of a file that has several, at the first write. */
 static bool suits_base(int dir, const struct split_entry *entry)
 {
     const struct stat *st = &entry->st;
-    return st->st_nlink == 1 && is_settled(st) &&
+    return st->st_nlink == 1 && change_time_is_settled(st) &&
            (S_ISLNK(st->st_mode) || (S_ISREG(st->st_mode) && has_no_writer(dir, entry->name)));
 }
 
@@ -97,7 +86,7 @@ static int fill_entry(struct split *split, int from, struct split_entry *parent,
         return -1;
     bool is_dir = S_ISDIR(entry.st.st_mode);
     bool is_taken = entry.path_len <= BASE_PATH_MAX && (is_dir || suits_base(from, &entry));
-    note_entry(split, &entry, is_taken && is_settled(&entry.st));
+    note_entry(split, &entry, is_taken && change_time_is_settled(&entry.st));
     if (!is_taken)
         return 0;
     split->cost += copy_cost(&entry.st);
@@ -123,8 +112,7 @@ static int fill_directory(struct split *split, int from, struct split_entry *ent
 int split_fill_base(struct split *split)
 {
     struct split_entry top = { .name = ".", .base = split->base };
-    signal(SIGIO, SIG_IGN);                                          /* which a lease may bring */
-    nanosleep(&(struct timespec){ .tv_nsec = CLOCK_TICK_NS }, NULL); /* so that all is settled */
+    change_times_settle();
     split->cost = 0;
     if (fstat(split->from, &top.st) < 0 || fill_directory(split, split->from, &top) < 0)
         return copy_failed(split->copy, top.name);

@@ -1,11 +1,10 @@
 #include "providers/drivers/local/stamps.h"
 
+#include "common/change_time.h"
 #include "common/hash.h"
 
-#include <linux/magic.h>
 #include <sched.h>
 #include <sys/mman.h>
-#include <sys/statfs.h>
 #include <sys/wait.h>
 
 #define ENTRIES_FILE "entries"
@@ -31,8 +30,7 @@ uint64_t entry_stamp(uint64_t path_hash, const struct stat *st)
 bool stamps_are_reliable(int tree)
 {
     struct statfs system;
-    return fstatfs(tree, &system) == 0 && system.f_type != TMPFS_MAGIC &&
-           system.f_type != RAMFS_MAGIC;
+    return fstatfs(tree, &system) == 0 && !is_in_memory(&system);
 }
 
 static int by_value(const void *a, const void *b)

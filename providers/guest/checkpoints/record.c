@@ -1,13 +1,12 @@
 #include "providers/guest/checkpoints/record.h"
 
+#include "common/change_time.h"
 #include "common/hash.h"
 #include "providers/guest/checkpoints/mappings.h"
 
 #include <inttypes.h>
 #include <linux/magic.h>
-#include <signal.h>
 #include <stdio.h>
-#include <sys/statfs.h>
 
 struct record record_of(const char *name, const struct stat *st)
 {
@@ -40,40 +39,13 @@ uint64_t stamp_of(const struct stat *st)
     return hash_stat(st).low64 | 1;
 }
 
-/* In these, a page that is read through a shared mapping can then be written with no time moving.
- */
-static bool is_in_memory(const struct statfs *system)
-{
-    return system->f_type == TMPFS_MAGIC || system->f_type == RAMFS_MAGIC;
-}
-
-/*
- * Elsewhere the first write to a mapped page moves the times, but later ones may not. The kernel
- * refuses a read lease exactly while someone has the file open, or mapped, for writing. On an
- * overlay it overlooks a mapping whose descriptor has been closed.
- */
-static bool has_writer(int fd)
-{
-    if (fcntl(fd, F_SETLEASE, F_RDLCK) < 0)
-        return errno == EAGAIN;
-    fcntl(fd, F_SETLEASE, F_UNLCK);
-    return false;
-}
-
+/* Many sandboxes' file systems give no leases, so only a writer that is known counts. */
 bool stamp_will_hold(int fd, const struct stat *st)
 {
-    static bool survives_broken_lease;
-    if (!survives_broken_lease)
-        survives_broken_lease = signal(SIGIO, SIG_IGN) != SIG_ERR;
     struct statfs system = { 0 };
     fstatfs(fd, &system);
-    int64_t tick = st->st_ctim.tv_nsec ? FINE_TICK_NS : COARSE_TICK_NS;
-    int64_t settled = realtime_ns() - tick;
-    int64_t seconds = settled / 1000000000, rest = settled % 1000000000;
-    bool is_older =
-        st->st_ctim.tv_sec == seconds ? st->st_ctim.tv_nsec < rest : st->st_ctim.tv_sec < seconds;
-    return is_older && !is_in_memory(&system) && !has_writer(fd) &&
-           !(system.f_type == OVERLAYFS_SUPER_MAGIC && may_be_mapped(st, tick));
+    return change_time_is_settled(st) && !is_in_memory(&system) && file_has_writer(fd) <= 0 &&
+           !(system.f_type == OVERLAYFS_SUPER_MAGIC && may_be_mapped(st, change_time_tick_ns(st)));
 }
 
 static void name_in_hex(char object[OBJECT_NAME_SIZE], XXH128_hash_t hash)

@@ -7,10 +7,6 @@ enum {
     OBJECT_NAME_SIZE = 33
 };
 
-/* Longer than a tick of the clock that file times come from; some file systems count seconds. */
-#define FINE_TICK_NS INT64_C(50000000)
-#define COARSE_TICK_NS INT64_C(2100000000)
-
 struct record {
     struct item item;
     uint32_t uid, gid;

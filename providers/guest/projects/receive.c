@@ -1,10 +1,9 @@
 /* SERVICE_PROJECT: takes a project into the workspace, whole or not at all. */
+#include "common/change_time.h"
 #include "common/transfer/wire.h"
 #include "providers/guest/checkpoints/checkpoints.h"
 #include "providers/guest/checkpoints/store.h"
 #include "providers/guest/projects/projects.h"
-
-#include <time.h>
 
 /* A larger file is left to the checkpoint, which shares its blocks where the file system can. */
 #define SMALL_FILE_MAX (64 * KIB)
@@ -148,7 +147,7 @@ static int take_base(struct buf *result, struct error *err)
 {
     cleanup_buf struct buf args = { 0 };
     put_string(&args, PROJECT_BASE);
-    nanosleep(&(struct timespec){ .tv_nsec = FINE_TICK_NS }, NULL);
+    change_times_settle();
     return checkpoint_worker(-1, &(struct reader){ buf_span(&args) }, result, err);
 }
 
