@@ -5,6 +5,7 @@
 #include "journal/render.h"
 #include "journal/state.h"
 #include "journal/step.h"
+#include "journal/trash.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -118,25 +119,11 @@ void journal_free(struct journal *journal)
 
 int journal_discard(const char *dir, struct error *err)
 {
-    cleanup_free char *trash = xasprintf("trash/%" PRIx64, random_id());
     step_forget();
-    /* On a full disk there may be no room for one more name, so delete it where it is. */
-    if ((make_dirs(state_dir(), "trash", 0700) < 0 ||
-         renameat(state_dir(), dir, state_dir(), trash) < 0) &&
-        remove_tree(state_dir(), dir) < 0)
+    if (trash_put(state_dir(), state_dir(), dir) < 0)
         return error_errno(err, "cannot remove %s/%s", state_path(), dir);
     tell_holder(dir, NULL);
     return 0;
-}
-
-int trash_empty(struct error *err)
-{
-    int result = 0;
-    cleanup_dir DIR *trash = open_dir(state_dir(), "trash");
-    for (struct dirent *entry; trash && (entry = next_entry(trash));)
-        if (remove_tree(dirfd(trash), entry->d_name) < 0)
-            result = error_errno(err, "cannot delete %s/trash/%s", state_path(), entry->d_name);
-    return result;
 }
 
 void journal_event_in(struct journal *journal, unsigned files, const char *run,

@@ -47,8 +47,6 @@ void journal_free(struct journal *journal);
 void journal_rest(struct journal *journal);
 /* Moves a file or folder of the state directory to trash/, at once; trash_empty deletes it. */
 int journal_discard(const char *dir, struct error *err);
-/* Blocks, so it is for another thread. */
-int trash_empty(struct error *err);
 
 /* These add to the current step. `run` and `run_log` are NULL for the sandbox's own events. */
 void journal_event(struct journal *journal, const char *run, struct event_log *run_log,

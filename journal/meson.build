@@ -7,4 +7,5 @@ daemon_sources += files(
   'render.c',
   'state.c',
   'step.c',
+  'trash.c',
 )

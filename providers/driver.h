@@ -327,8 +327,9 @@ int check_image_beside_from(const struct provider *provider, const struct option
 /* The state directory's id, and its absolute path. */
 const char *mount_owner(void);
 const char *mount_state_path(void);
-/* Deletes, in the background, whatever has been moved to this folder of the state directory. */
-#define MOUNT_TRASH "trash"
+/* Moves a tree of the state directory to its trash, from any process. It gives 0, or -1 with errno
+ * set. The second function is for the daemon, which then deletes the tree in the background. */
+int mount_discard(int dir, const char *path);
 void mount_empty_trash(void);
 /* The folder of the files of secrets, which may not exist. No sandbox may see it. */
 const char *mount_secrets_path(void);

@@ -1,5 +1,6 @@
 /* The fields of a sandbox and of a provider that a driver may read or set. */
 #include "journal/state.h"
+#include "journal/trash.h"
 #include "providers/sandbox/sandbox.h"
 #include "providers/sandbox/trash.h"
 
@@ -160,6 +161,13 @@ const char *mount_secrets_path(void)
 const char *mount_state_path(void)
 {
     return state_path();
+}
+
+/* It goes by path, since a driver's process may have closed the daemon's descriptors. */
+int mount_discard(int dir, const char *path)
+{
+    cleanup_close int state = open(state_path(), O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return trash_put(state, dir, path);
 }
 
 void mount_empty_trash(void)

@@ -1,7 +1,7 @@
 #include "providers/sandbox/trash.h"
 
 #include "common/log.h"
-#include "journal/journal.h"
+#include "journal/trash.h"
 #include "providers/io/loop.h"
 #include "providers/sandbox/provider.h"
 

@@ -204,7 +204,6 @@ int split_write_changes(struct split *split, int upper, int64_t most_cost)
     split->cost = 0;
     split->most_cost = most_cost;
     if (fstat(split->from, &top.st) < 0 || mark_impure(upper) < 0 ||
-        stamps_find_changes(split->stamps, split->from) < 0 ||
         compare_directory(split, split->from, &top) < 0)
         return copy_failed(split->copy, top.name);
     return split->cost > most_cost;

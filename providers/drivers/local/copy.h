@@ -10,6 +10,7 @@ struct tree_copy {
     const struct box *source, *box;
     int from, to; /* the BOX_FILES of those two */
     bool is_by_root;
+    bool may_share; /* set by share_begin */
     int hard_links;
     bool has_met_whiteout; /* a device with the number 0, which an overlay cannot show */
     struct error *err;

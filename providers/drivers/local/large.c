@@ -1,9 +1,6 @@
 #include "providers/drivers/local/large.h"
 
-#include "providers/driver.h"
-
-#include <inttypes.h>
-#include <stdio.h>
+#include "providers/drivers/local/worker.h"
 
 enum {
     NOTICEABLE_COST = 1000,
@@ -33,14 +30,10 @@ bool is_slow_to_copy(int dir, const char *path)
     return copy_cost_of_tree(dir, path, NOTICEABLE_COST) >= NOTICEABLE_COST;
 }
 
-/* On a full disk there may be no room for a name in the trash. */
 int discard_tree(int dir, const char *path)
 {
-    cleanup_free char *trash = xasprintf("%s/" MOUNT_TRASH, mount_state_path());
-    cleanup_free char *discarded = xasprintf("%s/%" PRIx64, trash, random_id());
-    bool has_many = add_up_cost(dir, path, false, 0, NOTICEABLE_COST) >= NOTICEABLE_COST;
-    if (has_many && make_dirs(AT_FDCWD, trash, 0700) == 0 &&
-        renameat(dir, path, AT_FDCWD, discarded) == 0)
-        return 0;
-    return remove_tree(dir, path);
+    if (add_up_cost(dir, path, false, 0, NOTICEABLE_COST) < NOTICEABLE_COST)
+        return remove_tree(dir, path);
+    worker_will_leave_trash();
+    return mount_discard(dir, path);
 }

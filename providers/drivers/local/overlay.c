@@ -5,6 +5,7 @@
 #include "providers/drivers/local/copy.h"
 #include "providers/drivers/local/jail.h"
 #include "providers/drivers/local/process.h"
+#include "providers/drivers/local/view.h"
 
 #include <linux/mount.h>
 #include <sys/statvfs.h>
@@ -79,6 +80,11 @@ static int make_changes(int dir, const char *path)
 int overlay_make_changes(const struct box *box, const struct shared_tree *tree)
 {
     return make_changes(box->dir, tree->changes);
+}
+
+bool profile_allows_overlays(const struct options *options)
+{
+    return filter_parts(options) & FILTER_STANDARD;
 }
 
 bool can_mount_overlay(int dir)

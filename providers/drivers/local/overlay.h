@@ -21,6 +21,9 @@ struct shared_tree {
 
 extern const struct shared_tree shared_trees[TREE_COUNT];
 
+/* A sandbox that may nest containers needs plain trees, since one overlay cannot write to another.
+ */
+bool profile_allows_overlays(const struct options *options);
 /* Tries one in an empty directory, which it leaves empty. */
 bool can_mount_overlay(int dir);
 /* Makes the tree's empty upper layer, and opens it. */

@@ -5,7 +5,6 @@
 #include "providers/drivers/local/changes.h"
 #include "providers/drivers/local/large.h"
 #include "providers/drivers/local/process.h"
-#include "providers/drivers/local/view.h"
 
 /* A base is whole once it has this file. */
 #define BASE_REUSE "reuse"
@@ -24,17 +23,11 @@ static uint64_t this_boot(void)
     return XXH3_64bits(boot_id(), strlen(boot_id()));
 }
 
-/* A sandbox that may nest containers needs plain trees, since an overlay cannot write to another.
- */
-static bool may_share(const struct tree_copy *copy)
-{
-    const struct options *options = copy->box->options ? copy->box->options : copy->source->options;
-    return copy->is_by_root && (filter_parts(options) & FILTER_STANDARD);
-}
-
 int share_begin(struct tree_copy *copy)
 {
-    if (may_share(copy) || !box_has(copy->source, BOX_CHANGES))
+    copy->may_share =
+        copy->is_by_root && profile_allows_overlays(copy->box->options ?: copy->source->options);
+    if (copy->may_share || !box_has(copy->source, BOX_CHANGES))
         return 0;
     close(copy->from);
     copy->from = overlays_mount_to_read(copy->source, copy->err);
@@ -67,6 +60,8 @@ static int share_on_last_base(struct tree_copy *copy, const struct shared_tree *
     if (base < 0 || read(saved, &limits, sizeof limits) != sizeof limits ||
         limits.boot != this_boot() || stamps_load(&stamps, holder) < 0)
         return NOT_SHARED;
+    if (stamps_find_changes(&stamps, from) < 0)
+        return copy_failed(copy, tree->name);
     return write_changes(&(struct split){ copy, from, base, &stamps }, tree, limits.most_changes);
 }
 
@@ -114,10 +109,10 @@ static int share_plain_tree(struct tree_copy *copy, const struct shared_tree *tr
 
 int share_tree(struct tree_copy *copy, const struct shared_tree *tree)
 {
-    if (may_share(copy) && box_has(copy->source, tree->changes))
+    if (copy->may_share && box_has(copy->source, tree->changes))
         return base_hold(copy->source, copy->box, tree->name) < 0
                    ? copy_failed(copy, BOX_BASES)
                    : copy_path(copy, IN_FILES(tree->changes));
-    int result = may_share(copy) ? share_plain_tree(copy, tree) : NOT_SHARED;
+    int result = copy->may_share ? share_plain_tree(copy, tree) : NOT_SHARED;
     return result == NOT_SHARED ? copy_path(copy, IN_FILES(tree->path)) : result;
 }

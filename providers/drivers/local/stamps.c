@@ -51,17 +51,33 @@ static bool has_number(const struct buf *numbers, uint64_t number)
            bsearch(&number, numbers->data, numbers->len / sizeof number, sizeof number, by_value);
 }
 
+/* A path is "" or starts with a slash. The hash of each step is added to `steps`, unless NULL. */
+static uint64_t hash_path(const char *path, struct buf *steps)
+{
+    uint64_t hash = 0;
+    for (const char *end; *path; path = end) {
+        end = strchrnul(++path, '/');
+        hash = path_hash_below(hash, (struct span){ path, (size_t)(end - path) });
+        if (steps)
+            buf_add(steps, &hash, sizeof hash);
+    }
+    return hash;
+}
+
 void stamps_add(struct stamps *stamps, const char *path, uint64_t stamp)
 {
     buf_add(&stamps->entries, &stamp, sizeof stamp);
     buf_add(&stamps->entries, path, strlen(path) + 1);
     if (stamp)
         buf_add(&stamps->sorted, &stamp, sizeof stamp);
+    else
+        hash_path(path, &stamps->changed);
 }
 
 void stamps_sort(struct stamps *stamps)
 {
     sort_numbers(&stamps->sorted);
+    sort_numbers(&stamps->changed);
 }
 
 bool stamps_have(const struct stamps *stamps, uint64_t stamp)
@@ -84,19 +100,6 @@ static const char *next_path(struct span *entries, uint64_t *stamp)
     memcpy(stamp, entries->data, sizeof *stamp);
     *entries = span_after(*entries, end ? (size_t)(end + 1 - entries->data) : entries->len);
     return end ? path : NULL;
-}
-
-/* A path is "" or starts with a slash. The hash of each step is added to `steps`, unless NULL. */
-static uint64_t hash_path(const char *path, struct buf *steps)
-{
-    uint64_t hash = 0;
-    for (const char *end; *path; path = end) {
-        end = strchrnul(++path, '/');
-        hash = path_hash_below(hash, (struct span){ path, (size_t)(end - path) });
-        if (steps)
-            buf_add(steps, &hash, sizeof hash);
-    }
-    return hash;
 }
 
 /* It changes its root, so that a link which has taken a directory's place cannot lead outside. */
@@ -139,7 +142,6 @@ int stamps_find_changes(struct stamps *stamps, int tree)
             check_part(entries, tree, count * part / parts, count * (part + 1) / parts, is_same);
     while (wait(NULL) > 0)
         continue;
-    buf_clear(&stamps->changed);
     for (size_t i = 0; i < count; i++) {
         const char *path = next_path(&entries, &stamp);
         if (!is_same[i])

@@ -25,7 +25,7 @@ void stamps_add(struct stamps *stamps, const char *path, uint64_t stamp);
 void stamps_sort(struct stamps *stamps);
 bool stamps_have(const struct stamps *stamps, uint64_t stamp);
 
-/* Looks at every entry of the tree that is known, on several processors. It needs root. */
+/* For stamps that were loaded: looks at each known entry, on several processors. It needs root. */
 int stamps_find_changes(struct stamps *stamps, int tree);
 bool stamps_lead_to_change(const struct stamps *stamps, uint64_t path_hash);
 

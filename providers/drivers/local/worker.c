@@ -9,7 +9,7 @@
 
 /* In memory that the two processes share. */
 struct worker_report {
-    bool is_finished, made_nothing;
+    bool is_finished, made_nothing, leaves_trash;
     struct error error;
     size_t result_len;
     char result[MIB];
@@ -23,6 +23,13 @@ struct box_worker {
     struct watch ended;
     struct worker_report *report;
 };
+
+static struct worker_report *own_report;
+
+void worker_will_leave_trash(void)
+{
+    own_report->leaves_trash = true;
+}
 
 static void leave_daemon(void)
 {
@@ -49,6 +56,7 @@ static int code_for_core(int code)
 static _Noreturn void work_and_report(struct job *job, work_fn *work, struct worker_report *report)
 {
     leave_daemon();
+    own_report = report;
     struct error err;
     if (work(job, &err) < 0)
         error_format(&report->error, code_for_core(err.code), "%s", err.text);
@@ -113,7 +121,8 @@ static void on_ended(struct watch *watch, int events)
     waitpid(worker->pid, &status, 0);
     if (job)
         finish_job(worker, job, status);
-    mount_empty_trash();
+    if (worker->report->leaves_trash)
+        mount_empty_trash();
     worker_free(worker);
 }
 

@@ -8,6 +8,8 @@
 
 /* In the worker. What it puts in job->result and job->made_nothing comes back. */
 typedef int work_fn(struct job *job, struct error *err);
+/* In the worker: has the daemon empty the trash once the worker has ended, however it ends. */
+void worker_will_leave_trash(void);
 
 /* Calls `then` in the daemon if the work succeeded, and then ends the job. `then` may be NULL. */
 void worker_start(struct job *job, work_fn *work, job_fn *then);
