@@ -46,10 +46,13 @@ struct job {
     const struct words *words;     /* a driver's own verb */
     int signal;                    /* signal_main */
     int64_t until;                 /* renew: the expiry to ask for, in nanoseconds since 1970 */
+    /* create, where they may be NULL, and make_template: see that member of struct driver */
+    const char *template_key, *template_notes;
 
     struct stream *stream; /* connect: set just before job_done */
     struct buf result;     /* a driver's own verb: what its caller reads back */
     bool made_nothing;     /* a failed create or fork: certainly nothing is left to destroy */
+    bool used_template;    /* create: it has the files and the notes of that template */
 
     /*
      * The driver's own. If the deadline passes or the daemon stops first, `cancel` must drop the
@@ -176,6 +179,17 @@ struct driver {
     bool (*lacks)(const struct provider *provider, const char *verb);
     /* NULL: labels, ttl and idle still change, in the record alone. */
     job_fn *set;
+
+    /*
+     * A template is the workspace and checkpoints with which a sandbox started, kept for later
+     * creates to share. make_template is the last job of a create, and is given a sandbox that
+     * nobody has used. It may start that one again, or decline by doing nothing. The template is
+     * named template_key, and keeps the regular files of the host's directory template_notes. A
+     * create that finds the template puts those back in its own template_notes. A template must be
+     * deleted with the last sandbox that needs it. Both members may be NULL.
+     */
+    bool (*suits_templates)(const struct sandbox *sandbox);
+    job_fn *make_template;
 
     /*
      * For a provider that ends a sandbox at its reported expires_at unless asked for more time.

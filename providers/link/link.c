@@ -241,6 +241,7 @@ struct channel *link_open(struct link *link, const char *service, struct span ar
     }
     if (!link->session)
         session_begin(link, random_id());
+    link->events->asks_for(link->sandbox, service);
     log_request("%s: asks the helper for %s", link->name, service);
     struct channel *channel = mux_open(link->session->mux, service, args, ops, owner);
     if (reach > 0)

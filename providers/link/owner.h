@@ -19,6 +19,8 @@ struct link_events {
     /* When its state last changed, by monotonic_ms. A call's deadline counts from then. */
     uint64_t (*changed_at)(const struct sandbox *sandbox);
 
+    /* A channel to that service is being opened. */
+    void (*asks_for)(struct sandbox *sandbox, const char *service);
     /* Gets a stream, and answers with link_take_stream or link_attempt_failed. */
     void (*dial)(struct sandbox *sandbox);
     /* Drops a dial that is under way, if there is one. */

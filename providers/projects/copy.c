@@ -5,17 +5,29 @@
 #include "providers/projects/history.h"
 #include "providers/projects/send.h"
 #include "providers/projects/worker.h"
+#include "providers/sandbox/template.h"
 
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+/* Below both of these, a copy costs too little to be worth sharing. */
+#define LARGE_FILES 1000
+#define LARGE_BYTES (16 * MIB)
+
+/* In memory that the two processes share. */
+struct staging_outcome {
+    struct fingerprint fingerprint;
+    struct error error;
+};
+
 /* Packing a history can take as long as sending the files, so another process does it meanwhile. */
 struct staging {
     pid_t pid;
-    struct error *outcome; /* in shared memory */
+    struct staging_outcome *outcome;
 };
 
+/* With no `stage`, it only takes the history's fingerprint. */
 static int staging_start(struct staging *staging, const struct selection *selection,
                          const char *stage, const struct work *work, struct error *err)
 {
@@ -27,7 +39,11 @@ static int staging_start(struct staging *staging, const struct selection *select
     if (staging->pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         close_others(NULL, 0);
-        _exit(stage_histories(selection, stage, work->kept, staging->outcome) < 0);
+        struct fingerprint *fingerprint = &staging->outcome->fingerprint;
+        err = &staging->outcome->error;
+        fingerprint_begin(fingerprint);
+        _exit((stage ? stage_histories(selection, stage, work->kept, fingerprint, err)
+                     : fingerprint_histories(selection, fingerprint, err)) < 0);
     }
     return 0;
 }
@@ -38,9 +54,9 @@ static int staging_await(const struct staging *staging, struct error *err)
     waitpid(staging->pid, &status, 0);
     if (status == 0)
         return 0;
-    if (!staging->outcome->code)
+    if (!staging->outcome->error.code)
         return error_set(err, EIO, "the process that was copying the history ended early");
-    *err = *staging->outcome;
+    *err = staging->outcome->error;
     return -1;
 }
 
@@ -63,37 +79,57 @@ static void put_top_names(struct buf *out, const struct selection *selection)
 }
 
 static void describe(struct buf *out, const struct project_sender *sender,
-                     const struct selection *selection)
+                     const struct selection *selection, const struct fingerprint *history)
 {
     const char *subdirectory = selection->is_checkout ? selection->subdirectory : "";
     cleanup_json json_t *about = json_pack(
         "{s:o, s:b, s:o, s:s?, s:I, s:I}", "path", json_from_text(span_of(sender->source)), "git",
         selection->is_checkout, "subdirectory", json_from_text(span_of(subdirectory)), "head",
         selection->head, "files", (json_int_t)sender->files, "bytes", (json_int_t)sender->bytes);
+    if (!sender->fingerprint->is_unreliable) {
+        cleanup_buf struct buf text = { 0 };
+        fingerprint_print(&text, sender->fingerprint, history);
+        json_object_set_new(about, "fingerprint", json_string(buf_string(&text)));
+    }
     buf_add_json(out, about, false);
+}
+
+/* It lasts as long as the worker's process. */
+static struct {
+    struct project_source source;
+    struct selection selection;
+    struct fingerprint fingerprint;
+} chosen;
+
+static int choose_files(const struct sandbox *sandbox, struct error *err)
+{
+    work_progress("listing its files");
+    if (source_open(&chosen.source, options_text(&sandbox->options, "project", ""), err) < 0 ||
+        select_files(&chosen.selection, &chosen.source, &sandbox->options, err) < 0)
+        return -1;
+    fingerprint_begin(&chosen.fingerprint);
+    fingerprint_add_selection(&chosen.fingerprint, chosen.source.path, &chosen.selection);
+    return 0;
 }
 
 static int send_project(struct work *work, struct error *err)
 {
-    /* These last as long as the worker's process. */
-    static struct project_source source;
-    static struct selection selection;
     static struct manifest manifest;
-    const struct options *options = work->argument;
     cleanup_free char *stage = xasprintf("%s/stage", work->scratch);
     cleanup_words struct words staged = { 0 };
     struct staging staging;
-
-    work_progress("listing its files");
-    if (source_open(&source, options_text(options, "project", ""), err) < 0 ||
-        select_files(&selection, &source, options, err) < 0 || manifest_begin(&manifest, err) < 0 ||
-        staging_start(&staging, &selection, stage, work, err) < 0)
+    if (choose_files(work->argument, err) < 0 || manifest_begin(&manifest, err) < 0 ||
+        staging_start(&staging, &chosen.selection, stage, work, err) < 0)
         return -1;
 
-    struct project_sender sender = { &work->wire, source.path, &manifest,
-                                     .expected_files = selection.paths.count };
-    put_top_names(&work->wire.out, &selection);
-    if (send_paths(&sender, source.path, &selection.paths, err) < 0 ||
+    /* That spares the checks on each file, where nothing would come of them. */
+    chosen.fingerprint.is_unreliable = !template_is_possible(work->argument);
+    chosen.fingerprint.may_wait = chosen.selection.paths.count >= LARGE_FILES;
+    struct project_sender sender = { &work->wire, chosen.source.path, &manifest,
+                                     &chosen.fingerprint,
+                                     .expected_files = chosen.selection.paths.count };
+    put_top_names(&work->wire.out, &chosen.selection);
+    if (send_paths(&sender, chosen.source.path, &chosen.selection.paths, err) < 0 ||
         wire_flush(&work->wire, err) < 0 || manifest_save(&manifest, work->kept, err) < 0)
         return -1;
     sender.expected_files = sender.files;
@@ -102,7 +138,7 @@ static int send_project(struct work *work, struct error *err)
         send_paths(&sender, stage, &staged, err) < 0 || send_tree_end(&sender, err) < 0)
         return -1;
     work_progress("taking checkpoint " PROJECT_BASE);
-    describe(&work->result, &sender, &selection);
+    describe(&work->result, &sender, &chosen.selection, &staging.outcome->fingerprint);
     return wire_await_end(&work->wire, err);
 }
 
@@ -113,7 +149,34 @@ static int copy_in(struct work *work, struct error *err)
 
 void project_copy(struct sandbox *sandbox, struct op *op)
 {
-    const struct worker_spec spec = { SERVICE_PROJECT, NO_BYTES, copy_in, &sandbox->options,
+    const struct worker_spec spec = { SERVICE_PROJECT, NO_BYTES, copy_in, sandbox,
                                       .what = "copying the project" };
     worker_run(sandbox, &spec, op);
+}
+
+static int take_fingerprint(struct work *work, struct error *err)
+{
+    struct staging staging;
+    if (choose_files(work->argument, err) < 0 ||
+        staging_start(&staging, &chosen.selection, NULL, work, err) < 0 ||
+        fingerprint_add_entries(&chosen.fingerprint, chosen.source.path, &chosen.selection, err) <
+            0 ||
+        staging_await(&staging, err) < 0)
+        return -1;
+    fingerprint_print(&work->result, &chosen.fingerprint, &staging.outcome->fingerprint);
+    return 0;
+}
+
+void project_fingerprint(struct sandbox *sandbox, struct op *op)
+{
+    const struct worker_spec spec = { .work = take_fingerprint,
+                                      .argument = sandbox,
+                                      .what = "looking at the project" };
+    worker_run(sandbox, &spec, op);
+}
+
+bool project_is_large(const json_t *about)
+{
+    return dig_number(about, "files", 0) >= LARGE_FILES ||
+           dig_number(about, "bytes", 0) >= (json_int_t)LARGE_BYTES;
 }

@@ -1,15 +1,15 @@
 #include "providers/projects/history.h"
 
 #include "common/json.h"
+#include "providers/projects/facts.h"
 #include "providers/projects/index.h"
-#include "providers/projects/settings.h"
 #include "providers/projects/subdirectory.h"
 
 #include <utlist.h>
 
 struct new_repository {
     const struct checkout *checkout;
-    struct git_settings settings;
+    struct history_facts *facts;
     const char *path;
     struct git_call git; /* runs git in it, with the host's objects to read from */
     json_t *record;      /* for REPOSITORIES_FILE */
@@ -40,14 +40,9 @@ static void add_tip(const struct new_repository *repository, const char *id)
 
 static int copy_refs(const struct new_repository *repository, struct error *err)
 {
-    cleanup_buf struct buf list = { 0 };
     cleanup_buf struct buf packed = { 0 };
-    if (checkout_ask(repository->checkout,
-                     GIT_ARGS("for-each-ref", "--format=%(objectname) %(refname) %(symref)",
-                              "refs/heads", "refs/tags", "refs/remotes", "refs/notes"),
-                     &list, err) < 0)
-        return -1;
-    for (char *rest = buf_string(&list), *target; (target = strsep(&rest, "\n")) && *target;) {
+    for (char *rest = buf_string(&repository->facts->refs), *target;
+         (target = strsep(&rest, "\n")) && *target;) {
         const char *id = strsep(&target, " "), *name = strsep(&target, " ");
         cleanup_free char *symbolic = target && *target ? xasprintf("ref: %s\n", target) : NULL;
         if (!symbolic)
@@ -82,15 +77,13 @@ static int rewrite_branch(const struct new_repository *repository, const char *b
 static int make_refs(const struct new_repository *repository, struct error *err)
 {
     const struct checkout *checkout = repository->checkout;
-    cleanup_buf struct buf shallow = { 0 };
-    cleanup_buf struct buf answer = { 0 };
-    if (read_file(AT_FDCWD, checkout->shallow, GIB, &shallow) < 0 && errno != ENOENT)
-        return error_errno(err, "cannot read %s", checkout->shallow);
-    if ((shallow.len && write_in(repository->path, "shallow", buf_span(&shallow), err) < 0) ||
-        checkout_ask(checkout, GIT_ARGS("symbolic-ref", "-q", "HEAD"), &answer, err) < 0)
+    struct history_facts *facts = repository->facts;
+    if (facts->shallow.len &&
+        write_in(repository->path, "shallow", buf_span(&facts->shallow), err) < 0)
         return -1;
-    const bool is_detached = !answer.len && checkout->head && !*checkout->prefix;
-    cleanup_free char *branch = answer.len ? first_line(&answer) : xstrdup("refs/heads/main");
+    const bool is_detached = !facts->branch.len && checkout->head && !*checkout->prefix;
+    cleanup_free char *branch =
+        facts->branch.len ? first_line(&facts->branch) : xstrdup("refs/heads/main");
     cleanup_free char *head =
         is_detached ? xasprintf("%s\n", checkout->head) : xasprintf("ref: %s\n", branch);
     if (write_in(repository->path, "HEAD", span_of(head), err) < 0)
@@ -101,7 +94,7 @@ static int make_refs(const struct new_repository *repository, struct error *err)
 /* Deltas that the host has are used again, and with no window git looks for no new ones. */
 static int make_pack(const struct new_repository *repository, struct error *err)
 {
-    const bool is_partial = repository->settings.is_partial;
+    const bool is_partial = repository->facts->settings.is_partial;
     cleanup_free char *stem = xasprintf("%s/objects/pack/pack", repository->path);
     cleanup_buf struct buf answer = { 0 };
     if (run_with(repository,
@@ -121,9 +114,10 @@ static int write_settings(const struct new_repository *repository, struct error 
 {
     cleanup_free char *path = xasprintf("%s/config", repository->path);
     cleanup_close int config = open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
-    if (config < 0 || write_all(config, buf_span(&repository->settings.config)) < 0)
+    if (config < 0 || write_all(config, buf_span(&repository->facts->settings.config)) < 0)
         return error_errno(err, "cannot write %s", path);
-    return write_in(repository->path, "info/exclude", buf_span(&repository->settings.exclude), err);
+    return write_in(repository->path, "info/exclude",
+                    buf_span(&repository->facts->settings.exclude), err);
 }
 
 int borrow_objects(const char *objects, const char *lender, struct error *err)
@@ -138,15 +132,18 @@ int borrow_objects(const char *objects, const char *lender, struct error *err)
 }
 
 static int stage_history(const struct selection *selection, const struct checkout *checkout,
-                         const char *stage, json_t *records, struct error *err)
+                         const char *stage, json_t *records, struct fingerprint *fingerprint,
+                         struct error *err)
 {
     cleanup_free char *path = xasprintf("%s/%s.git", stage, checkout->place);
     /* Git keeps temporary files among its objects, so it gets a directory that borrows the host's.
      */
     cleanup_free char *objects = xasprintf("%s.objects/%zu", stage, json_array_size(records));
     cleanup_free char *variable = xasprintf("GIT_OBJECT_DIRECTORY=%s", objects);
+    cleanup_facts struct history_facts facts = { 0 };
     struct new_repository repository = {
         checkout,
+        &facts,
         .path = path,
         .git = { .git_dir = path, .env = GIT_ARGS(variable) },
         .record = json_pack("{s:o, s:o*, s:b, s:[]}", "place",
@@ -156,18 +153,16 @@ static int stage_history(const struct selection *selection, const struct checkou
     };
     json_array_append_new(records, repository.record);
     bool is_made =
-        settings_read(&repository.settings, checkout, err) == 0 &&
+        facts_read(&facts, selection, checkout, fingerprint, err) == 0 &&
         git_make_repository(path, checkout->is_sha256, err) == 0 &&
         borrow_objects(objects, checkout->objects, err) == 0 && make_refs(&repository, err) == 0 &&
-        make_index(selection, checkout, repository.git, repository.settings.has_filters, err) ==
-            0 &&
+        make_index(selection, checkout, repository.git, buf_span(&facts.filtered), err) == 0 &&
         make_pack(&repository, err) == 0 && write_settings(&repository, err) == 0;
-    settings_free(&repository.settings);
     return is_made ? 0 : error_prefix(err, "cannot copy the history of %s", checkout->dir);
 }
 
 int stage_histories(const struct selection *selection, const char *stage, const char *kept,
-                    struct error *err)
+                    struct fingerprint *fingerprint, struct error *err)
 {
     cleanup_json json_t *records = json_array();
     cleanup_buf struct buf text = { 0 };
@@ -175,11 +170,23 @@ int stage_histories(const struct selection *selection, const char *stage, const 
     if (make_dirs(AT_FDCWD, stage, 0755) < 0)
         return error_errno(err, "cannot make %s", stage);
     LL_FOREACH (selection->checkouts, checkout)
-        if (stage_history(selection, checkout, stage, records, err) < 0)
+        if (stage_history(selection, checkout, stage, records, fingerprint, err) < 0)
             return -1;
     /* A project that starts with no repository may be given one inside. */
     if (!selection->checkouts || *selection->checkouts->place)
         json_array_append_new(records, json_pack("{s:s}", "place", ""));
     buf_add_json(&text, records, false);
     return write_in(kept, REPOSITORIES_FILE, buf_span(&text), err);
+}
+
+int fingerprint_histories(const struct selection *selection, struct fingerprint *fingerprint,
+                          struct error *err)
+{
+    const struct checkout *checkout;
+    LL_FOREACH (selection->checkouts, checkout) {
+        cleanup_facts struct history_facts facts = { 0 };
+        if (facts_read(&facts, selection, checkout, fingerprint, err) < 0)
+            return -1;
+    }
+    return 0;
 }

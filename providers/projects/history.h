@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "providers/projects/selection.h"
+#include "providers/projects/fingerprint.h"
 
 /*
  * In the directory that keeps a project: a JSON array with an object for each repository.
@@ -19,7 +19,10 @@
 
 /* Makes STAGE/PLACE/.git for each of the selection's checkouts, and KEPT/REPOSITORIES_FILE. */
 int stage_histories(const struct selection *selection, const char *stage, const char *kept,
-                    struct error *err);
+                    struct fingerprint *fingerprint, struct error *err);
+/* Adds to the fingerprint just what that would, and makes nothing. */
+int fingerprint_histories(const struct selection *selection, struct fingerprint *fingerprint,
+                          struct error *err);
 
 /* Makes the object directory `objects` read from `lender` too, which git then never writes to. */
 int borrow_objects(const char *objects, const char *lender, struct error *err);

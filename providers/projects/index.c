@@ -56,20 +56,33 @@ static int plan_left_out(struct index_plan *plan, struct git_call repository, st
     return 0;
 }
 
-/* What the index has of these files is a filter's work, such as a pointer of git-lfs. */
-static int plan_filtered(struct index_plan *plan, const struct checkout *checkout,
-                         struct error *err)
+static void plan_free(struct index_plan *plan)
 {
+    buf_free(&plan->entries);
+    buf_free(&plan->present);
+    buf_free(&plan->set_aside);
+    map_free(&plan->left_out);
+}
+
+#define cleanup_plan __attribute__((cleanup(plan_free)))
+
+int list_filtered(const struct selection *selection, const struct checkout *checkout,
+                  struct buf *filtered, struct error *err)
+{
+    cleanup_plan struct index_plan plan = { 0 };
     cleanup_buf struct buf answer = { 0 };
+    plan_entries(&plan, selection, checkout);
+    if (!plan.has_attributes)
+        return 0;
     const struct git_call call = { checkout->dir, .is_users = true,
-                                   .input = buf_span(&plan->present), .output = &answer };
+                                   .input = buf_span(&plan.present), .output = &answer };
     if (git_run(&call, GIT_ARGS("check-attr", "-z", "--stdin", "filter"), err) < 0)
         return -1;
     struct span rest = buf_span(&answer);
     for (const char *path, *value;
          (path = list_next(&rest)) && list_next(&rest) && (value = list_next(&rest));)
         if (!streq(value, "unspecified") && !streq(value, "unset"))
-            list_add(&plan->set_aside, path);
+            list_add(filtered, path);
     return 0;
 }
 
@@ -86,18 +99,13 @@ static int update_index(struct git_call repository, const struct buf *input, con
 }
 
 int make_index(const struct selection *selection, const struct checkout *checkout,
-               struct git_call repository, bool has_filters, struct error *err)
+               struct git_call repository, struct span filtered, struct error *err)
 {
-    struct index_plan plan = { 0 };
+    cleanup_plan struct index_plan plan = { 0 };
     plan_entries(&plan, selection, checkout);
-    bool is_made =
-        (!plan.left_out || plan_left_out(&plan, repository, err) == 0) &&
-        (!has_filters || !plan.has_attributes || plan_filtered(&plan, checkout, err) == 0) &&
-        update_index(repository, &plan.entries, "--index-info", NULL, err) == 0 &&
-        update_index(repository, &plan.set_aside, "--skip-worktree", "--stdin", err) == 0;
-    buf_free(&plan.entries);
-    buf_free(&plan.present);
-    buf_free(&plan.set_aside);
-    map_free(&plan.left_out);
-    return is_made ? 0 : -1;
+    buf_add_span(&plan.set_aside, filtered);
+    if ((plan.left_out && plan_left_out(&plan, repository, err) < 0) ||
+        update_index(repository, &plan.entries, "--index-info", NULL, err) < 0)
+        return -1;
+    return update_index(repository, &plan.set_aside, "--skip-worktree", "--stdin", err);
 }

@@ -8,6 +8,7 @@
 #include "providers/projects/history.h"
 #include "providers/projects/manifest.h"
 #include "providers/projects/project.h"
+#include "providers/projects/reuse.h"
 #include "providers/projects/save.h"
 #include "providers/projects/worker.h"
 #include "providers/sandbox/helper.h"
@@ -76,6 +77,17 @@ static json_t *values_of(const struct options *options, const char *key)
     return values;
 }
 
+const char *project_option_that_differs(const struct sandbox *one, const struct sandbox *other)
+{
+    for (const struct option_def *def = project_options; def->key; def++) {
+        cleanup_json json_t *ones = values_of(&one->options, def->key);
+        cleanup_json json_t *others = values_of(&other->options, def->key);
+        if (!json_equal(ones, others))
+            return def->key;
+    }
+    return NULL;
+}
+
 /* Creating. */
 
 struct project_setup {
@@ -90,6 +102,14 @@ static void finish_setup(void *context, const struct error *err, struct span res
     sandbox_unref(setup->sandbox);
 }
 
+/* Takes the reference to `about`. */
+static void become_project(struct project_setup *setup, json_t *about)
+{
+    project_new(setup->sandbox, about);
+    save_link_up(setup->sandbox); /* The link came up before there was a project. */
+    checkpoints_refresh(setup->sandbox, op_then(finish_setup, setup));
+}
+
 static void on_copied(void *context, const struct error *err, struct span result)
 {
     struct project_setup *setup = context;
@@ -97,9 +117,19 @@ static void on_copied(void *context, const struct error *err, struct span result
         finish_setup(setup, err, NO_BYTES);
         return;
     }
-    project_new(setup->sandbox, json_loadb(result.data, result.len, 0, NULL));
-    save_link_up(setup->sandbox); /* The link came up before there was a project. */
-    checkpoints_refresh(setup->sandbox, op_then(finish_setup, setup));
+    json_t *about = json_loadb(result.data, result.len, 0, NULL);
+    reuse_offer(setup->sandbox, about);
+    become_project(setup, about);
+}
+
+static void take_over_template(struct project_setup *setup)
+{
+    struct error err;
+    json_t *about = reuse_load_about(setup->sandbox, &err);
+    if (about)
+        become_project(setup, about);
+    else
+        finish_setup(setup, &err, NO_BYTES);
 }
 
 static void on_helper_ready(void *context, const struct error *err, struct span result)
@@ -107,6 +137,8 @@ static void on_helper_ready(void *context, const struct error *err, struct span 
     struct project_setup *setup = context;
     if (err)
         finish_setup(setup, err, NO_BYTES);
+    else if (setup->sandbox->is_from_template)
+        take_over_template(setup);
     else
         project_copy(setup->sandbox, op_then(on_copied, setup));
 }
@@ -115,13 +147,10 @@ static void on_helper_ready(void *context, const struct error *err, struct span 
 static int inherit(struct sandbox *fork, const struct sandbox *source, struct error *err)
 {
     static const char *const files[] = { MANIFEST_FILE, REPOSITORIES_FILE };
-    for (const struct option_def *def = project_options; def->key; def++) {
-        cleanup_json json_t *own = values_of(&fork->options, def->key);
-        cleanup_json json_t *sources = values_of(&source->options, def->key);
-        if (!json_equal(own, sources))
-            return error_set(err, EINVAL, "a fork has the files of its source, so leave %s out",
-                             def->key);
-    }
+    const char *differing = project_option_that_differs(fork, source);
+    if (differing)
+        return error_set(err, EINVAL, "a fork has the files of its source, so leave %s out",
+                         differing);
     if (!source->project)
         return 0;
     cleanup_free char *from = project_dir(source);
@@ -242,7 +271,9 @@ const struct sandbox_part projects_part = {
     .load = load,
     .save = save,
     .describe = describe,
+    .prepare = reuse_prepare,
     .set_up = set_up,
+    .verb_ended = reuse_verb_ended,
     .preserve = save_before_going_down,
     .has_work_to_preserve = save_is_needed,
     .link_up = save_link_up,

@@ -17,3 +17,6 @@ struct project {
     struct op *waiters, *next_waiters; /* for the save under way, and for the one after it */
     struct timer delay, watch;
 };
+
+/* part.c: the key of an option of projects that the two do not have alike, or NULL. */
+const char *project_option_that_differs(const struct sandbox *one, const struct sandbox *other);

@@ -3,15 +3,16 @@
 #include "common/projects.h"
 #include "common/transfer/contents.h"
 #include "providers/projects/changes.h"
+#include "providers/projects/walk.h"
 #include "providers/projects/worker.h"
 
 #include <inttypes.h>
 
 #define DATA_MAX (256 * KIB)
 
-/* The paths that are still to be sent. Being sorted, those of one directory are together. */
-struct path_cursor {
-    char *const *next, *const *end;
+struct send_walk {
+    struct path_visitor visitor;
+    struct project_sender *sender;
     bool is_of_source;
 };
 
@@ -80,9 +81,11 @@ static int send_contents(struct project_sender *sender, struct contents contents
     return 0;
 }
 
-static int unless_vanished(const struct folder *folder, const char *name, struct error *err)
+static void note_file(struct project_sender *sender, const char *path, int fd,
+                      const struct stat *st)
 {
-    return errno == ENOENT ? 0 : folder_error(folder, name, "read", err);
+    fingerprint_check_entry(sender->fingerprint, fd, st);
+    fingerprint_add_entry(sender->fingerprint, span_of(path), st);
 }
 
 static int send_regular(struct project_sender *sender, const struct folder *folder,
@@ -93,6 +96,8 @@ static int send_regular(struct project_sender *sender, const struct folder *fold
     cleanup_close int fd = folder_open_file(folder, name, ACCESS_AS_IS, &st);
     if (fd < 0)
         return unless_vanished(folder, name, err);
+    if (is_recorded)
+        note_file(sender, path, fd, &st);
     /* No diff can hold a larger file, so its contents are never checked. */
     const bool is_hashed = is_recorded && (uint64_t)st.st_size <= DIFF_BYTES_MAX;
     manifest_start_hash(sender->manifest, git_mode(st.st_mode), &hash);
@@ -105,90 +110,62 @@ static int send_regular(struct project_sender *sender, const struct folder *fold
     return 0;
 }
 
-/* A tracked file may be a directory by now. Its files, if they are wanted, are listed separately.
- */
-static int send_file(struct project_sender *sender, const struct folder *folder, const char *name,
-                     const char *path, bool is_recorded, struct error *err)
+static int send_other(struct project_sender *sender, const struct folder *folder, const char *name,
+                      const char *path, const struct stat *st, bool is_recorded, struct error *err)
 {
-    struct stat st;
-    if (fstatat(folder->fd, name, &st, AT_SYMLINK_NOFOLLOW) < 0)
-        return unless_vanished(folder, name, err);
-    if (S_ISREG(st.st_mode))
-        return send_regular(sender, folder, name, path, is_recorded, err);
-    if (S_ISDIR(st.st_mode) || !type_travels(st.st_mode))
-        return 0;
     cleanup_spare struct buf room = spare_take();
-    struct item item = item_of(name, &st);
+    struct item item = item_of(name, st);
+    if (is_recorded)
+        note_file(sender, path, folder->fd, st);
     if (item_read_target(&item, folder, &room) < 0)
         return unless_vanished(folder, name, err);
     put_entry(sender->wire, item);
-    if (S_ISLNK(st.st_mode) && is_recorded)
+    if (S_ISLNK(st->st_mode) && is_recorded)
         manifest_add(sender->manifest, path,
                      manifest_hash(sender->manifest, S_IFLNK, span_of(item.target)));
     count(sender, is_recorded, 0);
     return 0;
 }
 
-static bool is_next_below(const struct path_cursor *cursor, struct span prefix)
+static int send_file(struct path_visitor *visitor, const struct folder *folder, const char *name,
+                     const char *path, const struct stat *st, struct error *err)
 {
-    return cursor->next < cursor->end && strncmp(*cursor->next, prefix.data, prefix.len) == 0;
-}
-
-static int send_children(struct project_sender *sender, struct path_cursor *cursor,
-                         const struct folder *folder, struct span prefix, struct error *err);
-
-static int send_directory(struct project_sender *sender, struct path_cursor *cursor,
-                          const struct folder *parent, struct span prefix, size_t name_at,
-                          struct error *err)
-{
-    cleanup_free char *name = xstrndup(prefix.data + name_at, prefix.len - name_at - 1);
-    cleanup_folder struct folder folder = folder_at(parent, name);
-    if (folder_open(&folder, ACCESS_AS_IS, err) < 0) {
-        while (is_next_below(cursor, prefix))
-            cursor->next++;
-        return err->code == ENOENT || err->code == ENOTDIR || err->code == ELOOP ? 0 : -1;
-    }
-    /* A directory on the way to a submodule's history has been sent once already. */
-    if (!cursor->is_of_source && !memmem(prefix.data, prefix.len, ".git/", strlen(".git/"))) {
-        cleanup_free char *own = xasprintf("%s/%.*s", sender->source, (int)prefix.len, prefix.data);
-        stat(own, &folder.st);
-    }
-    put_entry(sender->wire, item_of(name, &folder.st));
-    if (send_children(sender, cursor, &folder, prefix, err) < 0)
+    const struct send_walk *walk = container_of(visitor, struct send_walk, visitor);
+    if ((S_ISREG(st->st_mode)
+             ? send_regular(walk->sender, folder, name, path, walk->is_of_source, err)
+             : send_other(walk->sender, folder, name, path, st, walk->is_of_source, err)) < 0)
         return -1;
-    put_directory_end(sender->wire);
-    return 0;
+    return wire_pace(walk->sender->wire, err);
 }
 
-static int send_children(struct project_sender *sender, struct path_cursor *cursor,
-                         const struct folder *folder, struct span prefix, struct error *err)
+static void begin_directory(struct path_visitor *visitor, struct folder *folder, struct span path)
 {
-    while (is_next_below(cursor, prefix)) {
-        const char *path = *cursor->next, *name = path + prefix.len, *slash = strchr(name, '/');
-        cursor->next += !slash;
-        if (slash ? send_directory(sender, cursor, folder,
-                                   (struct span){ path, (size_t)(slash + 1 - path) }, prefix.len,
-                                   err) < 0
-                  : *name && send_file(sender, folder, name, path, cursor->is_of_source, err) < 0)
-            return -1;
-        if (wire_pace(sender->wire, err) < 0)
-            return -1;
+    const struct send_walk *walk = container_of(visitor, struct send_walk, visitor);
+    struct project_sender *sender = walk->sender;
+    if (walk->is_of_source) {
+        fingerprint_add_entry(sender->fingerprint, path, &folder->st);
+    } else if (!memmem(path.data, path.len, ".git/", strlen(".git/"))) {
+        /* A directory on the way to a submodule's history has been sent once already. */
+        cleanup_free char *own = xasprintf("%s/%.*s", sender->source, (int)path.len, path.data);
+        stat(own, &folder->st);
     }
-    return 0;
+    put_entry(sender->wire, item_of(folder->name, &folder->st));
+}
+
+static int end_directory(struct path_visitor *visitor, struct error *err)
+{
+    struct wire *wire = container_of(visitor, struct send_walk, visitor)->sender->wire;
+    put_directory_end(wire);
+    return wire_pace(wire, err);
 }
 
 int send_paths(struct project_sender *sender, const char *dir, const struct words *paths,
                struct error *err)
 {
-    const struct folder origin = FOLDER_ORIGIN(NULL);
-    cleanup_folder struct folder top = folder_at(&origin, dir);
-    if (folder_open(&top, ACCESS_AS_IS, err) < 0)
-        return -1;
-    if (!paths->count)
-        return 0;
-    struct path_cursor cursor = { paths->word, paths->word + paths->count,
-                                  streq(dir, sender->source) };
-    return send_children(sender, &cursor, &top, NO_BYTES, err);
+    struct send_walk walk = { { begin_directory, end_directory, send_file },
+                              sender,
+                              streq(dir, sender->source) };
+    return walk_paths(&walk.visitor, dir, paths, err);
 }
 
 int send_tree_end(struct project_sender *sender, struct error *err)

@@ -3,13 +3,15 @@
 
 #include "common/text.h"
 #include "common/transfer/wire.h"
+#include "providers/projects/fingerprint.h"
 #include "providers/projects/manifest.h"
 
 struct project_sender {
     struct wire *wire;
     const char *source;        /* the project on the host, whose directories' modes are kept */
     struct manifest *manifest; /* gets every file that a diff could show */
-    uint64_t files, bytes;     /* so far */
+    struct fingerprint *fingerprint; /* gets the same, and the directories */
+    uint64_t files, bytes;           /* so far */
     size_t expected_files;
 };
 

@@ -7,6 +7,7 @@
 #include "providers/sandbox/options.h"
 #include "providers/sandbox/records.h"
 #include "providers/sandbox/setup.h"
+#include "providers/sandbox/template.h"
 #include "providers/sandbox/transition.h"
 #include "providers/sandbox/trash.h"
 
@@ -58,6 +59,8 @@ static void on_made(void *context, struct job *job, const struct error *err)
     struct transition *transition = context;
     transition->job = NULL;
     transition->is_made = !err;
+    transition->sandbox->is_from_template = job->used_template;
+    template_name(transition->sandbox, NULL, NULL);
     if (!err)
         home_adopt(transition->sandbox);
     if (!err || job->made_nothing)
@@ -68,7 +71,7 @@ static void on_made(void *context, struct job *job, const struct error *err)
 
 static void make(struct transition *transition)
 {
-    transition->undo = clean_up;
+    transition->left_nothing = false;
     transition_call(transition,
                     transition->order.source ? driver_of(transition)->fork
                                              : driver_of(transition)->create,
@@ -80,18 +83,26 @@ static void on_create_deadline(struct timer *timer)
     struct transition *transition = container_of(timer, struct transition, deadline);
     const struct sandbox *sandbox = transition->sandbox;
     transition_next(transition,
-                    sandbox->workspace
+                    sandbox->workspace || !transition->is_made
                         ? ERROR(ETIMEDOUT, "%s was not set up within create-timeout", sandbox->path)
                         : ERROR(ETIMEDOUT, "the helper in %s did not answer within create-timeout",
                                 sandbox->path));
 }
 
-/* The steps after the provider's get what it has left of create-timeout. */
+/* The steps that are not the provider's get what is left of create-timeout. */
 static void start_deadline(struct transition *transition)
 {
     uint64_t allowed_ms = transition_long_deadline(transition);
     uint64_t spent_ms = (uint64_t)MAX(realtime_ns() - transition->sandbox->created_at, 0) / 1000000;
     timer_start(&transition->deadline, allowed_ms - MIN(spent_ms, allowed_ms), on_create_deadline);
+}
+
+static void prepare_parts(struct transition *transition)
+{
+    transition->undo = clean_up;
+    transition->left_nothing = true;
+    start_deadline(transition);
+    transition_ask_parts(transition, PART_HOOK(prepare), transition_next);
 }
 
 /* One with a process of its own may have ended already, and its log and status are the point. */
@@ -111,11 +122,38 @@ static void set_up_parts(struct transition *transition)
     transition_ask_parts(transition, PART_HOOK(set_up), transition_next);
 }
 
+static void on_template_made(void *context, struct job *job, const struct error *err)
+{
+    struct transition *transition = context;
+    transition->job = NULL;
+    transition->is_made = true;
+    if (err)
+        transition_next(transition, err);
+    else
+        first_greeting(transition);
+}
+
+/* The driver may start it again, so whatever asks for the helper meanwhile waits as it did at
+ * first. */
+static void make_template(struct transition *transition)
+{
+    struct sandbox *sandbox = transition->sandbox;
+    if (!sandbox->template_key || sandbox->was_used_early) {
+        transition_next(transition, NULL);
+        return;
+    }
+    transition->is_made = false;
+    link_close(sandbox->link, ERROR(EHOSTUNREACH, "%s is being started again", sandbox->path));
+    transition_call(transition, driver_of(transition)->make_template, "creation",
+                    transition_long_deadline(transition), on_template_made);
+}
+
 static void created(struct transition *transition)
 {
     struct sandbox *sandbox = transition->sandbox;
     struct error err;
     sandbox_forget_secrets(sandbox);
+    template_name(sandbox, NULL, NULL);
     /* With the intent still on record, the next mount would destroy it. */
     sandbox->intent = INTENT_NONE;
     sandbox->state = SB_RUNNING;
@@ -138,8 +176,11 @@ static void end_trial(struct transition *transition)
     clean_up(transition);
 }
 
-static stage_fn *const trial_plan[] = { make, first_greeting, set_up_parts, end_trial, NULL };
-static stage_fn *const create_plan[] = { make, first_greeting, set_up_parts, created, NULL };
+static stage_fn *const trial_plan[] = { prepare_parts, make,      first_greeting,
+                                        set_up_parts,  end_trial, NULL };
+static stage_fn *const create_plan[] = { prepare_parts, make,          first_greeting,
+                                         set_up_parts,  make_template, created,
+                                         NULL };
 
 int lifecycle_check_name(struct provider *provider, const char *name, struct error *err)
 {
@@ -178,7 +219,7 @@ static struct sandbox *begin_create(struct provider *provider, const char *name,
     sandbox->announced = "";
     sandbox_announce(sandbox);
 
-    /* Its first stage is a job, so the transition cannot end before this returns. */
+    /* No stage fails before the driver's job, so the transition cannot end before this returns. */
     struct transition *transition =
         transition_add(sandbox, &(struct order){ VERB_CREATE, .persists = !op }, op);
     transition->order.source = source ? sandbox_ref(source) : NULL;

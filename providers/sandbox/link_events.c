@@ -6,6 +6,7 @@
 #include "providers/sandbox/lifecycle.h"
 #include "providers/sandbox/part.h"
 #include "providers/sandbox/setup.h"
+#include "providers/sandbox/template.h"
 
 static bool is_being_made(const struct sandbox *sandbox)
 {
@@ -89,6 +90,7 @@ struct link *sandbox_new_link(struct sandbox *sandbox)
         .wants_link = wants_link,
         .is_in_use = is_in_use,
         .changed_at = changed_at,
+        .asks_for = template_note_service,
         .dial = dial,
         .stop_dialling = stop_dialling,
         .session_is_new = setup_open,

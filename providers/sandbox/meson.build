@@ -23,5 +23,6 @@ daemon_sources += files(
   'sandbox.c',
   'set.c',
   'setup.c',
+  'template.c',
   'trash.c',
 )

@@ -29,6 +29,8 @@ struct sandbox_part {
     /* What it keeps in the state directory that counts towards journal-limit. */
     uint64_t (*journal_bytes)(const struct sandbox *sandbox);
 
+    /* The first step of a create, before the driver has made anything. It must not fail. */
+    part_step_fn *prepare;
     /* The last step of a create, or of a fork of order->source. Secret options are still there. */
     part_step_fn *set_up;
     /* After a ctl/set, when sandbox->options has order->changes, secret ones included. */

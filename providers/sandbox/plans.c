@@ -22,6 +22,8 @@ void transition_call(struct transition *transition, job_fn *run, const char *wha
     job->name = transition->order.name;
     job->changes = transition->order.changes;
     job->words = transition->order.words;
+    job->template_key = transition->sandbox->template_key;
+    job->template_notes = transition->sandbox->template_notes;
     job_run(job, run, what, ms);
 }
 

@@ -66,6 +66,8 @@ void sandbox_unref(struct sandbox *sandbox)
     free(sandbox->workspace);
     free(sandbox->default_workspace);
     free(sandbox->original_state);
+    free(sandbox->template_key);
+    free(sandbox->template_notes);
     free(sandbox->home);
     free(sandbox->id);
     free(sandbox->path);

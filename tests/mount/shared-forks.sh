@@ -39,6 +39,27 @@ assert_forks_alike() {
     SB=$_source
 }
 
+# The run $writer writes "a" to that file, and "b" once /tmp/step has been opened. It keeps no
+# descriptor, which hides it from an overlay's leases.
+start_writing_through_mapping() {
+    run 'mkfifo /tmp/step'
+    start_run 'python3 -c "
+import ctypes, os, time
+path = \"'"$1"'\"
+libc = ctypes.CDLL(None)
+libc.mmap.restype = ctypes.c_void_p
+fd = os.open(path, os.O_RDWR)
+page = libc.mmap(None, 2, 3, 1, fd, 0)
+os.close(fd)
+ctypes.memmove(page, b\"a\", 1)
+while time.time() < os.stat(path).st_ctime + 0.1: time.sleep(0.01)
+print(\"ready\", flush=True)
+open(\"/tmp/step\").read()
+ctypes.memmove(page, b\"b\", 1)"'
+    writer=$RUN
+    wait_for_text "$RUN/journal/stdout" ready
+}
+
 test_a_copy_has_every_change_of_its_source() {
     need getfattr python3
     create_large local/a
@@ -147,6 +168,25 @@ test_either_side_can_go_first() {
     ctl "$SB/ctl/destroy"
     assert_eq "$(count_bases)" 0
     wait_until rmdir "$STATE/trash"
+}
+
+test_a_copy_that_has_outgrown_its_base_gives_its_copies_a_new_one() {
+    need getfattr python3
+    create_large local/a
+    fork b
+    run 'mv many few; rm few/1; chmod 600 few/2; ln few/3 three
+        mkdir more; for n in $(seq 1100); do echo $n >more/$n; done'
+    start_writing_through_mapping few/4
+    assert_forks_alike c
+    run ': >/tmp/step'
+    assert_file "$writer/wait" 0
+    run 'echo more >>few/5; rm few/6 more/6; chmod 600 few/7; mv few/8 more/8'
+    assert_forks_alike d
+    assert_eq "$(count_bases)" 2
+    for name in a b c; do ctl "$MNT/local/$name/ctl/destroy"; done
+    SB=$MNT/local/d
+    assert_shares
+    assert_eq "$(run 'cat few/4') $(count_bases)" 'b 1'
 }
 
 test_checkpoints_are_shared_too() {
@@ -258,21 +298,7 @@ test_a_checkpoint_sees_a_write_through_a_mapping() {
     need python3
     create_large local/a
     fork b
-    run 'mkfifo /tmp/step'
-    start_run 'python3 -c "
-import ctypes, os, time
-libc = ctypes.CDLL(None)
-libc.mmap.restype = ctypes.c_void_p
-fd = os.open(\"many/1\", os.O_RDWR)
-page = libc.mmap(None, 2, 3, 1, fd, 0)
-os.close(fd)
-ctypes.memmove(page, b\"a\", 1)
-while time.time() < os.stat(\"many/1\").st_ctime + 0.1: time.sleep(0.01)
-print(\"ready\", flush=True)
-open(\"/tmp/step\").read()
-ctypes.memmove(page, b\"b\", 1)"'
-    writer=$RUN
-    wait_for_text "$RUN/journal/stdout" ready
+    start_writing_through_mapping many/1
     ctl "$SB/ctl/checkpoint" first
     run ': >/tmp/step'
     assert_file "$writer/wait" 0

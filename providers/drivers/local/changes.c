@@ -1,14 +1,10 @@
 #include "providers/drivers/local/changes.h"
 
 #include "common/change_time.h"
+#include "providers/drivers/local/bases.h"
 #include "providers/drivers/local/large.h"
 
 #include <sys/xattr.h>
-
-enum {
-    /* The kernel's redirect_max. It cannot rename or link an entry of a base with a longer path. */
-    BASE_PATH_MAX = 256,
-};
 
 /* An entry of the tree, during a walk. */
 struct split_entry {
@@ -63,18 +59,23 @@ static void note_entry(struct split *split, const struct split_entry *entry, boo
                is_stamped ? entry_stamp(entry->path_hash, &entry->st) : 0);
 }
 
-static bool has_no_writer(int dir, const char *name)
+/* A file that is only in the base below an overlay has never been opened for writing. */
+static bool has_no_writer(const struct split *split, const struct split_entry *entry)
 {
-    cleanup_close int fd = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-    return file_has_writer(fd) == 0;
+    cleanup_buf struct buf path = { 0 };
+    buf_putc(&path, '.');
+    add_path(&path, entry);
+    cleanup_close int fd =
+        openat(split->written, buf_string(&path), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    return fd < 0 ? errno == ENOENT : file_has_writer(fd) == 0;
 }
 
 /* An overlay would part the names of a file that has several, at the first write. */
-static bool suits_base(int dir, const struct split_entry *entry)
+static bool suits_base(const struct split *split, const struct split_entry *entry)
 {
     const struct stat *st = &entry->st;
     return st->st_nlink == 1 && change_time_is_settled(st) &&
-           (S_ISLNK(st->st_mode) || (S_ISREG(st->st_mode) && has_no_writer(dir, entry->name)));
+           (S_ISLNK(st->st_mode) || (S_ISREG(st->st_mode) && has_no_writer(split, entry)));
 }
 
 static int fill_directory(struct split *split, int from, struct split_entry *entry);
@@ -85,7 +86,7 @@ static int fill_entry(struct split *split, int from, struct split_entry *parent,
     if (entry_begin(&entry, parent, from, name) < 0)
         return -1;
     bool is_dir = S_ISDIR(entry.st.st_mode);
-    bool is_taken = entry.path_len <= BASE_PATH_MAX && (is_dir || suits_base(from, &entry));
+    bool is_taken = entry.path_len <= BASE_PATH_MAX && (is_dir || suits_base(split, &entry));
     note_entry(split, &entry, is_taken && change_time_is_settled(&entry.st));
     if (!is_taken)
         return 0;

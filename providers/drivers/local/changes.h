@@ -11,6 +11,7 @@ struct split {
     struct tree_copy *copy;
     int from, base; /* the two trees */
     struct stamps *stamps;
+    int written;  /* where the sandbox's writes to `from` land: itself, or its upper layer */
     int64_t cost; /* of what the last of the functions below has copied or hidden */
     int64_t most_cost;
 };

@@ -4,6 +4,7 @@
 #include "providers/drivers/local/local.h"
 #include "providers/drivers/local/process.h"
 #include "providers/drivers/local/renew.h"
+#include "providers/drivers/local/template.h"
 #include "providers/drivers/local/toolchains.h"
 #include "providers/drivers/local/view.h"
 
@@ -64,7 +65,7 @@ static void start_launcher(struct job *job, work_fn *work)
 }
 
 /* A copy has its source's image, whatever its options say. */
-static int copy_first_files(const struct job *job, const struct box *box, struct error *err)
+static int copy_first_files(struct job *job, const struct box *box, struct error *err)
 {
     const char *from = options_text(box->options, "from", NULL);
     const char *image = options_text(box->options, "image", NULL);
@@ -74,6 +75,11 @@ static int copy_first_files(const struct job *job, const struct box *box, struct
     }
     if (from)
         return snapshot_copy(from, box, err);
+    int used =
+        job->template_key ? template_use(box, job->template_key, job->template_notes, err) : 0;
+    if (used < 0)
+        return -1;
+    job->used_template = used;
     return image ? image_attach(box, image, err) : 0;
 }
 
@@ -97,6 +103,24 @@ static int create(struct job *job, struct error *err)
 static void local_create(struct job *job)
 {
     start_launcher(job, create);
+}
+
+static bool local_suits_templates(const struct sandbox *sandbox)
+{
+    return template_suits(sandbox_options(sandbox));
+}
+
+static int make_template(struct job *job, struct error *err)
+{
+    cleanup_box struct box box = box_of(job->sandbox);
+    if (box_lock(&box, err) < 0)
+        return -1;
+    return template_make(&box, job->template_key, job->template_notes, err);
+}
+
+static void local_make_template(struct job *job)
+{
+    start_launcher(job, make_template);
 }
 
 static int destroy(struct job *job, struct error *err)
@@ -176,6 +200,8 @@ static void local_inspect(struct job *job)
     cleanup_box struct box box = box_of(job->sandbox);
     if (box_open(&box, &err) < 0 && err.code != ENODEV) {
         job_done(job, ERROR(EREMOTEIO, "%s", err.text));
+    } else if (sandbox_state(job->sandbox) == SB_CREATING) {
+        job_done(job, NULL); /* Its files may be yet to come. */
     } else if (box.dir < 0 || (faccessat(box.dir, BOX_FILES, F_OK, 0) < 0 && errno == ENOENT)) {
         worker_start(job, destroy, report_sandbox);
     } else if (box_has(&box, BOX_RENEWING)) {
@@ -310,4 +336,6 @@ const struct driver local_driver = {
     .snapshot = local_snapshot,
     .fork = local_fork,
     .set = local_set,
+    .suits_templates = local_suits_templates,
+    .make_template = local_make_template,
 };

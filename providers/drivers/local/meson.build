@@ -32,6 +32,7 @@ daemon_sources += files(
   'show_limits.c',
   'snapshot.c',
   'stamps.c',
+  'template.c',
   'toolchains.c',
   'toolchains_find.c',
   'toolchains_show.c',

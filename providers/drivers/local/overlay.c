@@ -16,10 +16,10 @@
 #define CHANGES_MARK "trusted.sbxfs.changes"
 
 const struct shared_tree shared_trees[TREE_COUNT] = {
-    [TREE_WORKSPACE] = { "workspace", BOX_WORKSPACE, BOX_CHANGES "/workspace" },
-    [TREE_HOME] = { "home", BOX_HOME, BOX_CHANGES "/home" },
+    [TREE_WORKSPACE] = { "workspace", BOX_WORKSPACE, BOX_CHANGES "/workspace", "workspace.next" },
+    [TREE_HOME] = { "home", BOX_HOME, BOX_CHANGES "/home", "home.next" },
     [TREE_CHECKPOINTS] = { "checkpoints", BOX_GUEST "/" GUEST_CHECKPOINTS,
-                           BOX_CHANGES "/checkpoints" },
+                           BOX_CHANGES "/checkpoints", "checkpoints.next" },
 };
 
 struct layers {
@@ -98,31 +98,60 @@ bool can_mount_overlay(int dir)
     return remove_tree(dir, "trial") == 0 && works;
 }
 
-static int mount_tree(const struct box *box, const struct shared_tree *tree, bool writes,
-                      struct error *err)
+static void layers_close(struct layers *layers)
 {
-    struct stat top;
-    cleanup_close int changes = openat(box->dir, tree->changes, O_DIRECTORY | O_CLOEXEC);
-    if (changes < 0 || fstat(changes, &top) < 0)
-        return errno == ENOENT ? 0
-                               : error_errno(err, "cannot open %s/%s", box->path, tree->changes);
-    if (fgetxattr(changes, CHANGES_MARK, NULL, 0) < 0)
+    close_at(&layers->base);
+    close_at(&layers->changes);
+    close_at(&layers->work);
+}
+
+#define cleanup_layers __attribute__((cleanup(layers_close)))
+#define NO_LAYERS ((struct layers){ -1, -1, -1 })
+
+static int layers_open(struct layers *layers, const struct box *box, const struct shared_tree *tree,
+                       struct error *err)
+{
+    layers->changes = openat(box->dir, tree->changes, O_DIRECTORY | O_CLOEXEC);
+    if (layers->changes < 0)
+        return error_errno(err, "cannot open %s/%s", box->path, tree->changes);
+    if (fgetxattr(layers->changes, CHANGES_MARK, NULL, 0) < 0)
         return error_set(err, EREMOTEIO,
                          "%s/%s has lost its extended attributes: copy the state directory again, "
                          "as root, with cp -a or rsync -aHX",
                          box->path, tree->changes);
-    cleanup_close int holder = base_open(box, tree->name);
-    cleanup_close int base = holder < 0 ? -1 : openat(holder, BASE_TREE, O_DIRECTORY | O_CLOEXEC);
-    if (base < 0)
-        return error_errno(err, "cannot open the base of its %s", tree->name);
+    layers->base = base_open_tree(box, tree->name);
+    return layers->base < 0 ? error_errno(err, "cannot open the base of its %s", tree->name) : 0;
+}
+
+int overlay_open_to_read(const struct box *box, const struct shared_tree *tree, struct error *err)
+{
+    cleanup_layers struct layers layers = NO_LAYERS;
+    if (layers_open(&layers, box, tree, err) < 0)
+        return -1;
+    int overlay = open_overlay(&layers);
+    return overlay < 0 ? error_errno(err, "cannot mount the overlay of its %s", tree->name)
+                       : overlay;
+}
+
+static int mount_tree(const struct box *box, const struct shared_tree *tree, bool writes,
+                      struct error *err)
+{
+    struct stat top;
+    cleanup_layers struct layers layers = NO_LAYERS;
+    if (fstatat(box->dir, tree->changes, &top, 0) < 0)
+        return errno == ENOENT ? 0
+                               : error_errno(err, "cannot open %s/%s", box->path, tree->changes);
+    if (layers_open(&layers, box, tree, err) < 0)
+        return -1;
 
     cleanup_free char *work_path = xasprintf(BOX_CHANGES_WORK "/%s", tree->name);
-    cleanup_close int work = writes ? make_and_open(box->dir, work_path) : -1;
+    layers.work = writes ? make_and_open(box->dir, work_path) : -1;
     cleanup_close int place = make_and_open(box->dir, tree->path);
     /* As in box_make_directories, it must not be able to shut itself out. */
-    if (place < 0 || (writes && (work < 0 || fchmod(changes, top.st_mode | S_IRWXU) < 0)))
+    if (place < 0 ||
+        (writes && (layers.work < 0 || fchmod(layers.changes, top.st_mode | S_IRWXU) < 0)))
         return error_errno(err, "cannot prepare %s/%s", box->path, tree->path);
-    cleanup_close int overlay = open_overlay(&(struct layers){ base, changes, work });
+    cleanup_close int overlay = open_overlay(&layers);
     if (overlay < 0 || syscall(SYS_move_mount, overlay, "", place, "",
                                MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
         return error_errno(err, "cannot mount the overlay of its %s", tree->name);

@@ -17,6 +17,7 @@ enum {
 struct shared_tree {
     const char *name;
     const char *path, *changes; /* in a box */
+    const char *next; /* names its hold on a base for its copies, while it lies on another */
 };
 
 extern const struct shared_tree shared_trees[TREE_COUNT];
@@ -28,6 +29,9 @@ bool profile_allows_overlays(const struct options *options);
 bool can_mount_overlay(int dir);
 /* Makes the tree's empty upper layer, and opens it. */
 int overlay_make_changes(const struct box *box, const struct shared_tree *tree);
+
+/* One tree that is an overlay, to be read, and mounted nowhere. Gives its top, or -1. */
+int overlay_open_to_read(const struct box *box, const struct shared_tree *tree, struct error *err);
 
 /* These two move the process to a mount namespace of its own, if the box has an overlay. */
 int overlays_mount(const struct box *box, struct error *err);

@@ -9,7 +9,7 @@
 
 /* In memory that the two processes share. */
 struct worker_report {
-    bool is_finished, made_nothing, leaves_trash;
+    bool is_finished, made_nothing, used_template, leaves_trash;
     struct error error;
     size_t result_len;
     char result[MIB];
@@ -65,6 +65,7 @@ static _Noreturn void work_and_report(struct job *job, work_fn *work, struct wor
     else
         memcpy(report->result, buf_span(&job->result).data, report->result_len = job->result.len);
     report->made_nothing = job->made_nothing;
+    report->used_template = job->used_template;
     report->is_finished = true;
     _exit(0);
 }
@@ -85,6 +86,7 @@ static void finish_job(const struct box_worker *worker, struct job *job, int sta
         return;
     }
     job->made_nothing = report->made_nothing;
+    job->used_template = report->used_template;
     buf_add(&job->result, report->result, report->result_len);
     if (!report->error.code && worker->then)
         worker->then(job);

@@ -6,7 +6,7 @@
 
 #include "providers/driver.h"
 
-/* In the worker. What it puts in job->result and job->made_nothing comes back. */
+/* In the worker. What it puts in the job's result, made_nothing and used_template comes back. */
 typedef int work_fn(struct job *job, struct error *err);
 /* In the worker: has the daemon empty the trash once the worker has ended, however it ends. */
 void worker_will_leave_trash(void);

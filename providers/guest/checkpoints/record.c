@@ -3,6 +3,7 @@
 #include "common/change_time.h"
 #include "common/hash.h"
 #include "providers/guest/checkpoints/mappings.h"
+#include "providers/guest/guest.h"
 
 #include <inttypes.h>
 #include <linux/magic.h>
@@ -25,11 +26,20 @@ bool record_resembles(const struct record *record, const struct stat *st)
            record->gid == st->st_gid && record->item.size == item_of("", st).size;
 }
 
+/* The workspace's own device counts as 0, since an overlay gets a new number at each mount. */
+static dev_t lasting_device(const struct stat *st)
+{
+    static struct stat top;
+    if (!top.st_ino)
+        stat(guest.workspace, &top);
+    return st->st_dev == top.st_dev ? 0 : st->st_dev;
+}
+
 static XXH128_hash_t hash_stat(const struct stat *st)
 {
     int64_t facts[] = {
-        (int64_t)st->st_dev, (int64_t)st->st_ino, st->st_mode,        st->st_size,
-        st->st_mtim.tv_sec,  st->st_mtim.tv_nsec, st->st_ctim.tv_sec, st->st_ctim.tv_nsec,
+        (int64_t)lasting_device(st), (int64_t)st->st_ino, st->st_mode,        st->st_size,
+        st->st_mtim.tv_sec,          st->st_mtim.tv_nsec, st->st_ctim.tv_sec, st->st_ctim.tv_nsec,
     };
     return XXH3_128bits(facts, sizeof facts);
 }
