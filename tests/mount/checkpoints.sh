@@ -21,6 +21,7 @@ test_review_and_roll_back() {
     create local/box
     run 'mkdir src; echo one >src/a; echo two >src/b; echo same >c'
     save before
+    share_files
     assert_file "$SB/changes/before" ''
     run 'echo changed >src/a; rm src/b; mkdir new; echo new >new/d'
     assert_file "$SB/changes/before" "$(printf '%s\n' 'A new' 'A new/d' 'M src/a' 'D src/b')"
@@ -42,6 +43,7 @@ test_names() {
     echo first >"$REMOTE/file"
     save one
     save two
+    share_files
     echo second >"$REMOTE/file"
     assert_errno EEXIST ctl "$SB/ctl/checkpoint" one
     assert_eq "$(listed)" 'one two'
@@ -80,6 +82,7 @@ test_everything_comes_back_exactly() {
     setfattr -n user.note -v 0x00ff "$REMOTE/closed" "$REMOTE/closed/inner/file" "$REMOTE/tool"
     chmod 0 "$REMOTE/closed" "$REMOTE/closed/inner" "$REMOTE/closed/inner/file"
     chmod 6755 "$REMOTE/tool"
+    share_files
     describe_exactly "$REMOTE" >saved
 
     save all
@@ -97,6 +100,7 @@ test_owners_come_back() {
     need_root
     create_linked box
     make_awkward_tree "$REMOTE"
+    share_files
     chown -h 12:34 "$REMOTE/tool" "$REMOTE/link" "$REMOTE/src"
     chmod 4755 "$REMOTE/tool"
     describe_exactly "$REMOTE" >saved
@@ -110,8 +114,10 @@ test_owners_come_back() {
 test_the_view_is_true_and_read_only() {
     create_linked box
     make_awkward_tree "$REMOTE"
+    share_files
     describe_tree "$REMOTE" >saved
     save all
+    share_files
     view=$SB/checkpoints/all
     assert_described saved describe_tree "$view"
 
@@ -136,6 +142,7 @@ test_random_histories() {
             /proc/self/fd/3 "$seed" 30 "$REMOTE" 3<"$(command -v churn)"
         describe_exactly "$REMOTE" >"saved$seed"
         save "c$seed"
+        share_files
     done
     for seed in 4 8 1 7 2 5 6 3; do
         restore "c$seed"
@@ -153,7 +160,9 @@ test_changes_are_sorted_and_quoted() {
     mkdir -p a was-folder/sub
     touch a/x mode noted touched was-file was-folder/sub/y
     ln -s old link
+    share_files
     save start
+    share_files
     rm -r was-file was-folder link
     mkdir was-file
     touch a/b a.b a0 was-file/z was-folder 'sp ace' 'end ' 'é' '"q"' 'back\slash'
@@ -211,6 +220,7 @@ test_a_store_through_a_mapping_is_seen() {
     need python3
     create_linked box
     echo 0 >"$REMOTE/file"
+    share_files
     mkfifo next
     spawn python3 -c '
 import mmap, sys
@@ -231,6 +241,7 @@ test_only_what_changed_is_stored() {
     create_linked box
     mkdir "$REMOTE/folder"
     head -c 4M /dev/urandom >"$REMOTE/folder/large"
+    share_files
     wait_until is_settled "$REMOTE/folder/large"
     save one
     mv "$REMOTE/folder" "$REMOTE/moved"
@@ -247,6 +258,7 @@ test_only_what_changed_is_stored() {
 }
 
 test_no_link_leads_a_restore_outside() {
+    not_on_fork 'the workspace is a mount point'
     create_linked box
     mkdir -p outside/sub "$REMOTE/folder/sub"
     echo theirs | tee outside/file outside/sub/file >outside/extra
@@ -274,11 +286,11 @@ test_deep_trees() { # timeout: 120
     create_linked box
     make_deep_tree "$REMOTE" 4
     save deep
-    mv "$REMOTE/d" away
+    rm -r "$REMOTE/d"
     restore deep
     assert_eq "$(find "$REMOTE" -type f -printf '%d ' -execdir cat {} +)" '4001 bottom'
 
-    mv away "$REMOTE/$(printf 'd/%.0s' $(seq 500))"
+    make_deep_tree "$REMOTE/$(printf 'd/%.0s' $(seq 500))more" 4
     assert_errno ENAMETOOLONG ctl "$SB/ctl/checkpoint" deeper
     assert_error "$SB" 'over 4096 folders deep'
     restore deep
@@ -301,6 +313,7 @@ test_the_helpers_files_are_left_alone() {
 }
 
 test_a_full_disk_loses_nothing() {
+    not_on_fork 'it needs a small disk'
     mount_small_disk 8M "$SCRATCH/remote"
     create_linked box
     mkdir "$REMOTE/z"
@@ -354,8 +367,10 @@ test_a_killed_worker_loses_nothing() {
     create_linked box
     mkdir "$REMOTE/a"
     (cd "$REMOTE/a" && seq 3000 | split -l 1 -a 4)
+    share_files
     describe_tree "$REMOTE" >saved
     save first
+    share_files
 
     # On a loaded machine the kill may come too late, and then the step has simply succeeded.
     touch "$REMOTE"/a/*
@@ -379,8 +394,10 @@ test_a_killed_worker_loses_nothing() {
 test_concurrent_workers() {
     create_linked box
     make_awkward_tree "$REMOTE"
+    share_files
     describe_tree "$REMOTE" >saved
     save base
+    share_files
     racers=
     for racer in 1 2 3 4; do
         {
@@ -407,6 +424,7 @@ test_damage_is_reported_and_not_inherited() {
     create_linked box
     echo contents >"$REMOTE/file"
     save first
+    share_files
     truncate -s 3 "$REMOTE.guest"/sbxfs-checkpoints/.objects/*
     echo contents >"$REMOTE/file" # or saving it for .undo would mend the checkpoint
     refute ctl "$SB/ctl/restore" first
@@ -420,6 +438,7 @@ test_damage_is_reported_and_not_inherited() {
 }
 
 test_a_store_through_a_mapping_is_seen_on_a_tmpfs() {
+    not_on_fork 'it needs a small disk'
     need python3
     mount_small_disk 8M "$SCRATCH/remote"
     create_linked box
@@ -454,7 +473,9 @@ test_what_a_power_cut_truncated_is_not_inherited() {
 test_a_restored_file_is_read_once_and_still_watched() {
     create_linked box
     echo old >"$REMOTE/file"
+    share_files
     save start
+    share_files
     rm "$REMOTE/file"
     restore start
     wait_until is_settled "$REMOTE/file"

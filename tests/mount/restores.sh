@@ -20,7 +20,9 @@ test_chosen_paths() {
     mkdir -p src/deep/er was-folder
     echo old | tee src/a src/b src/deep/er/c 'sp ace' was-folder/x >top
     chmod 750 src/deep
+    share_files
     save start
+    share_files
     echo new | tee src/a src/b 'sp ace' top >added
     rm -r src/deep was-folder
     echo file >was-folder
@@ -58,6 +60,7 @@ test_undo() {
     describe_exactly "$REMOTE" >empty
     save start
     make_awkward_tree "$REMOTE"
+    share_files
     describe_exactly "$REMOTE" >work
 
     # The same restore twice is undone once, and a refused one does not count.
@@ -78,6 +81,7 @@ test_undoing_chosen_paths_keeps_later_work() {
     mkdir "$REMOTE/gone"
     echo 1 | tee "$REMOTE/a" "$REMOTE/gone/c" >"$REMOTE/b"
     save start
+    share_files
     echo 2 | tee "$REMOTE/a" >"$REMOTE/b"
     rm -r "$REMOTE/gone"
     restore start a gone/c
@@ -91,6 +95,7 @@ test_a_failed_restore_can_be_undone_or_finished() {
     create_unprivileged box
     run 'mkdir m; echo old | tee a m/file >z'
     save start
+    share_files
     run 'echo new | tee a m/file >z'
     chown 0:0 "$REMOTE/m" # the restore stops here, between a and z
 
@@ -107,6 +112,7 @@ test_a_failed_restore_can_be_undone_or_finished() {
 }
 
 test_a_full_disk_costs_the_undo_and_says_so() {
+    not_on_fork 'it needs a small disk'
     mount_small_disk 8M "$SCRATCH/remote"
     create_linked box
     save start
@@ -119,6 +125,7 @@ test_a_full_disk_costs_the_undo_and_says_so() {
 }
 
 test_volumes_are_left_alone() {
+    not_on_fork 'a workspace that holds a volume cannot be forked'
     mkdir 'host data'
     echo early | tee 'host data/early' >host-file
     chmod -R a+rwX 'host data' host-file
@@ -254,11 +261,16 @@ is_spooled() {
     [ -e "$1" ]
 }
 
+# This goes through the sandbox's own mounts, since on the host a fork's store is empty.
+link_to_local_guest() {
+    REMOTE=$SCRATCH/box
+    ln -s "/proc/$(jq -e .provider.pid "$SB/info")/root/.sbxfs/guest" "$REMOTE.guest"
+}
+
 test_a_pause_a_snapshot_and_a_fork_wait() {
     create local/box
     save start
-    REMOTE=$SCRATCH/box
-    ln -s "$STATE/local/local/box/files/guest" "$REMOTE.guest"
+    link_to_local_guest
     for order in fork:copy snapshot:shot pause:pause; do
         touch "$SB/workspace/unwanted"
         begin_slow_restore
@@ -285,8 +297,7 @@ test_a_restore_that_is_stuck_holds_up_nothing_for_long() {
     mount_sbxfs -o timeout=1s
     create local/box
     save start
-    REMOTE=$SCRATCH/box
-    ln -s "$STATE/local/local/box/files/guest" "$REMOTE.guest"
+    link_to_local_guest
     begin_slow_restore
     assert_errno EBUSY ctl "$SB/ctl/fork" copy
     assert ctl "$SB/ctl/stop"

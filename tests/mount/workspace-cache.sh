@@ -14,6 +14,7 @@ CHANGES='echo TEXT 1.1 1<>d1/f1; rm d2/f2; : >d3/new; chmod 600 d4/f4; mv d5 d6/
 test_a_walk_waits_a_few_times_and_the_next_never() {
     open_workspace
     make_folders "$REMOTE/tree" 40
+    share_files
     assert_waits 4 find "$W/tree" -printf '%p %s\n' >/dev/null
     assert_waits 8 grep -r text "$W/tree" >found
     assert_eq "$(wc -l <found)" 400
@@ -34,6 +35,7 @@ test_a_runs_end_and_its_changes_cost_no_round_trip() {
     mount_sbxfs -o timeout=10m
     open_workspace
     echo old >"$REMOTE/f"
+    share_files
     mkfifo go
     assert_file "$W/f" old
     start_run "read -r _ <$SCRATCH/go; echo newer >f"
@@ -48,6 +50,7 @@ test_a_runs_end_and_its_changes_cost_no_round_trip() {
 test_a_runs_changes_show_when_it_ends() {
     open_workspace 5
     make_folders "$REMOTE" 8
+    share_files
     assert_fresh
     exec 3<"$W/d1/f1"
     refute test -e "$W/d3/new"
@@ -57,6 +60,7 @@ test_a_runs_changes_show_when_it_ends() {
 }
 
 test_a_change_through_a_link_elsewhere_shows() {
+    not_on_fork 'a link cannot leave an overlay'
     open_workspace
     echo old >"$W/f"
     assert_file "$W/f" old
@@ -67,6 +71,7 @@ test_a_change_through_a_link_elsewhere_shows() {
 test_a_file_that_grew_is_sent_whole() {
     open_workspace
     echo old >"$W/f"
+    share_files
     assert_file "$W/f" old
     run 'echo and more >>f'
     py "$W/f" >sent <<'END'
@@ -120,6 +125,7 @@ test_an_open_file_shows_a_runs_changes_with_few_watches() {
 test_an_open_file_outlives_its_replacement() {
     open_workspace
     echo old >"$W/status"
+    share_files
     run true
     export SBXFS_MOUNT="$MNT"
     py "$W" "$REMOTE" <<'END'
@@ -141,6 +147,7 @@ test_an_open_file_shows_a_runs_changes_from_afar() {
 test_a_file_that_is_replaced_without_end_can_be_read() {
     open_workspace 10
     echo whole >"$W/status"
+    share_files
     start_run 'while :; do echo whole >draft; mv draft status; done'
     for _ in $(seq 20); do
         assert_file "$W/status" whole
@@ -148,6 +155,7 @@ test_a_file_that_is_replaced_without_end_can_be_read() {
 }
 
 test_a_replaced_workspace_shows() {
+    not_on_fork 'the workspace is a mount point'
     open_workspace
     echo old >"$W/f"
     run "cd /; mv $REMOTE $REMOTE.old; mkdir $REMOTE; echo new >$REMOTE/f"
@@ -157,6 +165,7 @@ test_a_replaced_workspace_shows() {
 test_nothing_is_stale_after_an_overflow() {
     open_workspace
     make_folders "$REMOTE" 8
+    share_files
     assert_fresh
     cd "$W/d8"
     worker=$(worker_pid)
@@ -174,6 +183,7 @@ test_nothing_is_stale_after_an_overflow() {
 check_with_watches() {
     open_confined "echo $1 >/proc/sys/user/max_inotify_watches"
     make_folders "$REMOTE" 8
+    share_files
     assert_fresh
     exec 3<"$W/d1/f1"
     cat /dev/fd/3 >/dev/null
@@ -195,6 +205,7 @@ test_nothing_is_stale_with_too_few_watches() {
 test_nothing_is_stale_after_the_worker_is_replaced() {
     open_workspace
     make_folders "$REMOTE" 8
+    share_files
     assert_fresh
     kill -STOP "$(worker_pid)"
     (cd "$REMOTE" && eval "$CHANGES")
@@ -212,6 +223,7 @@ test_the_cache_is_bounded() {
     make_folders "$REMOTE" 150
     for n in $(seq 20); do head -c 200K /dev/urandom >"$REMOTE/d$n/large"; done
     head -c 8M /dev/urandom >"$REMOTE/huge"
+    share_files
     assert diff -r "$W" "$REMOTE"
     wait_until is_within_bound
     assert test "$(cache_figure inodes)" -lt 1500
@@ -253,6 +265,7 @@ test_an_editor_hears_that_its_file_was_replaced() {
     open_workspace
     mkdir "$W/src"
     echo old >"$W/src/f"
+    share_files
     watch "$W/src/f"
     assert_heard 'echo more >>src/f' 'MODIFY '
     assert_heard 'sed -i s/old/new/ src/f' 'DELETE_SELF '
@@ -262,12 +275,14 @@ test_an_editor_hears_that_its_file_was_replaced() {
 test_watchers_outlast_the_worker() {
     open_workspace
     mkdir "$W/src"
+    share_files
     watch -e create "$W/src"
     kill_worker
     assert_heard ': >src/f' 'CREATE f'
 }
 
 test_a_directory_outlasts_its_copying_up() {
+    not_on_fork 'it makes an overlay of its own'
     mkdir -p lower/a/b
     echo old >lower/a/f
     open_confined "mkdir -p $SCRATCH/top; mount -t tmpfs tmpfs $SCRATCH/top; cd $SCRATCH/top
@@ -283,6 +298,7 @@ test_a_directory_outlasts_its_copying_up() {
 test_a_file_with_very_many_links() {
     open_workspace
     echo old >"$REMOTE/0"
+    share_files
     py "$REMOTE" <<'END'
 for name in range(1, 600):
     os.link(f'{sys.argv[1]}/0', f'{sys.argv[1]}/{name}')

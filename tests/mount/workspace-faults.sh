@@ -4,6 +4,7 @@
 SMALL_DISK='mount -t tmpfs -o size=256k tmpfs $REMOTE'
 
 test_a_full_disk_fails_close_and_fsync() {
+    not_on_fork 'it needs a small disk'
     open_confined "$SMALL_DISK"
     py "$W/f" <<'END'
 for finish in os.close, os.fsync:
@@ -17,6 +18,7 @@ END
 }
 
 test_a_run_does_not_start_without_a_write_that_returned() {
+    not_on_fork 'it needs a small disk'
     open_confined "$SMALL_DISK"
     py "$W/f" "$SB" <<'END'
 fd = os.open(sys.argv[1], os.O_CREAT | os.O_WRONLY)
@@ -56,6 +58,7 @@ END
 test_open_files_outlast_the_worker_where_that_is_safe() {
     open_workspace
     head -c 1M /dev/urandom | tee "$REMOTE/kept" "$REMOTE/replaced" >large
+    share_files
     exec 3<"$W/kept" 4<"$W/replaced" 5>"$W/written" 6>"$W/locked"
     echo before >&5
     flock 6
@@ -90,6 +93,8 @@ test_a_stalled_worker_hangs_nobody() {
 test_an_interrupted_change_shows_once_it_is_made() {
     open_workspace
     mkdir "$W/old"
+    share_files
+    assert test -d "$W/old"
     refute test -e "$W/new"
     worker=$(worker_pid)
     kill -STOP "$worker"
@@ -101,6 +106,7 @@ test_an_interrupted_change_shows_once_it_is_made() {
 }
 
 test_a_destroyed_sandboxs_files_say_so() {
+    not_on_fork 'a destroy cannot remove a mount point'
     open_workspace
     head -c 1M /dev/zero >"$REMOTE/f"
     exec 3<"$W/f"
@@ -128,6 +134,7 @@ test_lazy_writes_wait_for_nothing_and_a_run_waits_for_them() {
 }
 
 test_a_lost_lazy_write_fails_fsync_a_run_or_unmount() {
+    not_on_fork 'it needs a small disk'
     mount_sbxfs -o sync=lazy
     open_confined "$SMALL_DISK"
     : >"$W/other"

@@ -7,6 +7,7 @@ test_open_files_outlive_their_names() {
     echo replaced >"$REMOTE/replaced"
     head -c 2M /dev/urandom >large
     cp large "$REMOTE/"
+    share_files
     cat "$W/small" "$W/replaced" >/dev/null
     exec 3<"$W/small" 4<"$W/replaced" 5<"$W/large" 6<>"$W/scratch"
     echo new >"$W/new"
@@ -26,6 +27,7 @@ test_open_files_outlive_their_names() {
 test_hard_links_and_inode_numbers() {
     open_workspace
     echo one >"$W/a"
+    share_files
     number=$(stat -c %i "$W/a")
     ln "$W/a" "$W/b"
     echo two >>"$W/b"
@@ -43,6 +45,7 @@ test_hard_links_and_inode_numbers() {
 test_appends_from_both_sides_stay_whole() {
     open_workspace
     : >"$W/log"
+    share_files
     # shellcheck disable=SC2016
     start_run 'for n in $(seq 2000); do echo "inside $n ......................" >>log; done'
     exec 3>>"$W/log"
@@ -83,6 +86,7 @@ END
 test_shared_mappings() {
     open_workspace
     head -c 8192 /dev/zero >"$W/mapped"
+    share_files
     py "$W/mapped" "$REMOTE/mapped" "$SB" <<'END'
 import subprocess
 fd = os.open(sys.argv[1], os.O_RDWR | os.O_APPEND)
@@ -120,6 +124,7 @@ test_flock_holds_both_ways() {
 test_fcntl_locks_hold_both_ways() {
     open_workspace
     : >"$W/lock"
+    share_files
     py "$W/lock" "$REMOTE/lock" <<'END'
 import struct
 def is_free(path, start, how=fcntl.LOCK_EX):
@@ -152,6 +157,7 @@ END
 test_extended_attributes() {
     open_workspace
     : >"$W/f"
+    share_files
     py "$W/f" "$REMOTE/f" <<'END'
 ours, theirs = sys.argv[1:]
 assert os.listxattr(ours) == []
@@ -204,6 +210,7 @@ END
 test_a_copy_stays_in_the_sandbox() {
     open_workspace
     head -c 8M /dev/urandom >"$REMOTE/a"
+    share_files
     py "$W/a" "$W/b" <<'END'
 source, copy = os.open(sys.argv[1], os.O_RDONLY), os.open(sys.argv[2], os.O_CREAT | os.O_WRONLY)
 while os.copy_file_range(source, copy, 1 << 30):
@@ -216,6 +223,7 @@ END
 test_a_directory_is_read_once_while_it_is_emptied() {
     open_workspace
     (cd "$REMOTE" && seq 1500 | xargs touch)
+    share_files
     py "$W" <<'END'
 seen = []
 for entry in os.scandir(sys.argv[1]):
@@ -229,6 +237,7 @@ END
 test_work_goes_on_below_a_directory_that_is_renamed() {
     open_workspace 5
     mkdir -p "$W/a/in"
+    share_files
     cd "$W/a/in"
     (for _ in $(seq 10); do mv "$W/a" "$W/b" && mv "$W/b" "$W/a"; done) &
     for n in $(seq 20); do echo "$n" >"f$n"; done

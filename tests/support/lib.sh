@@ -32,6 +32,9 @@
 #   start_run SCRIPT [K=V...]    starts a run in $SB with those options, and sets RUN
 #   run SCRIPT [K=V...]          also waits, prints both outputs, and returns its exit status
 #   conform [FLAG...] PROVIDER [K=V...]   the conformance suite, with $CONFIG and a mount of its own
+# On forks; these do nothing unless ON_FORK is set, as forks.sh describes
+#   share_files                  what $SB has now, checkpoints included, goes into the shared layer
+#   not_on_fork REASON           skips the case
 # Assertions; these fail the case even from a subshell
 #   fail TEXT...
 #   assert COMMAND...            and `refute COMMAND...`, since set -e ignores `! COMMAND`
@@ -63,7 +66,7 @@ set -eu
 export HOME="$SCRATCH/home"
 export XDG_STATE_HOME="$HOME/.local/state" XDG_CONFIG_HOME="$HOME/.config"
 CONFIG=$SCRATCH/config.ini
-_deferred=
+_deferred='' _before_destroying=''
 mkdir "$HOME"
 : >"$CONFIG"
 
@@ -180,10 +183,22 @@ kill_daemon() {
     _wait_for_daemon || :
 }
 
-create() {
+_create() {
     _is_served || mount_sbxfs
     ctl "$MNT/ctl/create" "$@" || fail "cannot create $1"
     SB=$MNT/$1
+}
+
+create() {
+    _create "$@"
+}
+
+share_files() {
+    :
+}
+
+not_on_fork() {
+    :
 }
 
 create_linked() {
@@ -260,6 +275,7 @@ _tear_down() {
         ;;
     esac
     mend_link
+    eval "$_before_destroying"
     _each_mount _destroy_sandboxes
     eval "$_deferred"
     _each_mount unmount_sbxfs
@@ -269,3 +285,4 @@ _tear_down() {
 
 use_mount first
 trap _tear_down EXIT
+[ -z "${ON_FORK-}" ] || . "$SOURCE/tests/support/forks.sh"

@@ -7,10 +7,12 @@ describe_tree() {
     tar -C "$1" --sort=name --mtime=@0 --owner=0 --group=0 --mode=0 --warning=none -cf - . | cksum
 }
 
-# The same, with the top, owners, link counts and extended attributes.
+# The same, with the top, owners, link counts and extended attributes. The links to a directory are
+# left out, since an overlay does not count them.
 describe_exactly() {
     stat -c '%a %u:%g %y' "$1"
-    describe_tree "$1" '%U:%G %n'
+    describe_tree "$1" '%U:%G'
+    find "$1" ! -type d -printf '%P %n\n' | LC_ALL=C sort
     (cd "$1" && find . ! -type l -print0 | LC_ALL=C sort -z | xargs -0 getfattr -d -m - -e hex)
 }
 

@@ -15,7 +15,10 @@ open_confined() {
     REMOTE=$SCRATCH/remote
     mkdir "$REMOTE"
     printf 'REMOTE=%s\n%s\nexec sh\n' "$REMOTE" "$1" >confine
-    create command/box "via='unshare -Urm sh -e $SCRATCH/confine'" "workspace=$REMOTE" \
+    # On a fork the files are nobody's, and only one user can be mapped.
+    _as=${ON_FORK:+setpriv --reuid=65534 --regid=65534 --clear-groups }
+    [ -z "$_as" ] || install -d -o 65534 -g 65534 "$REMOTE" "$REMOTE.guest"
+    create command/box "via='${_as}unshare -Urm sh -e $SCRATCH/confine'" "workspace=$REMOTE" \
         "guest-dir=$REMOTE.guest"
     W=$SB/workspace
 }
