@@ -6,8 +6,9 @@
 #include <sys/wait.h>
 
 /*
- * Gives whether the parent died without a word. It takes a session of its own and none of the
- * parent's streams, so that it survives a kill of the whole pipeline and nobody waits for it.
+ * Gives whether the parent died or finished without a word. It takes a session of its own and none
+ * of the parent's streams, so that it survives a kill of the whole pipeline and nobody waits for
+ * it.
  */
 static bool outlives_parent(int parent)
 {
@@ -41,13 +42,19 @@ int cleaner_start(struct cleaner *cleaner, void (*clean_up)(void *context), void
     return 0;
 }
 
-void cleaner_dismiss(struct cleaner *cleaner)
+void cleaner_finish(struct cleaner *cleaner)
 {
     if (!cleaner->pid)
         return;
-    write_all(cleaner->pipe, span_of("."));
     close_at(&cleaner->pipe);
     while (waitpid(cleaner->pid, NULL, 0) < 0 && errno == EINTR)
         continue;
     cleaner->pid = 0;
+}
+
+void cleaner_dismiss(struct cleaner *cleaner)
+{
+    if (cleaner->pid)
+        write_all(cleaner->pipe, span_of("."));
+    cleaner_finish(cleaner);
 }

@@ -14,5 +14,7 @@ struct cleaner {
 /* `clean_up` sees memory as it is now. Call this before any thread is started. */
 int cleaner_start(struct cleaner *cleaner, void (*clean_up)(void *context), void *context,
                   struct error *err);
+/* Has it clean up now, and waits until it has. */
+void cleaner_finish(struct cleaner *cleaner);
 /* Ends it without its cleaning up. */
 void cleaner_dismiss(struct cleaner *cleaner);
