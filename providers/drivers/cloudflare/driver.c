@@ -83,11 +83,8 @@ static int open_worker(struct provider *provider, struct error *err)
 static int check(struct provider *provider, const char *name, const struct options *options,
                  struct error *err)
 {
-    if (streq(options_text(options, "network", ""), "host") ||
-        !streq(options_text(options, "profile", "standard"), "standard"))
-        return error_set(err, EOPNOTSUPP,
-                         "Cloudflare cannot enforce network=host, or another profile");
-    if (rest_check_options(options, err) < 0 || rest_check_not_snapshot(provider, name, err) < 0)
+    if (rest_check_isolation(provider, options, err) < 0 || rest_check_options(options, err) < 0 ||
+        rest_check_not_snapshot(provider, name, err) < 0)
         return -1;
     return check_image_beside_from(provider, options, err);
 }

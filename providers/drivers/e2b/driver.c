@@ -60,10 +60,7 @@ static int open_account(struct provider *provider, struct error *err)
 static int check(struct provider *provider, const char *name, const struct options *options,
                  struct error *err)
 {
-    if (streq(options_text(options, "network", ""), "host") ||
-        !streq(options_text(options, "profile", "standard"), "standard"))
-        return error_set(err, EOPNOTSUPP, "E2B cannot enforce network=host, or another profile");
-    if (rest_check_options(options, err) < 0)
+    if (rest_check_isolation(provider, options, err) < 0 || rest_check_options(options, err) < 0)
         return -1;
     return check_image_beside_from(provider, options, err);
 }

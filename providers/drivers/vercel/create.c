@@ -30,10 +30,8 @@ int vercel_check(struct provider *provider, const char *name, const struct optio
         return error_set(err, EOPNOTSUPP,
                          "Vercel cannot enforce that %s: it gives whole processors, with 2G each",
                          options_find(options, "memory") ? "memory" : "number of cpus");
-    if (streq(options_text(options, "network", ""), "host") ||
-        !streq(options_text(options, "profile", "standard"), "standard"))
-        return error_set(err, EOPNOTSUPP, "Vercel cannot enforce network=host, or another profile");
-    if (rest_check_options(options, err) < 0 || rest_check_not_snapshot(provider, name, err) < 0)
+    if (rest_check_isolation(provider, options, err) < 0 || rest_check_options(options, err) < 0 ||
+        rest_check_not_snapshot(provider, name, err) < 0)
         return -1;
     return check_image_beside_from(provider, options, err);
 }

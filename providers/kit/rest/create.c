@@ -35,6 +35,16 @@ int rest_check_options(const struct options *options, struct error *err)
     return 0;
 }
 
+int rest_check_isolation(const struct provider *provider, const struct options *options,
+                         struct error *err)
+{
+    if (streq(options_text(options, "network", ""), "host") ||
+        !streq(options_text(options, "profile", "standard"), "standard"))
+        return error_set(err, EOPNOTSUPP, "%s cannot enforce network=host, or another profile",
+                         rest_server(provider)->api->name);
+    return 0;
+}
+
 void rest_begin_create(struct task *task)
 {
     task->job->made_nothing = true;

@@ -192,6 +192,9 @@ job_fn rest_list, rest_inspect;
 /* For the driver's `check`: refuses options that JSON cannot carry, and labels that are sbxfs's
  * own. */
 int rest_check_options(const struct options *options, struct error *err);
+/* Also for `check`: refuses network=host, and every profile but standard. */
+int rest_check_isolation(const struct provider *provider, const struct options *options,
+                         struct error *err);
 step_fn rest_begin_create, rest_check_name_is_free;
 /* A new object, with the "label." options and ATTEMPT_LABEL. */
 json_t *rest_labels(const struct task *task);
