@@ -25,8 +25,8 @@ static int check_is_no_choice_of_paths(const struct change_source *source, const
 {
     cleanup_free char *real = realpath(named, NULL);
     const char *project = dig_text(source->info, "project.path");
-    const char *below = real && *project ? after_prefix(real, project) : NULL;
-    const char *path = !real ? named : below && *below == '/' ? below + 1 : NULL;
+    const char *below = real && *project ? path_within(real, project) : NULL;
+    const char *path = !real ? named : below && *below ? below : NULL;
     if (!path || source->paths.count || !source_has_path(source, path))
         return 0;
     return error_set(err, EINVAL,
