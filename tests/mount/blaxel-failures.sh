@@ -30,10 +30,6 @@ sandboxes() {
     api GET "/~$LANE/v0/sandboxes" --fail | jq -r '.[] | .metadata.name + ":" + .status' | xargs
 }
 
-has_sandboxes() {
-    [ "$(sandboxes)" = "$*" ]
-}
-
 leaves_nothing() {
     wait_until not is_listed "$LANE/$1"
     refute exists "$1"

@@ -192,14 +192,10 @@ meet_failure() {
     done
     refused start "$a" start
     assert_eq "$(holdings) $(cat "$a/status")" 'a:stopped stopped'
-    refused delete "$a" destroy
-    wait_until is_done "$MNT/ctl/destroy" "$LANE/a"
-    assert_eq "$(holdings)" ''
+    meet_last_failures holdings started lose_last_answers
+}
 
-    # Now the call takes effect, and only its answer goes wrong.
-    case $KIND in 4*) return ;; esac
-    ! recovered create "$MNT" create "$LANE/a" || assert_eq "$(holdings)" a:started
-    wait_until is_done "$MNT/ctl/ensure" "$LANE/a"
+lose_last_answers() {
     refused 'snapshot after' "$a" fork b
     wait_until not test -e "$MNT/$LANE/b"
     fault delete "$KIND" after

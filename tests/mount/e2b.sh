@@ -190,17 +190,12 @@ meet_failure() {
     wait_until is_done "$a/ctl/stop" stop
     refused connect "$a" start
     assert_eq "$(sandboxes) $(cat "$a/status")" 'a:paused stopped'
-    refused delete "$a" destroy
-    wait_until is_done "$MNT/ctl/destroy" "$LANE/a"
-    assert_eq "$(sandboxes)" ''
+    meet_last_failures sandboxes running lose_last_answers
+}
 
-    # Now the call takes effect, and only its answer goes wrong.
-    case $KIND in 4*) return ;; esac
-    ! recovered create "$MNT" create "$LANE/a" || assert_eq "$(sandboxes)" a:running
-    wait_until is_done "$MNT/ctl/ensure" "$LANE/a"
+lose_last_answers() {
     refused 'snapshot after' "$a" fork b
-    refused 'delete after' "$a" destroy
-    wait_until has_sandboxes ''
+    lose_answer_to_delete
     assert_eq "$(api GET /snapshots)" '[]'
 }
 

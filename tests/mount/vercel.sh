@@ -150,16 +150,7 @@ meet_failure() {
     refused fork "$a" fork b
     refused resume "$a" start
     assert_eq "$(sandboxes) $(cat "$a/status")" 'a:stopped stopped'
-    refused delete "$a" destroy
-    wait_until is_done "$MNT/ctl/destroy" "$LANE/a"
-    assert_eq "$(sandboxes)" ''
-
-    # Now the call takes effect, and only its answer goes wrong.
-    case $KIND in 4*) return ;; esac
-    ! recovered create "$MNT" create "$LANE/a" || assert_eq "$(sandboxes)" a:running
-    wait_until is_done "$MNT/ctl/ensure" "$LANE/a"
-    refused 'delete after' "$a" destroy
-    wait_until has_sandboxes ''
+    meet_last_failures sandboxes running lose_answer_to_delete
 }
 
 add_lane() {

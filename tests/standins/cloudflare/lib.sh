@@ -28,7 +28,3 @@ api() {
 sandboxes() {
     api GET /v1/sandboxes | jq -r '[.sandboxes[] | "\(.name):\(.status)"] | join(" ")'
 }
-
-has_sandboxes() {
-    [ "$(sandboxes)" = "$1" ]
-}

@@ -35,10 +35,6 @@ sandboxes() {
         jq -rs '[.[][] | "\(.metadata["sbxfs.name"]):\(.state)"] | sort | join(" ")'
 }
 
-has_sandboxes() {
-    [ "$(sandboxes)" = "$1" ]
-}
-
 id_of() {
     jq -r .id "$1/info"
 }

@@ -140,6 +140,30 @@ is_done() {
     ctl "$@" 2>/dev/null
 }
 
+# For a stand-in that has a function `sandboxes`, which prints each as NAME:STATUS.
+has_sandboxes() {
+    [ "$(sandboxes)" = "$*" ]
+}
+
+# usage: meet_last_failures LISTER RUNNING LAST_STEP. It ends a lane that has the sandbox `a`. LISTER
+# prints each NAME:STATUS at the provider, and RUNNING is the status of one that runs.
+meet_last_failures() {
+    refused delete "$MNT/$LANE/a" destroy
+    wait_until is_done "$MNT/ctl/destroy" "$LANE/a"
+    assert_eq "$("$1")" ''
+
+    # Now the call takes effect, and only its answer goes wrong.
+    case $KIND in 4*) return ;; esac
+    ! recovered create "$MNT" create "$LANE/a" || assert_eq "$("$1")" "a:$2"
+    wait_until is_done "$MNT/ctl/ensure" "$LANE/a"
+    "$3"
+}
+
+lose_answer_to_delete() {
+    refused 'delete after' "$MNT/$LANE/a" destroy
+    wait_until has_sandboxes ''
+}
+
 # usage: assert_not_leaked SECRET. It is in no log, state file, error or other small file of $MNT.
 assert_not_leaked() {
     refute grep -rlF -D skip -e "$1" "$LOG" "$STATE"

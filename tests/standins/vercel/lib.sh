@@ -32,10 +32,6 @@ sandboxes() {
         jq -rs '[.[].sandboxes[] | "\(.name):\(.status)"] | sort | join(" ")'
 }
 
-has_sandboxes() {
-    [ "$(sandboxes)" = "$1" ]
-}
-
 # usage: record NAME JQ_FILTER
 record() {
     api GET "/v2/sandboxes/$1?" | jq -cr "$2"
