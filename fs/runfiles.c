@@ -64,7 +64,9 @@ static void write_draft(const struct io *io, struct span bytes)
 static void flush_draft(const struct io *io)
 {
     struct error err;
-    if (steal(&io->handle->state) && run_commit(run_of(io->handle), &err) < 0)
+    struct run *run = run_of(io->handle);
+    /* A start has recorded every change that was made before it, and allows no more. */
+    if (steal(&io->handle->state) && !run_has_started(run) && run_commit(run, &err) < 0)
         reply_failure(io->req, &io->handle->node->place, &err);
     else
         fuse_reply_err(io->req, 0);

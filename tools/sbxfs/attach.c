@@ -41,5 +41,5 @@ int attach_command(int argc, char **argv)
     if (request.is_interactive && request.has_terminal && isatty(STDIN_FILENO))
         say("attached to %s; Ctrl-] detaches", run.in_mount);
     signals_catch();
-    return attend_run(run.path, &request);
+    return attend_run(-1, run.path, &request);
 }

@@ -220,20 +220,20 @@ static int serve_until_end(const struct run_request *request, int wait_fd, struc
 }
 
 /* The files are opened first, so that they outlast a sandbox that someone destroys. */
-static int open_streams(enum direction first, struct error *err)
+static int open_streams(int held, enum direction first, struct error *err)
 {
     for (struct stream_copier *copier = &copiers[first]; copier < copiers + DIRECTIONS; copier++) {
         copier->theirs =
-            open_in(run_dir, copier->file, copier->ours == INPUT ? O_WRONLY : O_RDONLY, err);
+            open_at(held, run_dir, copier->file, copier->ours == INPUT ? O_WRONLY : O_RDONLY, err);
         if (copier->theirs < 0)
             return -1;
     }
     return 0;
 }
 
-static int start(struct error *err)
+static int start(int held, struct error *err)
 {
-    if (control(run_dir, "ctl/start", "start", NULL, err) == 0)
+    if (control_at(held, run_dir, "ctl/start", "start", NULL, err) == 0)
         return 0;
     /* A signal ends only our wait for the start, so the run has to be killed. */
     if (err->code == EINTR)
@@ -241,14 +241,14 @@ static int start(struct error *err)
     return -1;
 }
 
-int attend_run(const char *dir, const struct run_request *request)
+int attend_run(int held, const char *dir, const struct run_request *request)
 {
     struct error err;
     snprintf(run_dir, sizeof run_dir, "%s", dir);
     enum direction first = request->is_interactive ? INPUT : OUTPUT;
     cleanup_run_ending struct run_ending ending;
-    if (run_ending_open(&ending, dir, &err) < 0 || open_streams(first, &err) < 0 ||
-        (!request->is_attached && start(&err) < 0))
+    if (run_ending_open(&ending, held, dir, &err) < 0 || open_streams(held, first, &err) < 0 ||
+        (!request->is_attached && start(held, &err) < 0))
         return err.code == EINTR ? 128 + first_signal : fail(&err);
 
     if (request->has_terminal) {
@@ -284,7 +284,7 @@ int follow_run(const char *dir, struct error *err)
 {
     snprintf(run_dir, sizeof run_dir, "%s", dir);
     open_news();
-    if (open_streams(OUTPUT, err) < 0 || start_copiers(OUTPUT, err) < 0)
+    if (open_streams(-1, OUTPUT, err) < 0 || start_copiers(OUTPUT, err) < 0)
         return -1;
     if (serve_until_end(&(struct run_request){ .is_attached = true }, -1, err) == 0)
         return 0;

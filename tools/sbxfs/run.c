@@ -188,7 +188,22 @@ static void format_env(const struct words *env, struct buf *out)
     }
 }
 
-static int fill_in(const char *dir, const struct run_request *run, struct error *err)
+/* A new run's directory, and the files in it that have been written. */
+struct run_draft {
+    const char *dir;
+    int held;
+    int files[3];
+};
+
+static void draft_close(struct run_draft *draft)
+{
+    for_each_row (file, draft->files)
+        close_at(file);
+    close_at(&draft->held);
+}
+
+/* The files stay open, since each close before the start would have the run's record stored. */
+static int fill_in(struct run_draft *draft, const struct run_request *run, struct error *err)
 {
     cleanup_buf struct buf env = { 0 };
     format_env(&run->env, &env);
@@ -196,18 +211,32 @@ static int fill_in(const char *dir, const struct run_request *run, struct error 
         const char *name;
         const struct buf *text;
     } files[] = { { "argv", &run->argv }, { "env", &env }, { "options", &run->options } };
-    for_each_row (file, files)
-        if (file->text->len && write_value(dir, file->name, buf_span(file->text), err) < 0)
+    for_each_row (file, files) {
+        int *fd = &draft->files[file - files];
+        if (!file->text->len)
+            continue;
+        if ((*fd = open_at(draft->held, draft->dir, file->name, O_WRONLY, err)) < 0)
             return -1;
+        if (write_all(*fd, buf_span(file->text)) < 0)
+            return explain_failure(draft->dir, file->name, err);
+    }
     return 0;
 }
 
-static int start_detached(const struct mount_place *sandbox, const char *id, const char *dir)
+static int fill_in_and_start(const struct mount_place *sandbox, const struct invocation *call,
+                             const char *dir)
 {
     struct error err;
-    if (control(dir, "ctl/start", "start", NULL, &err) < 0)
+    __attribute__((cleanup(draft_close))) struct run_draft draft = { dir,
+                                                                     open(dir, O_PATH | O_CLOEXEC),
+                                                                     { -1, -1, -1 } };
+    if (fill_in(&draft, &call->run, &err) < 0)
         return fail(&err);
-    printf("%s/runs/%s\n", sandbox->in_mount, id);
+    if (!call->detaches)
+        return attend_run(draft.held, dir, &call->run);
+    if (control_at(draft.held, dir, "ctl/start", "start", NULL, &err) < 0)
+        return fail(&err);
+    printf("%s/runs/%s\n", sandbox->in_mount, call->id);
     return 0;
 }
 
@@ -228,10 +257,7 @@ static int run_in(const struct mount_place *sandbox, const struct invocation *ca
     /* Only now is this true, since the run keeps another command's --rm from destroying it. */
     if (is_borrowed)
         say("%s exists already, so --rm will leave it", sandbox->in_mount);
-    int status = fill_in(dir, &call->run, &err) < 0 ? fail(&err)
-                 : call->detaches                   ? start_detached(sandbox, call->id, dir)
-                                                    : attend_run(dir, &call->run);
-
+    int status = fill_in_and_start(sandbox, call, dir);
     if (status >= EXIT_NO_STATUS) {
         cleanup_free char *state = read_value(dir, "status", &err);
         if (state && streq(state, "new"))

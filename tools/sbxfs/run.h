@@ -19,8 +19,9 @@ struct run_request {
 void signals_catch(void);
 /* The first one that came before a run could take it, or 0. */
 int signal_caught(void);
-/* Starts the run in `dir`, and joins our streams and signals to it. Gives the exit status. */
-int attend_run(const char *dir, const struct run_request *request);
+/* Starts the run in `dir`, and joins our streams and signals to it. Gives the exit status. `held`
+ * is as for open_at. */
+int attend_run(int held, const char *dir, const struct run_request *request);
 /* Copies both outputs of a run to ours until it ends, and sends it nothing. */
 int follow_run(const char *dir, struct error *err);
 
@@ -32,7 +33,7 @@ struct run_ending {
     json_t *infos;    /* an array that is to get its last info, or NULL */
 };
 
-int run_ending_open(struct run_ending *ending, const char *dir, struct error *err);
+int run_ending_open(struct run_ending *ending, int held, const char *dir, struct error *err);
 void run_ending_close(struct run_ending *ending);
 #define cleanup_run_ending __attribute__((cleanup(run_ending_close)))
 /* Waits for the end, says why it came if that is known, and gives the exit status for it. */

@@ -23,7 +23,7 @@ int find_sandbox_around(const char *name, struct mount_place *sandbox, struct er
     if (find_place(name, sandbox, err) < 0)
         return -1;
     if (!is_at_or_below(sandbox, "*/*/*"))
-        return find_sandbox(name, sandbox, err);
+        return check_sandbox(name, sandbox, err);
     if (access(sandbox->path, F_OK) < 0)
         return error_set(err, ENOENT, "there is no %s", sandbox->in_mount);
     place_keep_parts(sandbox, 2);

@@ -88,10 +88,9 @@ static int check_provider(const char *mount, const char *name, struct error *err
                      buf_string(&known));
 }
 
-int find_sandbox_place(const char *name, struct mount_place *sandbox, struct error *err)
+static int check_sandbox_place(const char *name, const struct mount_place *sandbox,
+                               struct error *err)
 {
-    if (find_place(name, sandbox, err) < 0)
-        return -1;
     const char *slash = strchr(sandbox->in_mount, '/');
     if (!slash || strchr(slash + 1, '/'))
         return error_set(err, EINVAL,
@@ -100,9 +99,19 @@ int find_sandbox_place(const char *name, struct mount_place *sandbox, struct err
     return check_provider(sandbox->mount.path, provider, err);
 }
 
+int find_sandbox_place(const char *name, struct mount_place *sandbox, struct error *err)
+{
+    return find_place(name, sandbox, err) < 0 ? -1 : check_sandbox_place(name, sandbox, err);
+}
+
 int find_sandbox(const char *name, struct mount_place *sandbox, struct error *err)
 {
-    if (find_sandbox_place(name, sandbox, err) < 0)
+    return find_place(name, sandbox, err) < 0 ? -1 : check_sandbox(name, sandbox, err);
+}
+
+int check_sandbox(const char *name, const struct mount_place *sandbox, struct error *err)
+{
+    if (check_sandbox_place(name, sandbox, err) < 0)
         return -1;
     if (access(sandbox->path, F_OK) == 0)
         return 0;
@@ -140,11 +149,16 @@ int explain_failure(const char *dir, const char *file, struct error *err)
     return error_set(err, code, "%s%s%s: %s", dir, *file ? "/" : "", file, strerror(code));
 }
 
+int open_at(int held, const char *dir, const char *file, int flags, struct error *err)
+{
+    cleanup_free char *path = held < 0 ? xasprintf("%s/%s", dir, file) : xstrdup(file);
+    int fd = openat(held < 0 ? AT_FDCWD : held, path, flags | O_CLOEXEC | O_NOCTTY);
+    return fd < 0 ? explain_failure(dir, file, err) : fd;
+}
+
 int open_in(const char *dir, const char *file, int flags, struct error *err)
 {
-    cleanup_free char *path = xasprintf("%s/%s", dir, file);
-    int fd = open(path, flags | O_CLOEXEC | O_NOCTTY);
-    return fd < 0 ? explain_failure(dir, file, err) : fd;
+    return open_at(-1, dir, file, flags, err);
 }
 
 char *read_value(const char *dir, const char *file, struct error *err)
@@ -183,10 +197,10 @@ int write_value(const char *dir, const char *file, struct span value, struct err
                                                                 : 0;
 }
 
-int control(const char *dir, const char *file, const char *command, struct buf *result,
-            struct error *err)
+int control_at(int held, const char *dir, const char *file, const char *command, struct buf *result,
+               struct error *err)
 {
-    cleanup_close int fd = open_in(dir, file, O_RDWR, err);
+    cleanup_close int fd = open_at(held, dir, file, O_RDWR, err);
     if (fd < 0)
         return -1;
     cleanup_free char *line = xasprintf("%s\n", command);
@@ -204,4 +218,10 @@ int control(const char *dir, const char *file, const char *command, struct buf *
         return error_set(err, code, "%s", buf_string(&sentence));
     errno = code;
     return explain_failure(dir, file, err);
+}
+
+int control(const char *dir, const char *file, const char *command, struct buf *result,
+            struct error *err)
+{
+    return control_at(-1, dir, file, command, result, err);
 }

@@ -17,6 +17,8 @@ int find_place(const char *name, struct mount_place *place, struct error *err);
 int find_sandbox_place(const char *name, struct mount_place *sandbox, struct error *err);
 /* The same, for a sandbox that exists. */
 int find_sandbox(const char *name, struct mount_place *sandbox, struct error *err);
+/* The rest of find_sandbox, for a caller that has used find_place already. */
+int check_sandbox(const char *name, const struct mount_place *sandbox, struct error *err);
 
 /*
  * After a call on DIR/FILE has failed and set errno: the sentence in DIR/error if the daemon wrote
@@ -35,3 +37,11 @@ int write_value(const char *dir, const char *file, struct span value, struct err
 /* Gives a control file one command. `result` may be NULL. After EINTR the command goes on. */
 int control(const char *dir, const char *file, const char *command, struct buf *result,
             struct error *err);
+
+/*
+ * The same as open_in and control, where `held` is a descriptor of DIR or else -1. The kernel may
+ * not cache the name of a sandbox or a run, so each use of a whole path costs two more requests.
+ */
+int open_at(int held, const char *dir, const char *file, int flags, struct error *err);
+int control_at(int held, const char *dir, const char *file, const char *command, struct buf *result,
+               struct error *err);

@@ -7,12 +7,12 @@
 #include <stdio.h>
 #include <sys/resource.h>
 
-int run_ending_open(struct run_ending *ending, const char *dir, struct error *err)
+int run_ending_open(struct run_ending *ending, int held, const char *dir, struct error *err)
 {
-    *ending = (struct run_ending){ dir, open_in(dir, "wait", O_RDONLY, err), -1 };
+    *ending = (struct run_ending){ dir, open_at(held, dir, "wait", O_RDONLY, err), -1 };
     if (ending->wait < 0)
         return -1;
-    ending->info = open_in(dir, "info", O_RDONLY, &(struct error){ 0 });
+    ending->info = open_at(held, dir, "info", O_RDONLY, &(struct error){ 0 });
     return 0;
 }
 
@@ -69,7 +69,7 @@ static int open_awaited(struct awaited_run *awaited, const char *name, struct er
         return -1;
     awaited->dir = xstrdup(run.path);
     awaited->name = xstrdup(run.in_mount);
-    return run_ending_open(&awaited->ending, awaited->dir, err);
+    return run_ending_open(&awaited->ending, -1, awaited->dir, err);
 }
 
 /* All are opened before any is waited for, so that none can be pruned or displaced meanwhile. */
