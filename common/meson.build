@@ -7,6 +7,7 @@ common_sources += files(
   'change_time.c',
   'checkpoint_name.c',
   'conduit.c',
+  'descriptors.c',
   'error.c',
   'file.c',
   'hash.c',

@@ -36,6 +36,13 @@ enum {
     HANDSHAKE_MAX = 4096
 };
 
+/*
+ * If the stream is a Unix socket all the way, the daemon may send another socket with or before the
+ * opening of a worker's channel. That socket holds the channel's id, as a u32. The guest accepts it
+ * by sending one byte on it and giving the channel no credit, and the worker's bytes then go over
+ * the socket. Credit means that the offer did not arrive, or was not understood.
+ */
+
 /* The guest's services, as "arguments -> result". A list is strings that each end in NUL. */
 
 /* string workspace, u64 open files, u64 file size, u64 processes (limits for runs; 0 for none),

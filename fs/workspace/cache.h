@@ -10,8 +10,8 @@
 #pragma once
 
 #include "common/files/protocol.h"
-#include "common/mux.h"
 #include "fs/workspace/workspace.h"
+#include "providers/link/bypass.h"
 
 #include <utlist.h>
 
@@ -22,7 +22,7 @@ unsigned seeded_hash(const void *key, size_t len);
 
 /* The channel to the guest's file worker. It is calls.c's. */
 struct worker_channel {
-    struct channel *channel;
+    struct bypass *channel;
     uint64_t generation; /* counts workers; a handle or a lock ends with the worker that has it */
     struct call *calls;  /* those that are unanswered, in order */
     struct buf out;      /* requests that have not been sent */

@@ -132,7 +132,7 @@ void worker_close(struct workspace *workspace, const struct error *why)
     struct call *calls = steal(&worker->calls), *call, *next;
     bool had_worker = worker->channel != NULL;
     if (had_worker)
-        channel_close(steal(&worker->channel), why, NO_BYTES);
+        bypass_close(steal(&worker->channel), why);
     worker_stop(worker);
     buf_clear(&worker->partial);
     worker->generation++;
@@ -178,20 +178,20 @@ static bool take_result(struct workspace *workspace, struct reader *result)
 static struct call *call_being_served(const struct worker_channel *worker)
 {
     struct call *call = worker->calls;
-    return call && !call->args && call->position < worker->written - channel_queued(worker->channel)
+    return call && !call->args && call->position < worker->written - bypass_queued(worker->channel)
                ? call
                : NULL;
 }
 
-static void on_data(struct channel *channel, struct span bytes)
+static void on_data(void *owner, struct span bytes)
 {
-    struct workspace *workspace = workspace_ref(channel->owner);
+    struct workspace *workspace = workspace_ref(owner);
     struct worker_channel *worker = &workspace->worker;
+    const uint64_t generation = worker->generation;
     struct message answer;
     bool is_sound = true;
     worker->heard_at = monotonic_ms();
-    channel_consumed(channel, bytes.len);
-    while (is_sound && worker->channel == channel) {
+    while (is_sound && worker->generation == generation) {
         int found = message_collect(&worker->partial, &bytes, FILE_MESSAGE_MAX, &answer);
         if (found == 0)
             break;
@@ -212,9 +212,9 @@ static void on_data(struct channel *channel, struct span bytes)
     workspace_unref(workspace);
 }
 
-static void on_closed(struct channel *channel, const struct error *err, struct span result)
+static void on_closed(void *owner, const struct error *err)
 {
-    struct workspace *workspace = workspace_ref(channel->owner);
+    struct workspace *workspace = workspace_ref(owner);
     struct error why = err ? *err : *ERROR(EIO, "the helper's file worker ended");
     workspace->worker.channel = NULL;
     forget_worker(workspace, &why);
@@ -265,7 +265,7 @@ static void check_progress(struct timer *timer)
 
 static void write_bytes(struct worker_channel *worker, struct span bytes)
 {
-    channel_write(worker->channel, bytes);
+    bypass_write(worker->channel, bytes);
     worker->written += bytes.len;
 }
 
@@ -281,7 +281,7 @@ static void write_out(struct worker_channel *worker)
 
 static void push(struct soon *soon)
 {
-    static const struct channel_ops ops = { MUX_FLIGHT_MAX, on_data, .closed = on_closed };
+    static const struct bypass_ops ops = { on_data, on_closed };
     struct workspace *workspace = container_of(soon, struct workspace, worker.push);
     struct worker_channel *worker = &workspace->worker;
     if (!worker->channel && worker->out.len) {
@@ -289,7 +289,7 @@ static void push(struct soon *soon)
         struct error err = *ERROR(ENODEV, "the sandbox is gone");
         if (!workspace->is_detached)
             worker->channel =
-                link_open(workspace->sandbox->link, SERVICE_FILES, first, &ops, workspace, &err);
+                bypass_open(workspace->sandbox->link, SERVICE_FILES, first, &ops, workspace, &err);
         if (!worker->channel) {
             worker_close(workspace, &err);
             return;

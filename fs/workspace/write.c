@@ -54,7 +54,7 @@ static void answer_write(fuse_req_t req, struct file *file, size_t size)
     static const struct call_kind await_room = { .done = on_room, .failed = on_no_room };
     struct workspace *workspace = workspace_of(file->inode);
     const struct worker_channel *worker = &workspace->worker;
-    size_t queued = worker->out.len + (worker->channel ? channel_queued(worker->channel) : 0);
+    size_t queued = worker->out.len + (worker->channel ? bypass_queued(worker->channel) : 0);
     if (refuse_failed(req, file))
         return;
     if (!worker->calls || (queued <= QUEUED_MAX && workspace->unwritten <= UNWRITTEN_MAX)) {

@@ -56,6 +56,8 @@ void tell_workers_of_end(uint64_t token);
 /* session.c: takes a connection that the supervisor has accepted. */
 void connection_start(int socket);
 bool is_anyone_connected(void);
+/* The socket that the daemon has offered for this channel's bytes, or -1. */
+int take_offered_socket(const struct channel *channel);
 
 /* The helper's commands. Each has its arguments, from the directory on, and gives 0 or -1. */
 typedef int command_fn(char **args, struct error *err);

@@ -1,4 +1,5 @@
 /* The commands that a provider runs beside the supervisor: to reach it, and to end it. */
+#include "common/descriptors.h"
 #include "common/file.h"
 #include "providers/guest/guest.h"
 #include "providers/guest/lines.h"
@@ -76,20 +77,8 @@ int relay_command(char **args, struct error *err)
         return relay_lines(supervisor, err);
 
     const int stream[2] = { STDIN_FILENO, STDOUT_FILENO };
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof stream)] = { 0 };
     char byte = 0;
-    struct msghdr message = {
-        .msg_iov = &(struct iovec){ &byte, 1 },
-        .msg_iovlen = 1,
-        .msg_control = control,
-        .msg_controllen = sizeof control,
-    };
-    struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
-    rights->cmsg_level = SOL_SOCKET;
-    rights->cmsg_type = SCM_RIGHTS;
-    rights->cmsg_len = CMSG_LEN(sizeof stream);
-    memcpy(CMSG_DATA(rights), stream, sizeof stream);
-    if (sendmsg(supervisor, &message, MSG_NOSIGNAL) < 0)
+    if (send_with_descriptors(supervisor, (struct span){ &byte, 1 }, stream, 2) < 0)
         return error_errno(err, "cannot hand the stream to the supervisor");
     while (read(supervisor, &byte, 1) < 0 && errno == EINTR)
         continue;

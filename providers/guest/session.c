@@ -1,4 +1,5 @@
 /* A session is a client's mux. A connection is a stream that carries one for a while. */
+#include "common/descriptors.h"
 #include "common/file.h"
 #include "providers/guest/guest.h"
 #include "providers/guest/loop.h"
@@ -14,6 +15,7 @@ enum {
 struct client_connection {
     struct guest_watch relay; /* the accepted socket, if it handed a stream over; it ends with us */
     struct guest_watch in, out;
+    bool is_socket;           /* `in` is */
     struct buf heard, to_say; /* the handshake */
     struct guest_timer deadline;
     struct guest_session *session;
@@ -24,6 +26,7 @@ struct guest_session {
     uint64_t heard_at, linger_ms;
     struct mux *mux;
     struct client_connection *connection;
+    int offer; /* the socket that was last offered to a worker, or -1 */
     struct guest_timer flush, trim, expiry;
     struct guest_session *prev, *next;
 };
@@ -52,6 +55,7 @@ static void session_end(struct guest_session *session)
     timer_stop(&session->flush);
     timer_stop(&session->trim);
     timer_stop(&session->expiry);
+    close_at(&session->offer);
     free(session);
 }
 
@@ -120,6 +124,7 @@ static struct guest_session *session_new(uint64_t client, uint64_t id)
     struct guest_session *session = NEW(struct guest_session);
     session->client = client;
     session->id = id;
+    session->offer = -1;
     session->mux = mux_new(&ops, session);
     DL_APPEND(sessions, session);
     return session;
@@ -177,13 +182,41 @@ static void hear_hello(struct client_connection *connection, struct span bytes)
         flush(connection);
 }
 
+/* Only a session's bytes can bring an offer, and only over a socket. */
+static ssize_t receive(struct client_connection *connection, char *bytes, size_t len)
+{
+    int fds[DESCRIPTORS_MAX];
+    if (!connection->session || !connection->is_socket)
+        return read(connection->in.fd, bytes, len);
+    ssize_t got = receive_with_descriptors(connection->in.fd, bytes, len, fds);
+    close_at(&fds[1]);
+    if (fds[0] >= 0) {
+        close_at(&connection->session->offer);
+        connection->session->offer = fds[0];
+    }
+    return got;
+}
+
+int take_offered_socket(const struct channel *channel)
+{
+    struct guest_session *session = mux_owner(channel->mux);
+    uint32_t id;
+    if (session->offer < 0 ||
+        recv(session->offer, &id, sizeof id, MSG_PEEK | MSG_DONTWAIT) != sizeof id ||
+        le32toh(id) != channel->id)
+        return -1;
+    recv(session->offer, &id, sizeof id, 0);
+    send(session->offer, "", 1, MSG_NOSIGNAL);
+    return steal_fd(&session->offer);
+}
+
 static void on_readable(struct guest_watch *watch, uint32_t events)
 {
     static char input[MUX_CHUNK];
     struct client_connection *connection = container_of(watch, struct client_connection, in);
     struct guest_session *session = connection->session;
     struct error err;
-    ssize_t got = read(watch->fd, input, sizeof input);
+    ssize_t got = receive(connection, input, sizeof input);
     struct span bytes = { input, (size_t)got };
     if (got < 0 && errno == EAGAIN)
         return;
@@ -214,27 +247,21 @@ static void widen(int fd)
 static void on_first_byte(struct guest_watch *watch, uint32_t events)
 {
     struct client_connection *connection = container_of(watch, struct client_connection, relay);
-    int ends[2];
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof ends)];
-    struct msghdr message = {
-        .msg_iov = &(struct iovec){ &(char){ 0 }, 1 },
-        .msg_iovlen = 1,
-        .msg_control = control,
-        .msg_controllen = sizeof control,
-    };
-    if (recvmsg(watch->fd, &message, MSG_CMSG_CLOEXEC) != 1) {
+    int ends[DESCRIPTORS_MAX];
+    if (receive_with_descriptors(watch->fd, &(char){ 0 }, 1, ends) != 1) {
         hang_up(connection);
         return;
     }
-    struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
-    if (rights && rights->cmsg_len == CMSG_LEN(sizeof ends)) {
-        memcpy(ends, CMSG_DATA(rights), sizeof ends);
+    if (ends[1] >= 0) {
         watch->ready = on_relay_gone;
     } else {
+        close_at(&ends[0]);
         watch_set(watch, 0);
         ends[0] = steal_fd(&watch->fd);
         ends[1] = fcntl(ends[0], F_DUPFD_CLOEXEC, 0);
     }
+    struct stat st;
+    connection->is_socket = fstat(ends[0], &st) == 0 && S_ISSOCK(st.st_mode);
     connection->in.fd = ends[0];
     connection->out.fd = ends[1];
     for_each_row (end, ends) {

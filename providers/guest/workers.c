@@ -35,15 +35,20 @@ static void tell_end(struct worker *worker, const struct error *err)
         steal (&worker->spec.ended)(worker->spec.context, err);
 }
 
+static void worker_free(struct worker *worker)
+{
+    watch_close(&worker->verdict);
+    close_at(&worker->run_ends);
+    buf_free(&worker->said);
+    free(worker);
+}
+
 static void free_if_gone(struct worker *worker)
 {
     if (worker->has_channel || worker->process.pid)
         return;
     DL_DELETE(workers, worker);
-    watch_close(&worker->verdict);
-    close_at(&worker->run_ends);
-    buf_free(&worker->said);
-    free(worker);
+    worker_free(worker);
 }
 
 /* False if more is to come. */
@@ -120,57 +125,73 @@ static int make_pair(int ends[2])
     return set_nonblocking(ends[OURS]);
 }
 
-/* Gives our end of the socket that carries the worker's bytes, or -1. */
-static int start_process(struct worker *worker, struct reader *args, worker_fn *work,
-                         struct error *err)
+/* `data` is the worker's end of the socket that carries its bytes. */
+static int start_process(struct worker *worker, int data, struct reader *args, worker_fn *work)
 {
-    int data[2] = { -1, -1 }, verdict[2] = { -1, -1 }, run_ends[2] = { -1, -1 };
+    int verdict[2] = { -1, -1 }, run_ends[2] = { -1, -1 };
     pid_t pid = -1;
-    if (make_pair(data) == 0 && make_pair(verdict) == 0 && make_pair(run_ends) == 0) {
-        for_each_row (end, data)
-            setsockopt(*end, SOL_SOCKET, SO_SNDBUF, &(int){ MIB }, sizeof(int));
-        pid = fork_clean((int[]){ data[THEIRS], verdict[THEIRS], run_ends[THEIRS], guest.dir }, 4);
-    }
+    if (make_pair(verdict) == 0 && make_pair(run_ends) == 0)
+        pid = fork_clean((int[]){ data, verdict[THEIRS], run_ends[THEIRS], guest.dir }, 4);
     if (pid == 0) {
         guest.run_ends = run_ends[THEIRS];
-        be_worker(data[THEIRS], verdict[THEIRS], args, work);
+        be_worker(data, verdict[THEIRS], args, work);
     }
-    close_at(&data[THEIRS]);
     close_at(&verdict[THEIRS]);
     close_at(&run_ends[THEIRS]);
-    worker->verdict = (struct guest_watch){ .fd = verdict[OURS], .ready = on_verdict };
+    worker->verdict.fd = verdict[OURS];
     worker->run_ends = run_ends[OURS];
-    if (pid < 0) {
-        close_at(&data[OURS]);
-        return error_errno(err, "the helper cannot start a worker process");
-    }
+    if (pid < 0)
+        return -1;
     worker->process = (struct guest_child){ pid, on_process_ended };
     child_watch(&worker->process);
-    return data[OURS];
+    return 0;
+}
+
+static int make_data_pair(int *ours, int *theirs)
+{
+    int ends[2] = { -1, -1 }, result = make_pair(ends);
+    for_each_row (end, ends)
+        setsockopt(*end, SOL_SOCKET, SO_SNDBUF, &(int){ MIB }, sizeof(int));
+    *ours = ends[OURS];
+    *theirs = ends[THEIRS];
+    return result;
+}
+
+/* `data` is our end of the worker's socket, or -1 if the daemon has that end. */
+static void join_channel(struct worker *worker, struct channel *channel, int data)
+{
+    static const struct channel_ops with_bytes = BRIDGE_CHANNEL(MAX(WORKER_WINDOW, MUX_FLIGHT_MAX)),
+                                    without_bytes = BRIDGE_CHANNEL(0);
+    static const struct bridge_ops ops = { on_socket_ended, on_channel_gone };
+    worker->has_channel = true;
+    worker->bridge.conduit.withholds_eof = true;
+    bridge_accept(&worker->bridge, &ops, channel, data < 0 ? &without_bytes : &with_bytes);
+    if (data < 0)
+        watch_set(&worker->verdict, EPOLLIN);
+    else
+        bridge_open(&worker->bridge, data);
 }
 
 void start_worker(struct channel *channel, struct reader *args, worker_fn *work,
                   const struct worker_options *spec)
 {
-    static const struct channel_ops channel_ops =
-        BRIDGE_CHANNEL(MAX(WORKER_WINDOW, MUX_FLIGHT_MAX));
-    static const struct bridge_ops ops = { on_socket_ended, on_channel_gone };
     struct worker *worker = NEW(struct worker);
-    struct error err;
-    worker->spec = *spec;
-    DL_APPEND(workers, worker);
-    cleanup_close int data = start_process(worker, args, work, &err);
-    if (data < 0) {
+    *worker = (struct worker){ *spec, .verdict = { -1, on_verdict }, .run_ends = -1 };
+    cleanup_close int ours = -1;
+    cleanup_close int theirs = channel ? take_offered_socket(channel) : -1;
+    if ((theirs < 0 && make_data_pair(&ours, &theirs) < 0) ||
+        start_process(worker, theirs, args, work) < 0) {
+        struct error err;
+        error_errno(&err, "the helper cannot start a worker process");
         tell_end(worker, &err);
         if (channel)
             channel_close(channel, &err, NO_BYTES);
-        free_if_gone(worker);
-    } else if (channel) {
-        worker->has_channel = true;
-        worker->bridge.conduit.withholds_eof = true;
-        bridge_accept(&worker->bridge, &ops, channel, &channel_ops);
-        bridge_open(&worker->bridge, steal_fd(&data));
+        worker_free(worker);
+        return;
     }
+    DL_APPEND(workers, worker);
+    if (channel)
+        join_channel(worker, channel, steal_fd(&ours));
 }
 
 void serve_in_worker(struct channel *channel, struct reader *args, worker_fn *work)

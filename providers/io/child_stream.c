@@ -34,6 +34,11 @@ static size_t write_to_child(struct stream *stream, struct span bytes)
     return taken;
 }
 
+static void enclose_for_child(struct stream *stream, int fd)
+{
+    stream_enclose(container_of(stream, struct child_stream, stream)->sockets, fd);
+}
+
 static void close_child(struct stream *stream)
 {
     struct child_stream *self = container_of(stream, struct child_stream, stream);
@@ -94,7 +99,9 @@ static void on_drain(struct stream *sockets)
 struct stream *child_stream(const struct child_spec *spec)
 {
     struct child_stream *self = NEW(struct child_stream);
-    self->stream = (struct stream){ .write = write_to_child, .close = close_child };
+    self->stream = (struct stream){ .write = write_to_child,
+                                    .close = close_child,
+                                    .enclose = enclose_for_child };
     self->explain = spec->explain;
     int in[2] = { -1, -1 }, out[2] = { -1, -1 };
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, in) == 0 &&

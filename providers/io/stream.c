@@ -1,5 +1,6 @@
 #include "providers/io/stream.h"
 
+#include "common/descriptors.h"
 #include "common/mux.h"
 #include "providers/io/loop.h"
 
@@ -9,19 +10,49 @@
 struct fd_stream {
     struct stream stream;
     int in, out;
+    int enclosed;                  /* -1 unless a descriptor is waiting to be sent */
     struct watch reading, writing; /* one descriptor needs only the first */
 };
+
+void stream_enclose(struct stream *stream, int fd)
+{
+    if (stream && stream->enclose)
+        stream->enclose(stream, fd);
+    else
+        close(fd);
+}
 
 static struct watch *write_watch(struct fd_stream *self)
 {
     return self->in == self->out ? &self->reading : &self->writing;
 }
 
+static void fd_enclose(struct stream *stream, int fd)
+{
+    struct fd_stream *self = container_of(stream, struct fd_stream, stream);
+    close_at(&self->enclosed);
+    self->enclosed = fd;
+}
+
+/* If the descriptor is refused, as it is when too many are in transit, the bytes go without it. */
+static ssize_t write_out(struct fd_stream *self, struct span bytes)
+{
+    if (self->enclosed >= 0) {
+        ssize_t sent = send_with_descriptors(self->out, bytes, &self->enclosed, 1);
+        if (sent < 0 && errno == EAGAIN)
+            return -1;
+        close_at(&self->enclosed);
+        if (sent >= 0)
+            return sent;
+    }
+    return write(self->out, bytes.data, bytes.len);
+}
+
 /* A failed write is reported by the reading side, after whatever the peer said last. */
 static size_t fd_write(struct stream *stream, struct span bytes)
 {
     struct fd_stream *self = container_of(stream, struct fd_stream, stream);
-    ssize_t wrote = write(self->out, bytes.data, bytes.len);
+    ssize_t wrote = write_out(self, bytes);
     if (wrote < 0 && errno != EAGAIN && errno != EINTR)
         return bytes.len;
     if (wrote < (ssize_t)bytes.len)
@@ -37,6 +68,7 @@ static void fd_close(struct stream *stream)
     if (self->out != self->in)
         close(self->out);
     close(self->in);
+    close_at(&self->enclosed);
     free(self);
 }
 
@@ -74,9 +106,10 @@ static void on_reading(struct watch *watch, int events)
 struct stream *stream_from_fds(int in, int out)
 {
     struct fd_stream *self = NEW(struct fd_stream);
-    self->stream = (struct stream){ .write = fd_write, .close = fd_close };
+    self->stream = (struct stream){ .write = fd_write, .close = fd_close, .enclose = fd_enclose };
     self->in = in;
     self->out = out;
+    self->enclosed = -1;
     setsockopt(out, SOL_SOCKET, SO_SNDBUF, &(int){ MIB }, sizeof(int));
     watch_start(&self->reading, in, UV_READABLE, on_reading);
     if (out != in)

@@ -10,6 +10,7 @@ struct stream {
     /* Frees it; no callback follows. Allowed from inside any callback, and needed after on_end. */
     void (*close)(struct stream *stream);
     size_t flight_limit; /* for a transport with no back-pressure; 0 for the default */
+    void (*enclose)(struct stream *stream, int fd); /* for stream_enclose; it may be NULL */
 
     /* The user's side, set before the loop turns again. */
     void *user;
@@ -17,6 +18,9 @@ struct stream {
     void (*on_drain)(struct stream *stream);
     void (*on_end)(struct stream *stream, const struct error *why); /* never NULL */
 };
+
+/* Takes a descriptor, and sends it with the next bytes if the stream can. It may not arrive. */
+void stream_enclose(struct stream *stream, int fd);
 
 /* Over a connected socket, or a pair of pipes. It owns the descriptors, which may be the same. */
 struct stream *stream_from_fds(int in, int out);

@@ -24,6 +24,8 @@ static void flush(struct soon *soon)
     struct span bytes = mux_output(mux);
     if (link->phase != UP || !bytes.len)
         return;
+    if (link->session->offer >= 0)
+        stream_enclose(link->stream, steal_fd(&link->session->offer));
     size_t taken = link->stream->write(link->stream, bytes);
     link->is_stream_full = taken < bytes.len;
     link_stats.bytes_out += taken;
@@ -116,34 +118,40 @@ static struct span hear_welcome(struct link *link, struct span bytes)
     return bytes;
 }
 
-static uint64_t cpu_ms(void)
+uint64_t link_cpu_ms(void)
 {
     struct timespec used;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
     return (uint64_t)used.tv_sec * 1000 + (uint64_t)used.tv_nsec / 1000000;
 }
 
+bool link_rest_if_costly(struct timer *rest, uint64_t began_ms, void (*rested)(struct timer *))
+{
+    uint64_t took_ms = link_cpu_ms() - began_ms;
+    if (took_ms < COSTLY_MS)
+        return false;
+    uv_update_time(uv_default_loop()); /* or the rest would count from before the work */
+    timer_start(rest, took_ms / 2, rested);
+    return true;
+}
+
 static void on_rested(struct timer *timer);
 
-/* A link rests for half as long as it has held the loop, so that a flood leaves time for others. */
 static void feed(struct link *link, struct span bytes, uint64_t began_ms)
 {
     struct error err;
     link->quiet_heartbeats = 0;
     if (mux_feed(link->session->mux, bytes, &err) < 0)
         link_distrust(link, &err);
-    uint64_t took_ms = cpu_ms() - began_ms;
-    if (link->phase != UP || took_ms < COSTLY_MS)
-        return;
-    uv_update_time(uv_default_loop()); /* or the rest would count from before the work */
-    timer_start(&link->rest, took_ms / 2, on_rested);
+    if (link->phase == UP)
+        link_rest_if_costly(&link->rest, began_ms, on_rested);
 }
 
 static void on_rested(struct timer *timer)
 {
     struct link *link = container_of(timer, struct link, rest);
     link->events->ref(link->sandbox);
-    for (uint64_t began_ms = cpu_ms(); link->backlog.len && !link->rest.handle;) {
+    for (uint64_t began_ms = link_cpu_ms(); link->backlog.len && !link->rest.handle;) {
         cleanup_buf struct buf slice = { 0 }; /* a hang-up frees the backlog */
         buf_add(&slice, link->backlog.data, MIN(link->backlog.len, MUX_CHUNK));
         buf_drop(&link->backlog, slice.len);
@@ -159,7 +167,7 @@ static void on_rested(struct timer *timer)
 static void hear_session(struct link *link, struct span bytes)
 {
     if (!link->rest.handle)
-        feed(link, bytes, cpu_ms());
+        feed(link, bytes, link_cpu_ms());
     else if (link->backlog.len <= BACKLOG_MAX)
         buf_add_span(&link->backlog, bytes);
     else

@@ -8,6 +8,7 @@ struct session {
     struct mux *mux;
     uint64_t id;
     bool is_known; /* to the helper */
+    int offer;     /* a worker's end of a bypass, until it has been sent; or -1 */
     struct error why_ended;
     struct soon ending;
 };
@@ -62,6 +63,10 @@ void link_dial(struct link *link);
 void link_flush_soon(struct link *link);
 /* Closes the stream, or ends the attempt at one. The session stays. */
 void link_hang_up(struct link *link);
+/* After input that was costly, its source rests for half as long as it has held the loop, so that a
+ * flood leaves time for others. `began_ms` is from link_cpu_ms. Gives whether it started `rest`. */
+bool link_rest_if_costly(struct timer *rest, uint64_t began_ms, void (*rested)(struct timer *));
+uint64_t link_cpu_ms(void);
 
 /* heartbeat.c */
 void link_start_heartbeat(struct link *link);

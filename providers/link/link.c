@@ -61,6 +61,7 @@ void session_begin(struct link *link, uint64_t id)
     struct session *session = link->session = NEW(struct session);
     session->link = link;
     session->id = id;
+    session->offer = -1;
     session->mux = mux_new(&ops, session);
     link->events->can_open_channels(link->sandbox);
 }
@@ -69,6 +70,7 @@ static void free_session(struct soon *soon)
 {
     cleanup_free struct session *session = container_of(soon, struct session, ending);
     struct link *link = session->link;
+    close_at(&session->offer);
     mux_free(session->mux, &session->why_ended);
     if (link->session) /* whatever held a channel of the old session can open one in the new */
         link->events->can_open_channels(link->sandbox);

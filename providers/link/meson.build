@@ -1,4 +1,5 @@
 daemon_sources += files(
+  'bypass.c',
   'call.c',
   'dial.c',
   'heartbeat.c',

@@ -235,6 +235,11 @@ answer-nothing ls
 endless-entry ls
 listing-for-lookup cat f
 long-read cat f
+near-name-above ls
+near-huge-answer ls
+near-answer-nothing ls
+near-endless-entry ls
+near-long-read cat f
 END
     meet wild-errno
     assert_errno EREMOTEIO ls "$SB/workspace"
@@ -256,11 +261,13 @@ END
 
 test_a_flood_of_events_delays_nobody() {
     begin
-    meet endless-events
-    ls "$SB/workspace" >/dev/null
-    assert_others_are_served
-    assert test "$(cache_figure inodes)" -lt 100
-    part
+    for lie in endless-events near-endless-events; do
+        meet "$lie"
+        ls "$SB/workspace" >/dev/null
+        assert_others_are_served
+        assert test "$(cache_figure inodes)" -lt 100
+        part
+    done
 }
 
 test_a_trapped_replayer_delays_no_other_sandbox() {

@@ -308,6 +308,11 @@ static size_t write_through(struct stream *stream, struct span bytes)
     return self->failure.code ? bytes.len : self->shell->write(self->shell, bytes);
 }
 
+static void enclose_through(struct stream *stream, int fd)
+{
+    stream_enclose(container_of(stream, struct bootstrap, stream)->shell, fd);
+}
+
 static void close_through(struct stream *stream)
 {
     bootstrap_free(container_of(stream, struct bootstrap, stream));
@@ -327,7 +332,8 @@ static void replay(struct timer *timer)
 
 struct stream *bootstrap_stream(struct bootstrap *self)
 {
-    self->stream = (struct stream){ write_through, close_through, self->shell->flight_limit };
+    self->stream =
+        (struct stream){ write_through, close_through, self->shell->flight_limit, enclose_through };
     buf_free(&self->to_send);
     timer_start(&self->timer, 0, replay);
     return &self->stream;

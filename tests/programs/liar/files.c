@@ -84,7 +84,7 @@ void serve_files(struct talk *talk, struct span bytes)
             tell_lie(talk);
         } else {
             answer_truly(&talk->request, &out);
-            channel_write(talk->channel, buf_span(&out));
+            talk_write(talk, buf_span(&out));
         }
     }
 }

@@ -47,6 +47,7 @@ extern const struct lie *lie, link_lies[], run_lies[], file_lies[], gateway_lies
 
 /* main.c */
 void tell_lie(struct talk *talk);
+void talk_write(struct talk *talk, struct span bytes);
 /* The header of a frame of the mux. */
 void put_frame(struct buf *out, uint32_t len, uint8_t type, uint32_t channel);
 

@@ -2,10 +2,12 @@
  * usage: liar LIE COMMAND...
  *
  * For via='liar LIE sh'. It passes everything on until the real helper has greeted, and then takes
- * the helper's place. The lies are the tables of link.c, runs.c, files.c and gateway.c.
+ * the helper's place. The lies are the tables of link.c, runs.c, files.c and gateway.c. With the
+ * prefix near-, it accepts the socket that is offered for files, and tells the lie there.
  */
 #include "tests/programs/liar/liar.h"
 
+#include "common/descriptors.h"
 #include "common/file.h"
 #include "common/helper_features.h"
 
@@ -17,12 +19,25 @@
 const struct lie *lie;
 
 static struct mux *mux;
-static struct talk *index_talk;
+static struct talk *index_talk, *near_talk;
+static bool is_near;
+static int near_socket = -1;
 static char input[MUX_CHUNK];
 
 static struct span hear(int fd)
 {
     ssize_t got = read(fd, input, sizeof input);
+    return (struct span){ input, (size_t)MAX(got, 0) };
+}
+
+static struct span hear_daemon(void)
+{
+    int fds[DESCRIPTORS_MAX];
+    if (!is_near || near_talk)
+        return hear(STDIN_FILENO);
+    ssize_t got = receive_with_descriptors(STDIN_FILENO, input, sizeof input, fds);
+    if (fds[0] >= 0)
+        near_socket = fds[0];
     return (struct span){ input, (size_t)MAX(got, 0) };
 }
 
@@ -77,6 +92,10 @@ static void talk_free(struct talk *talk)
 {
     if (talk == index_talk)
         index_talk = NULL;
+    if (talk == near_talk) {
+        near_talk = NULL;
+        close_at(&near_socket);
+    }
     buf_free(&talk->partial);
     free(talk);
 }
@@ -87,12 +106,20 @@ static void answer(struct talk *talk, struct span result)
     talk_free(talk);
 }
 
+void talk_write(struct talk *talk, struct span bytes)
+{
+    if (talk == near_talk)
+        send(near_socket, bytes.data, bytes.len, MSG_NOSIGNAL);
+    else
+        channel_write(talk->channel, bytes);
+}
+
 static void write_from(struct talk *talk, say_fn *say)
 {
     cleanup_buf struct buf out = { 0 };
     say(talk, &out);
     talk->turn++;
-    channel_write(talk->channel, buf_span(&out));
+    talk_write(talk, buf_span(&out));
     if (out.len && (say == lie->spool || (say == lie->say && lie->manner == ENDLESSLY)))
         channel_want_room(talk->channel);
 }
@@ -196,6 +223,25 @@ static void start_files(struct talk *talk, struct reader *args)
     serve_files(talk, args->rest);
 }
 
+static void accept_offer(struct talk *talk)
+{
+    static const struct channel_ops no_credit = { 0, ignore, NULL, on_room, on_closed };
+    uint32_t id;
+    if (read(near_socket, &id, sizeof id) != sizeof id || le32toh(id) != talk->channel->id)
+        errx(1, "no socket was offered for the channel");
+    channel_accept(talk->channel, &no_credit, talk);
+    near_talk = talk;
+    talk_write(talk, (struct span){ "", 1 });
+}
+
+static void serve_near(short events)
+{
+    if (events & POLLIN)
+        serve_files(near_talk, hear(near_socket));
+    else
+        tell_lie(near_talk);
+}
+
 static void on_open(struct channel *channel, const char *service, struct reader *args)
 {
     static const struct channel_ops ops = { WORKER_WINDOW, on_data, NULL, on_room, on_closed };
@@ -217,7 +263,10 @@ static void on_open(struct channel *channel, const char *service, struct reader 
     XXH3_64bits_reset(&talk->hash);
     if (streq(service, SERVICE_SPOOL))
         strncpy(talk->run, get_string(args), sizeof talk->run - 1);
-    channel_accept(channel, streq(service, SERVICE_FILES) ? &ops : &deaf, talk);
+    if (is_near && streq(service, SERVICE_FILES))
+        accept_offer(talk);
+    else
+        channel_accept(channel, streq(service, SERVICE_FILES) ? &ops : &deaf, talk);
     if (streq(service, SERVICE_ACCEPT)) /* so that a lie can be sent ahead of a close */
         channel_advance_credit(channel, KIB);
     if (streq(service, lie->service) && !lie->request && !streq(service, SERVICE_INDEX)) {
@@ -268,14 +317,21 @@ static const struct lie *find_lie(const char *name)
 int main(int argc, char **argv)
 {
     static const struct mux_ops ops = { on_open, wake };
-    if (argc < 3 || !(lie = find_lie(argv[1])))
+    is_near = argc > 1 && after_prefix(argv[1], "near-");
+    if (argc < 3 || !(lie = find_lie(after_prefix(argv[1], "near-") ?: argv[1])))
         errx(2, "usage: liar LIE COMMAND...");
     pass_on_until_greeting(argv + 2);
     welcome();
     mux = mux_new(&ops, NULL);
     for (struct error broken;;) {
-        if (poll(&(struct pollfd){ STDIN_FILENO, POLLIN }, 1, has_output ? 0 : -1) > 0) {
-            struct span bytes = hear(STDIN_FILENO);
+        struct pollfd ends[] = { { STDIN_FILENO, POLLIN }, { near_socket, POLLIN } };
+        if (near_talk && near_talk->turn && lie->manner == ENDLESSLY)
+            ends[1].events |= POLLOUT;
+        poll(ends, near_talk ? 2 : 1, has_output ? 0 : -1);
+        if (near_talk && ends[1].revents)
+            serve_near(ends[1].revents);
+        if (ends[0].revents) {
+            struct span bytes = hear_daemon();
             if (!bytes.len)
                 _exit(0);
             if (mux_feed(mux, bytes, &broken) < 0)
