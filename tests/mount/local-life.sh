@@ -121,6 +121,29 @@ os.link(\"/workspace/top\", \"bottom\")"'
     assert diff original copy
 }
 
+# Its directories are copied at the same time, so they meet the names of one file together.
+test_a_fork_of_many_directories_is_exact() {
+    need python3 getfattr
+    create local/a profile=development # whose copies are always whole
+    run 'python3 -c "import os
+for file in range(15): open(f\"file{file}\", \"w\").write(\"text\" * 5000 * file)
+for n in range(20):
+    os.makedirs(f\"d{n}/below\")
+    for file in range(15): os.link(f\"file{file}\", f\"d{n}/below/{file}\")
+    with open(f\"d{n}/holes\", \"w\") as holes: holes.write(\"x\" * n); holes.truncate(n << 16)
+    os.symlink(\"target\" * (n + 1), f\"d{n}/link\")
+    for path in f\"d{n}\", f\"d{n}/holes\": os.setxattr(path, f\"user.{n}\", path.encode())
+    os.chmod(f\"d{n}\", 0o500)"'
+    describe='find . -printf "%p %y %m %n %s %T@ %l\n" | sort; tar --sort=name -cf - . | cksum
+        find . ! -type l | sort | xargs getfattr -d'
+    run "$describe" >original
+    assert grep -q '^./d7/below/3 f 644 21 60000 ' original
+    ctl "$SB/ctl/fork" b
+    SB=$MNT/local/b
+    run "$describe" >copy
+    assert diff original copy
+}
+
 test_fork_of_a_stopped_sandbox() {
     create local/a
     run 'echo kept >file'

@@ -261,6 +261,14 @@ test_a_full_disk_fails_the_fork_and_keeps_nothing() {
     assert_eq "$(count_bases) $(run 'cat many/* | wc -l')" '0 1100'
 }
 
+test_a_full_disk_fails_a_whole_copy_in_any_directory() {
+    use_small_ext4
+    create local/a profile=development
+    run 'for n in $(seq 24); do mkdir d$n; head -c 1M /dev/zero >d$n/large; done'
+    assert_fails 'large: No space left' sbxfs ctl "$SB/ctl/fork" b
+    refute test -e "$STATE/local/local/b"
+}
+
 # A full disk too can keep the kernel from making its work directory.
 test_it_does_not_start_read_only() {
     use_small_ext4

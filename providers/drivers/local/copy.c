@@ -5,11 +5,13 @@
 #include "providers/drivers/local/copy.h"
 
 #include "providers/drivers/local/process.h"
+#include "providers/drivers/local/threads.h"
 
 #include <limits.h>
 #include <linux/fs.h>
 #include <linux/securebits.h>
 #include <sched.h>
+#include <stdatomic.h>
 #include <sys/fsuid.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
@@ -25,36 +27,59 @@ enum {
     DEEPEST = 4096
 };
 
+/* What the threads that copy one path share. */
+struct parallel_copy {
+    struct thread_group threads;
+    _Atomic bool has_failed;
+    struct error failure; /* set by the thread that set has_failed */
+};
+
+/* A directory that has been made, and is still to get its entries and its metadata. */
+struct directory_task {
+    struct tree_copy copy;
+    struct error err;
+    char *name;
+    int from, to;
+    struct stat st;
+    int depth;
+};
+
 /* Where the file system cannot share the blocks, only those that hold data are written. */
 static int copy_contents(int from, int to, off_t size)
 {
     if (size == 0 || ioctl(to, FICLONE, from) == 0)
         return 0;
-    off_t at = 0;
-    while ((at = lseek(from, at, SEEK_DATA)) >= 0) {
+    for (off_t at = 0; at < size;) {
+        if ((at = lseek(from, at, SEEK_DATA)) < 0)
+            return errno == ENXIO ? ftruncate(to, size) : -1;
         off_t end = lseek(from, at, SEEK_HOLE);
-        if (end < 0 || lseek(to, at, SEEK_SET) < 0)
+        if (end < 0 || (at && lseek(to, at, SEEK_SET) < 0))
             return -1;
         for (ssize_t sent = 1; at < end && sent > 0;)
             if ((sent = sendfile(to, from, &at, (size_t)(end - at))) < 0)
                 return -1;
     }
-    return errno == ENXIO ? ftruncate(to, size) : -1;
+    return 0;
 }
 
 /* Security labels are for the host to give, and file capabilities must not be handed on. */
 static int copy_attributes(int from, int to)
 {
-    static char names[XATTR_LIST_MAX], value[XATTR_SIZE_MAX];
-    ssize_t len = flistxattr(from, names, sizeof names);
+    /* Most files have none, and the kernel would allocate as much room as it is offered. */
+    ssize_t len = flistxattr(from, NULL, 0);
+    if (len <= 0)
+        return len < 0 && errno != EOPNOTSUPP ? -1 : 0;
+    cleanup_free char *names = xrealloc(NULL, XATTR_LIST_MAX);
+    cleanup_free char *value = xrealloc(NULL, XATTR_SIZE_MAX);
+    len = flistxattr(from, names, XATTR_LIST_MAX);
     for (const char *name = names; name < names + MAX(len, 0); name += strlen(name) + 1) {
         if (after_prefix(name, "security."))
             continue;
-        ssize_t size = fgetxattr(from, name, value, sizeof value);
+        ssize_t size = fgetxattr(from, name, value, XATTR_SIZE_MAX);
         if (size < 0 || fsetxattr(to, name, value, (size_t)size, 0) < 0)
             return -1;
     }
-    return len < 0 && errno != EOPNOTSUPP ? -1 : 0;
+    return len < 0 ? -1 : 0;
 }
 
 int copy_metadata(int from, int to, const struct stat *st)
@@ -71,15 +96,55 @@ int copy_failed(struct tree_copy *copy, const char *name)
 
 static int copy_entry(struct tree_copy *copy, int from, int to, const char *name, int depth);
 
+static bool is_given_up(const struct tree_copy *copy)
+{
+    return copy->parallel && copy->parallel->has_failed;
+}
+
 static int copy_entries(struct tree_copy *copy, int from, int to, int depth)
 {
     cleanup_dir DIR *entries = fdopendir(fcntl(from, F_DUPFD_CLOEXEC, 0));
     if (!entries)
         return -1;
-    for (struct dirent *entry; errno = 0, (entry = next_entry(entries));)
+    for (struct dirent *entry; errno = 0, !is_given_up(copy) && (entry = next_entry(entries));)
         if (copy_entry(copy, from, to, entry->d_name, depth + 1) < 0)
             return -1;
     return errno ? -1 : 0;
+}
+
+static void give_up(const struct tree_copy *copy)
+{
+    if (!atomic_exchange(&copy->parallel->has_failed, true))
+        copy->parallel->failure = *copy->err;
+}
+
+static void finish_directory(void *context)
+{
+    cleanup_free struct directory_task *task = context;
+    if (copy_entries(&task->copy, task->from, task->to, task->depth) < 0 ||
+        copy_metadata(task->from, task->to, &task->st) < 0) {
+        copy_failed(&task->copy, task->name);
+        give_up(&task->copy);
+    }
+    close(task->from);
+    close(task->to);
+    free(task->name);
+}
+
+/* Nothing that is made in it changes its parent, so the parent need not wait for it. */
+static bool hand_over_directory(const struct tree_copy *copy, int from, int to, const char *name,
+                                const struct stat *st, int depth)
+{
+    if (!copy->parallel)
+        return false;
+    struct directory_task *task = NEW(struct directory_task);
+    *task = (struct directory_task){ *copy, .name = xstrdup(name), from, to, *st, depth };
+    task->copy.err = &task->err;
+    if (threads_offer(&copy->parallel->threads, finish_directory, task))
+        return true;
+    free(task->name);
+    free(task);
+    return false;
 }
 
 static int copy_file_or_directory(struct tree_copy *copy, int from, int to, const char *name,
@@ -91,15 +156,22 @@ static int copy_file_or_directory(struct tree_copy *copy, int from, int to, cons
         return -1;
     cleanup_close int made =
         openat(to, name, O_CLOEXEC | (is_dir ? O_DIRECTORY : O_WRONLY | O_CREAT | O_EXCL), 0600);
-    if (made < 0 || (is_dir ? copy_entries(copy, source, made, depth)
-                            : copy_contents(source, made, st->st_size)) < 0)
+    if (made < 0)
+        return -1;
+    if (is_dir && depth && hand_over_directory(copy, source, made, name, st, depth)) {
+        steal_fd(&source);
+        steal_fd(&made);
+        return 0;
+    }
+    if ((is_dir ? copy_entries(copy, source, made, depth)
+                : copy_contents(source, made, st->st_size)) < 0)
         return -1;
     return copy_metadata(source, made, st);
 }
 
 static int copy_link(int from, int to, const char *name)
 {
-    static char target[PATH_MAX + 1];
+    static _Thread_local char target[PATH_MAX + 1];
     ssize_t len = readlinkat(from, name, target, PATH_MAX);
     target[MAX(len, 0)] = '\0';
     return len < 0 ? -1 : symlinkat(target, to, name);
@@ -116,21 +188,38 @@ static int copy_link_or_node(struct tree_copy *copy, int from, int to, const cha
     return utimensat(to, name, times, AT_SYMLINK_NOFOLLOW);
 }
 
+static int make_copy(struct tree_copy *copy, int from, int to, const char *name,
+                     const struct stat *st, int depth)
+{
+    return S_ISDIR(st->st_mode) || S_ISREG(st->st_mode)
+               ? copy_file_or_directory(copy, from, to, name, st, depth)
+               : copy_link_or_node(copy, from, to, name, st);
+}
+
+static int link_or_make_copy(struct tree_copy *copy, int from, int to, const char *name,
+                             const struct stat *st, int depth)
+{
+    cleanup_free char *inode = xasprintf("%ju", (uintmax_t)st->st_ino);
+    if (linkat(copy->hard_links, inode, to, name, 0) == 0)
+        return 0;
+    if (make_copy(copy, from, to, name, st, depth) < 0)
+        return -1;
+    /* At the file system's limit of names, the next ones go to this new file. */
+    unlinkat(copy->hard_links, inode, 0);
+    return linkat(to, name, copy->hard_links, inode, 0);
+}
+
 int copy_inode(struct tree_copy *copy, int from, int to, const char *name, const struct stat *st,
                int depth)
 {
-    bool has_names = !S_ISDIR(st->st_mode) && st->st_nlink > 1;
-    cleanup_free char *inode = has_names ? xasprintf("%ju", (uintmax_t)st->st_ino) : NULL;
-    if (has_names && linkat(copy->hard_links, inode, to, name, 0) == 0)
-        return 0;
-    if ((S_ISDIR(st->st_mode) || S_ISREG(st->st_mode)
-             ? copy_file_or_directory(copy, from, to, name, st, depth)
-             : copy_link_or_node(copy, from, to, name, st)) < 0)
-        return -1;
-    /* At the file system's limit of names, the next ones go to this new file. */
-    if (has_names)
-        unlinkat(copy->hard_links, inode, 0);
-    return has_names ? linkat(to, name, copy->hard_links, inode, 0) : 0;
+    /* Two threads that met names of one file at once would each make it. */
+    static pthread_mutex_t linking = PTHREAD_MUTEX_INITIALIZER;
+    if (S_ISDIR(st->st_mode) || st->st_nlink <= 1)
+        return make_copy(copy, from, to, name, st, depth);
+    pthread_mutex_lock(&linking);
+    int result = link_or_make_copy(copy, from, to, name, st, depth);
+    pthread_mutex_unlock(&linking);
+    return result;
 }
 
 static int copy_entry(struct tree_copy *copy, int from, int to, const char *name, int depth)
@@ -145,6 +234,21 @@ static int copy_entry(struct tree_copy *copy, int from, int to, const char *name
     return copy_failed(copy, name);
 }
 
+static int copy_on_threads(const struct tree_copy *copy, int from, int to, const char *name)
+{
+    struct parallel_copy parallel = { 0 };
+    struct tree_copy own = *copy;
+    own.parallel = &parallel;
+    threads_begin(&parallel.threads);
+    if (copy_entry(&own, from, to, name, 0) < 0)
+        give_up(&own);
+    threads_await(&parallel.threads);
+    if (!parallel.has_failed)
+        return 0;
+    *copy->err = parallel.failure;
+    return -1;
+}
+
 int copy_path(struct tree_copy *copy, const char *path)
 {
     const char *slash = strchr(path, '/'), *name = slash ? slash + 1 : path;
@@ -154,7 +258,7 @@ int copy_path(struct tree_copy *copy, const char *path)
         return errno == ENOENT ? 0 : error_errno(copy->err, "%s", path);
     mkdirat(copy->to, parent, 0700);
     cleanup_dir DIR *made = open_dir(copy->to, parent);
-    return made ? copy_entry(copy, dirfd(source), dirfd(made), name, 0)
+    return made ? copy_on_threads(copy, dirfd(source), dirfd(made), name)
                 : error_errno(copy->err, "%s", path);
 }
 

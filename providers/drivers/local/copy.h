@@ -14,6 +14,7 @@ struct tree_copy {
     int hard_links;
     bool has_met_whiteout; /* a device with the number 0, which an overlay cannot show */
     struct error *err;
+    struct parallel_copy *parallel; /* while copy_path is at work */
 };
 
 /* Runs `work` in a process that may read every file of `from`, and makes files as the user of `to`.

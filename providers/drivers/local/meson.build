@@ -33,6 +33,7 @@ daemon_sources += files(
   'snapshot.c',
   'stamps.c',
   'template.c',
+  'threads.c',
   'toolchains.c',
   'toolchains_find.c',
   'toolchains_show.c',

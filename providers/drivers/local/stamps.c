@@ -2,8 +2,8 @@
 
 #include "common/change_time.h"
 #include "common/hash.h"
+#include "providers/drivers/local/threads.h"
 
-#include <sched.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
@@ -11,8 +11,7 @@
 #define SORTED_FILE "stamps"
 
 enum {
-    ENTRIES_PER_PROCESS = 2000,
-    PROCESSES_MAX = 8,
+    ENTRIES_PER_PROCESS = 2000
 };
 
 uint64_t path_hash_below(uint64_t parent, struct span name)
@@ -120,9 +119,7 @@ static _Noreturn void check_part(struct span entries, int tree, size_t first, si
 
 static size_t count_processes(size_t entries)
 {
-    cpu_set_t allowed;
-    size_t processors = sched_getaffinity(0, sizeof allowed, &allowed) ? 1 : CPU_COUNT(&allowed);
-    return MIN(MIN(processors, PROCESSES_MAX), 1 + entries / ENTRIES_PER_PROCESS);
+    return MIN(count_processors(), 1 + entries / ENTRIES_PER_PROCESS);
 }
 
 /* If a process fails, its part counts as changed, which costs only time. */
