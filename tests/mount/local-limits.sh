@@ -128,6 +128,35 @@ test_cgroups_go_with_the_processes() {
     done
 }
 
+# A directory counts as a sandbox, as that of a forgotten one does.
+test_cgroups_go_soon_after_a_destroy_among_many() {
+    need_cgroups
+    for name in a b c; do
+        create local/$name
+        tr '\0' '\n' <"$(box)/cgroups" >$name.groups
+    done
+    (cd "$STATE/local/local" && seq -f other%g 200 | xargs mkdir)
+    queue=$STATE/local/.cgroups
+    mkdir "$queue"
+    exec 7<"$queue"
+    flock 7 # as a process would that is then killed
+    SB=$MNT/local/a
+    start_run 'sleep 600'
+    ctl "$SB/ctl/destroy" destroy
+    assert_eq "$(tr '\0' '\n' <"$(echo "$queue"/*)")" "$(cat a.groups)"
+    assert_eq "$(xargs -I GROUP find GROUP -name cgroup.procs -exec cat {} + <a.groups 2>&-)" ''
+    exec 7<&-
+
+    ctl "$MNT/local/b/ctl/destroy" destroy
+    ctl "$MNT/local/c/ctl/stop" stop
+    unmount_sbxfs
+    wait_until rmdir "$queue"
+    cat ./*.groups | while read -r group; do
+        refute test -e "$group"
+    done
+    rmdir "$STATE"/local/local/other*
+}
+
 test_profiles() {
     new_user_namespace='unshare(0x10000000)' trace_me='ptrace(0, 0, 0, 0)'
     create local/development profile=development

@@ -6,12 +6,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-enum {
-    /* A group is busy for a moment after its last process has been seen to end. */
-    BUSY_TRIES = 2000,
-    BUSY_PAUSE_US = 2000,
-};
-
 static bool has_word(const char *text, const char *separators, const char *word)
 {
     while (*(text += strspn(text, separators))) {
@@ -123,32 +117,4 @@ char *cgroup_holding(const struct box *box, const char *member)
         if (is_within(member, group))
             return xstrdup(group);
     return NULL;
-}
-
-static int remove_group(int parent, const char *name)
-{
-    cleanup_dir DIR *entries = open_dir(parent, name);
-    if (!entries)
-        return errno == ENOENT ? 0 : -1;
-    for (struct dirent *entry; (entry = next_entry(entries));)
-        if (entry->d_type == DT_DIR && remove_group(dirfd(entries), entry->d_name) < 0)
-            return -1;
-    for (int tries = BUSY_TRIES; unlinkat(parent, name, AT_REMOVEDIR) < 0 && errno != ENOENT;) {
-        if (errno != EBUSY || --tries == 0)
-            return -1;
-        usleep(BUSY_PAUSE_US);
-    }
-    return 0;
-}
-
-int cgroups_remove(const struct box *box, struct error *err)
-{
-    cleanup_buf struct buf list = { 0 };
-    read_file(box->dir, BOX_CGROUPS, MIB, &list);
-    struct span rest = buf_span(&list);
-    for (const char *group; (group = list_next(&rest));)
-        if (remove_group(AT_FDCWD, group) < 0)
-            return error_errno(err, "cannot remove the cgroup %s", group);
-    unlinkat(box->dir, BOX_CGROUPS, 0);
-    return 0;
 }

@@ -22,4 +22,6 @@ char *cgroup_make(const struct box *box, const char *parent);
 char *cgroup_unified(const struct box *box);
 /* The box's group that holds `member`, or NULL. */
 char *cgroup_holding(const struct box *box, const char *member);
+
+/* cgroup_removal.c. Among many sandboxes, the empty groups may outlast this call for a while. */
 int cgroups_remove(const struct box *box, struct error *err);

@@ -5,6 +5,7 @@ daemon_sources += files(
   'bases.c',
   'box.c',
   'cgroup.c',
+  'cgroup_removal.c',
   'changes.c',
   'controllers.c',
   'copy.c',
