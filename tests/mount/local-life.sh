@@ -102,6 +102,16 @@ test_a_copy_of_the_state_leaves_the_original_alone() {
     assert_eq "$(run 'echo alive') $(SB=$MNT/local/new run 'echo alive')" 'alive alive'
 }
 
+# usage: assert_fork_says_the_same SCRIPT PATTERN. One line of its output must match the pattern.
+assert_fork_says_the_same() {
+    run "$1" >original
+    assert grep -q "$2" original
+    ctl "$SB/ctl/fork" b
+    SB=$MNT/local/b
+    run "$1" >copy
+    assert diff original copy
+}
+
 test_a_fork_is_exact_at_any_depth() {
     need python3
     create local/a
@@ -113,12 +123,7 @@ for level in range(300): os.mkdir(\"d\" * 30); os.chdir(\"d\" * 30)
 os.link(\"/workspace/top\", \"bottom\")"'
     describe='find . -printf "%d %f %y %m %n %U %G %T@ %l\n" | sort; tail -c 4 sparse; du -m sparse
         python3 -c "import os; print(os.getxattr(\"top\", \"user.note\"))"'
-    run "$describe" >original
-    assert grep -q '^301 bottom f 644 2 ' original
-    ctl "$SB/ctl/fork" b
-    SB=$MNT/local/b
-    run "$describe" >copy
-    assert diff original copy
+    assert_fork_says_the_same "$describe" '^301 bottom f 644 2 '
 }
 
 # Its directories are copied at the same time, so they meet the names of one file together.
@@ -136,12 +141,7 @@ for n in range(20):
     os.chmod(f\"d{n}\", 0o500)"'
     describe='find . -printf "%p %y %m %n %s %T@ %l\n" | sort; tar --sort=name -cf - . | cksum
         find . ! -type l | sort | xargs getfattr -d'
-    run "$describe" >original
-    assert grep -q '^./d7/below/3 f 644 21 60000 ' original
-    ctl "$SB/ctl/fork" b
-    SB=$MNT/local/b
-    run "$describe" >copy
-    assert diff original copy
+    assert_fork_says_the_same "$describe" '^./d7/below/3 f 644 21 60000 '
 }
 
 test_fork_of_a_stopped_sandbox() {
