@@ -89,6 +89,10 @@ struct channel *mux_open(struct mux *mux, const char *service, struct span args,
 /* The same, but ahead of everything opened so far. Only before the first mux_output. */
 struct channel *mux_open_first(struct mux *mux, const char *service, struct span args,
                                const struct channel_ops *ops, void *owner);
+/* A mux that gets no stream. What is opened in it waits until mux_absorb frees it, and has its
+ * channels go on in `mux`, which must not have opened 2^31 of its own. */
+struct mux *mux_new_waiting(const struct mux_ops *ops, void *owner);
+void mux_absorb(struct mux *mux, struct mux *waiting);
 void channel_accept(struct channel *channel, const struct channel_ops *ops, void *owner);
 
 /* Right after mux_open: saves a round trip, where the service's window is known to be `len` or

@@ -112,18 +112,45 @@ struct channel *mux_open(struct mux *mux, const char *service, struct span args,
     return channel;
 }
 
+static void move_to_log(struct mux *mux, struct backlog *frames)
+{
+    for (struct span bytes; (bytes = backlog_from(frames, frames->start)).len;) {
+        buf_add_span(backlog_tail(&mux->log, bytes.len), bytes);
+        backlog_drop_to(frames, frames->start + bytes.len);
+    }
+}
+
 struct channel *mux_open_first(struct mux *mux, const char *service, struct span args,
                                const struct channel_ops *ops, void *owner)
 {
     struct backlog later = mux->log;
     mux->log = (struct backlog){ 0 };
     struct channel *channel = mux_open(mux, service, args, ops, owner);
-    for (struct span bytes; (bytes = backlog_from(&later, later.start)).len;) {
-        buf_add_span(backlog_tail(&mux->log, bytes.len), bytes);
-        backlog_drop_to(&later, later.start + bytes.len);
-    }
+    move_to_log(mux, &later);
     backlog_free(&later);
     return channel;
+}
+
+struct mux *mux_new_waiting(const struct mux_ops *ops, void *owner)
+{
+    struct mux *mux = mux_new(ops, owner);
+    mux->last_id = INT32_MAX; /* so that its ids are free in the mux that absorbs it */
+    return mux;
+}
+
+void mux_absorb(struct mux *mux, struct mux *waiting)
+{
+    struct channel *channel, *next;
+    move_to_log(mux, &waiting->log);
+    HASH_ITER (hh, waiting->channels, channel, next) {
+        leave_line(channel);
+        HASH_DEL(waiting->channels, channel);
+        channel->mux = mux;
+        HASH_ADD(hh, mux->channels, id, sizeof channel->id, channel);
+        join_line(channel);
+    }
+    mux_free(waiting, NULL);
+    mux->ops->wake(mux);
 }
 
 void channel_advance_credit(struct channel *channel, size_t len)

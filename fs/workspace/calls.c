@@ -243,9 +243,10 @@ static void check_progress(struct timer *timer)
     if (!worker->calls)
         return;
     /* Time without a link does not count here, since the link has a timeout of its own. */
-    if (!link_is_up(workspace->sandbox->link))
+    bool is_being_made = workspace->sandbox->state == SB_CREATING;
+    if (is_being_made || !link_is_up(workspace->sandbox->link))
         worker->link_down_at = now;
-    if (workspace->sandbox->state == SB_CREATING)
+    if (is_being_made)
         worker->answered_at = now;
     bool is_silent = now - MAX(worker->heard_at, worker->link_down_at) >= link_timeout_ms;
     if (is_silent || (now - worker->answered_at) / BUSY_TIMEOUTS >= link_timeout_ms) {

@@ -86,7 +86,7 @@ static void on_deadline(struct timer *timer)
     struct link_call *call = container_of(timer, struct link_call, deadline);
     const struct link *link = call->link;
     bool has_had_time =
-        link_was_up_since(link, call->mark) &&
+        link_was_up_since(link, call->mark) && !link->waiting &&
         monotonic_ms() - link->events->changed_at(link->sandbox) >= call->patience_ms;
     if (!has_had_time)
         timer_start(timer, call->patience_ms, on_deadline);

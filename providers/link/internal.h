@@ -20,6 +20,7 @@ struct link {
     uint64_t idle_ms;
     bool is_never_silent;
     struct session *session;
+    struct session *waiting; /* has the channels that must wait, and never a stream; or NULL */
 
     enum {
         IDLE,

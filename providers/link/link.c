@@ -55,15 +55,41 @@ static void wake(struct mux *mux)
         link_flush_soon(session->link);
 }
 
+static const struct mux_ops session_ops = { .wake = wake };
+
+static struct session *session_new(struct link *link, uint64_t id)
+{
+    struct session *session = NEW(struct session);
+    *session = (struct session){ link, .id = id, .offer = -1 };
+    return session;
+}
+
 void session_begin(struct link *link, uint64_t id)
 {
-    static const struct mux_ops ops = { .wake = wake };
-    struct session *session = link->session = NEW(struct session);
-    session->link = link;
-    session->id = id;
-    session->offer = -1;
-    session->mux = mux_new(&ops, session);
+    link->session = session_new(link, id);
+    link->session->mux = mux_new(&session_ops, link->session);
     link->events->can_open_channels(link->sandbox);
+}
+
+static struct mux *waiting_mux(struct link *link)
+{
+    if (!link->waiting) {
+        link->waiting = session_new(link, 0);
+        link->waiting->mux = mux_new_waiting(&session_ops, link->waiting);
+    }
+    return link->waiting->mux;
+}
+
+void link_end_waiting(struct link *link)
+{
+    if (link->waiting && !link->session)
+        session_begin(link, random_id());
+    cleanup_free struct session *waiting = steal(&link->waiting);
+    if (!waiting)
+        return;
+    close_at(&link->session->offer);
+    link->session->offer = waiting->offer;
+    mux_absorb(link->session->mux, waiting->mux);
 }
 
 static void free_session(struct soon *soon)
@@ -78,16 +104,20 @@ static void free_session(struct soon *soon)
 }
 
 /* Its channels close later in this turn, since this may be called from one of them. */
+static void free_soon(struct session *session, const struct error *why)
+{
+    session->why_ended = *why;
+    session->link->events->ref(session->link->sandbox);
+    soon_start(&session->ending, free_session);
+}
+
 void session_end(struct link *link, const struct error *why)
 {
-    struct session *session = steal(&link->session);
     timer_stop(&link->patience);
-    if (!session)
+    if (!link->session)
         return;
     log_action("%s: link session ended: %s", link->name, why->text);
-    session->why_ended = *why;
-    link->events->ref(link->sandbox);
-    soon_start(&session->ending, free_session);
+    free_soon(steal(&link->session), why);
 }
 
 /* When to try again, and when to give up. */
@@ -243,9 +273,10 @@ struct channel *link_open(struct link *link, const char *service, struct span ar
     }
     if (!link->session)
         session_begin(link, random_id());
-    link->events->asks_for(link->sandbox, service);
     log_request("%s: asks the helper for %s", link->name, service);
-    struct channel *channel = mux_open(link->session->mux, service, args, ops, owner);
+    bool must_wait = link->events->must_wait(link->sandbox, service);
+    struct channel *channel =
+        mux_open(must_wait ? waiting_mux(link) : link->session->mux, service, args, ops, owner);
     if (reach > 0)
         connect_if_idle(link);
     return channel;
@@ -256,11 +287,18 @@ int link_count_call(struct link *link, int change)
     return link->calls += change;
 }
 
-void link_close(struct link *link, const struct error *why)
+void link_close_session(struct link *link, const struct error *why)
 {
     session_end(link, why);
     link_hang_up(link);
     link->is_down = false;
     link->trouble.code = 0;
     link->backoff_ms = 0;
+}
+
+void link_close(struct link *link, const struct error *why)
+{
+    link_close_session(link, why);
+    if (link->waiting)
+        free_soon(steal(&link->waiting), why);
 }

@@ -21,7 +21,7 @@ extern uint64_t link_timeout_ms;
 #define ANSWER_GRACE_MS 15000
 
 /*
- * Opens a channel to one of the helper's services; it waits for a sandbox that is being created.
+ * Opens a channel to one of the helper's services; it waits until a sandbox has been created.
  * NULL, with EHOSTDOWN, ENODEV or EHOSTUNREACH, if the sandbox cannot be used now. Those are also
  * the codes with which the link closes a channel, or ETIMEDOUT if the helper may have acted.
  */

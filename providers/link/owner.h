@@ -18,9 +18,9 @@ struct link_events {
     bool (*is_in_use)(const struct sandbox *sandbox);
     /* When its state last changed, by monotonic_ms. A call's deadline counts from then. */
     uint64_t (*changed_at)(const struct sandbox *sandbox);
+    /* Whether a new channel to that service must wait for link_end_waiting. */
+    bool (*must_wait)(const struct sandbox *sandbox, const char *service);
 
-    /* A channel to that service is being opened. */
-    void (*asks_for)(struct sandbox *sandbox, const char *service);
     /* Gets a stream, and answers with link_take_stream or link_attempt_failed. */
     void (*dial)(struct sandbox *sandbox);
     /* Drops a dial that is under way, if there is one. */
@@ -50,6 +50,11 @@ struct link_spec {
 
 /* The caller frees it, after link_close. */
 struct link *link_new(const struct link_spec *spec);
+
+/* Lets the channels that have had to wait go on. */
+void link_end_waiting(struct link *link);
+/* As link_close, except that those channels go on waiting. */
+void link_close_session(struct link *link, const struct error *why);
 
 /* The two answers to `dial`. */
 void link_take_stream(struct link *link, struct stream *stream);

@@ -1,6 +1,7 @@
 /* Making a sandbox, and cleaning up when that fails. */
 #include "common/file.h"
 #include "journal/state.h"
+#include "providers/link/owner.h"
 #include "providers/sandbox/expiry.h"
 #include "providers/sandbox/home.h"
 #include "providers/sandbox/journal.h"
@@ -133,17 +134,17 @@ static void on_template_made(void *context, struct job *job, const struct error 
         first_greeting(transition);
 }
 
-/* The driver may start it again, so whatever asks for the helper meanwhile waits as it did at
- * first. */
+/* The driver may start it again, so the link is not dialled meanwhile. */
 static void make_template(struct transition *transition)
 {
     struct sandbox *sandbox = transition->sandbox;
-    if (!sandbox->template_key || sandbox->was_used_early) {
+    if (!sandbox->template_key) {
         transition_next(transition, NULL);
         return;
     }
     transition->is_made = false;
-    link_close(sandbox->link, ERROR(EHOSTUNREACH, "%s is being started again", sandbox->path));
+    link_close_session(sandbox->link,
+                       ERROR(EHOSTUNREACH, "%s is being started again", sandbox->path));
     transition_call(transition, driver_of(transition)->make_template, "creation",
                     transition_long_deadline(transition), on_template_made);
 }
@@ -163,6 +164,7 @@ static void created(struct transition *transition)
         return;
     }
     transition->undo = NULL;
+    link_end_waiting(sandbox->link);
     sandbox_event(sandbox, "sandbox.created", NULL);
     sandbox_check_expiry(sandbox);
     sandbox_enter(sandbox, SB_RUNNING, NULL);

@@ -1,12 +1,13 @@
 /* The sandbox's side of its link: what the link asks, and what follows from its reports. */
 #include "providers/sandbox/link_events.h"
 
+#include "common/gateway.h"
+#include "common/projects.h"
 #include "providers/link/owner.h"
 #include "providers/sandbox/job.h"
 #include "providers/sandbox/lifecycle.h"
 #include "providers/sandbox/part.h"
 #include "providers/sandbox/setup.h"
-#include "providers/sandbox/template.h"
 
 static bool is_being_made(const struct sandbox *sandbox)
 {
@@ -27,6 +28,14 @@ static bool is_in_use(const struct sandbox *sandbox)
 static uint64_t changed_at(const struct sandbox *sandbox)
 {
     return sandbox->changed_at;
+}
+
+/* Anything that the create itself does not need would meet a project that is only half there. */
+static bool must_wait(const struct sandbox *sandbox, const char *service)
+{
+    static const char *const of_create[] = { SERVICE_SETUP,  SERVICE_INDEX,   SERVICE_GATEWAY,
+                                             SERVICE_ACCEPT, SERVICE_PROJECT, SERVICE_CHECKPOINTS };
+    return is_being_made(sandbox) && word_index(service, of_create, ARRAY_LEN(of_create)) < 0;
 }
 
 static void on_dialled(void *context, struct job *job, const struct error *err)
@@ -90,7 +99,7 @@ struct link *sandbox_new_link(struct sandbox *sandbox)
         .wants_link = wants_link,
         .is_in_use = is_in_use,
         .changed_at = changed_at,
-        .asks_for = template_note_service,
+        .must_wait = must_wait,
         .dial = dial,
         .stop_dialling = stop_dialling,
         .session_is_new = setup_open,

@@ -44,7 +44,6 @@ struct sandbox {
     /* While it is being created: see template.h. */
     char *template_key, *template_notes;
     bool is_from_template;
-    bool was_used_early; /* so its files may not be those that it was given */
 
     /* Each of these belongs to a part, and only that part looks inside it. */
     struct roster *roster;

@@ -10,5 +10,3 @@ bool template_is_possible(const struct sandbox *sandbox);
  * asks for a template of that name to be made. Both arguments are as in struct job, or NULL.
  */
 void template_name(struct sandbox *sandbox, const char *key, const char *notes);
-/* A channel to that service of the helper is being opened. */
-void template_note_service(struct sandbox *sandbox, const char *service);

@@ -457,6 +457,50 @@ test_long_create_shows_progress_and_can_be_destroyed() {
     refute test -e "$MNT/local/box"
 }
 
+# usage: use_while_copying PROVIDER. It leaves $runner and $writer waiting for the held create.
+use_while_copying() {
+    make_checkout app
+    hold_history
+    configure '[local]' "project=$SCRATCH/app" '[command]' "project=$SCRATCH/app" via=sh \
+        "workspace=$SCRATCH/remote" "guest-dir=$SCRATCH/guest"
+    mount_sbxfs -o log=requests
+    SB=$MNT/$1/box
+    mkdir "$SB"
+    wait_until not test -e hold
+    sbxfs run "$SB" -- git log -1 --format=%s >logged 2>&1 &
+    runner=$!
+    wait_for_text "$LOG" 'asks the helper for start'
+    sh -c 'echo mine >"$1"' sh "$SB/workspace/early" 2>said &
+    writer=$!
+    wait_for_text "$LOG" 'asks the helper for files'
+}
+
+assert_early_use_waits() {
+    use_while_copying "$1"
+    release_history
+    assert wait "$runner"
+    assert wait "$writer"
+    assert_file logged second
+    assert_eq "$(patched_paths "$SB/diffs/base")" early
+}
+
+test_a_run_and_a_write_wait_for_the_copy_on_local() {
+    assert_early_use_waits local
+}
+
+test_a_run_and_a_write_wait_for_the_copy_on_command() {
+    assert_early_use_waits command
+}
+
+test_what_waits_for_the_copy_fails_if_that_is_destroyed() {
+    use_while_copying local
+    ctl "$SB/ctl/destroy" force
+    refute wait "$runner"
+    refute wait "$writer"
+    assert_contains "$(cat logged)" destroyed
+    assert_contains "$(cat said)" 'workspace/early'
+}
+
 test_edited_checkpoint_is_noticed() {
     make_checkout app
     open_project app

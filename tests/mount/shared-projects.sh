@@ -250,24 +250,6 @@ test_creates_at_the_same_moment_share() {
     assert_like_whole_copy
 }
 
-# The copy of the history then waits for `release_history`, and the rest of the copy goes on.
-hold_history() {
-    mkdir bin
-    mkfifo gate
-    cat >bin/git <<END
-#!/bin/sh
-case "\$*" in *pack-objects*) ! rm "$SCRATCH/hold" 2>/dev/null || read -r _ <"$SCRATCH/gate" ;; esac
-exec $(command -v git) "\$@"
-END
-    chmod +x bin/git
-    PATH=$SCRATCH/bin:$PATH
-    touch hold
-}
-
-release_history() {
-    echo >gate
-}
-
 # usage: begin_creates NAME... The first is held in its copy, and the others wait for it.
 begin_creates() {
     hold_history
@@ -280,12 +262,15 @@ begin_creates() {
 test_what_is_written_during_a_create_is_not_shared() {
     make_large_checkout
     begin_creates a b
-    echo mine >"$MNT/local/a/workspace/early"
+    spawn sh -c "echo mine >'$MNT/local/a/workspace/early'"
+    writer=$!
+    wait_for_text "$MNT/stats" '"misses": 1'
     release_history
-    wait_for "$MNT/local/a/status" running
+    assert wait "$writer"
     wait_for "$MNT/local/b/status" running
     assert_file "$MNT/local/a/workspace/early" mine
     refute test -e "$MNT/local/b/workspace/early"
+    assert_same_layer a b
 }
 
 test_a_change_during_the_copy_is_not_missed() {

@@ -59,3 +59,21 @@ make_checkout() {
     put "$1/.env" KEY=hunter2
     put "$1/build/out"
 }
+
+# The copy of the history then waits for `release_history`, and the rest of the copy goes on.
+hold_history() {
+    mkdir bin
+    mkfifo gate
+    cat >bin/git <<END
+#!/bin/sh
+case "\$*" in *pack-objects*) ! rm "$SCRATCH/hold" 2>/dev/null || read -r _ <"$SCRATCH/gate" ;; esac
+exec $(command -v git) "\$@"
+END
+    chmod +x bin/git
+    PATH=$SCRATCH/bin:$PATH
+    touch hold
+}
+
+release_history() {
+    echo >gate
+}
