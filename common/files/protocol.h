@@ -134,7 +134,7 @@ enum attr_flag {
     /* The lowest three are access(2)'s: what the worker may do with it. */
     ATTR_ACCESS = R_OK | W_OK | X_OK,
     ATTR_OWNED = 1 << 3,   /* it may change the mode and the times */
-    ATTR_LOCAL = 1 << 4,   /* on a file system all of whose changes pass the sandbox's kernel */
+    ATTR_LOCAL = 1 << 4,   /* the sandbox's kernel has an event for each change to it */
     ATTR_UNKNOWN = 1 << 5, /* stat failed: this is only what the directory says */
 };
 

@@ -4,6 +4,7 @@ guest_sources += files(
   'lines.c',
   'loop.c',
   'main.c',
+  'mappings.c',
   'relay.c',
   'services.c',
   'session.c',

@@ -313,6 +313,26 @@ test_a_checkpoint_sees_a_write_through_a_mapping() {
     assert_file "$SB/changes/first" 'M many/1'
 }
 
+# usage: assert_mapped_write_shows PATH. The host reads that file between the two writes.
+assert_mapped_write_shows() {
+    start_writing_through_mapping "$1"
+    assert_file "$SB/workspace/$1" a
+    assert_file "$SB/workspace/$1" a
+    run ': >/tmp/step; rm /tmp/step'
+    assert_file "$writer/wait" 0
+    assert_file "$SB/workspace/$1" b
+}
+
+test_the_mount_shows_a_write_through_a_mapping() {
+    need python3
+    create_large local/a
+    run 'echo 1 >top'
+    fork b
+    assert_file "$SB/workspace/top" 1
+    assert_mapped_write_shows top
+    assert_mapped_write_shows many/1 # in a directory that the host has not looked at
+}
+
 is_copying() {
     [ -e "$STATE/local/local/.snapshots/shot/files" ]
 }

@@ -2,7 +2,6 @@ guest_sources += files(
   'changes.c',
   'compare.c',
   'foreign.c',
-  'mappings.c',
   'record.c',
   'restore.c',
   'restore_request.c',

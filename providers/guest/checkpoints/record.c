@@ -2,8 +2,8 @@
 
 #include "common/change_time.h"
 #include "common/hash.h"
-#include "providers/guest/checkpoints/mappings.h"
 #include "providers/guest/guest.h"
+#include "providers/guest/mappings.h"
 
 #include <inttypes.h>
 #include <linux/magic.h>

@@ -1,6 +1,7 @@
 /* A file's attributes, as the protocol has them. */
 #include "common/hash.h"
 #include "providers/guest/files/worker.h"
+#include "providers/guest/mappings.h"
 
 #include <linux/magic.h>
 #include <sys/statfs.h>
@@ -115,6 +116,15 @@ static bool is_local(uint32_t file_system)
     return file_system != 0;
 }
 
+/* On an overlay no event comes when a mapping ends, as one does elsewhere. */
+static bool are_changes_reported(uint32_t file_system, const struct stat *st)
+{
+    if (file_system != OVERLAYFS_SUPER_MAGIC || !S_ISREG(st->st_mode) || !is_mapped(st))
+        return is_local(file_system);
+    mappings_forget_if_old();
+    return false;
+}
+
 static uint32_t rights_to(int dir, const char *name, const struct stat *st)
 {
     static uid_t user = (uid_t)-1;
@@ -154,7 +164,8 @@ int describe(int dir, const char *name, struct attr *attr)
         .mode = st.st_mode & S_IFMT ? st.st_mode : st.st_mode | S_IFREG,
         .links = (uint32_t)st.st_nlink,
         .device = (uint32_t)st.st_rdev,
-        .flags = rights_to(dir, name, &st) | (is_local(file_system) ? ATTR_LOCAL : 0),
+        .flags =
+            rights_to(dir, name, &st) | (are_changes_reported(file_system, &st) ? ATTR_LOCAL : 0),
         .size = (uint64_t)st.st_size,
         .blocks = (uint64_t)st.st_blocks,
         .atime = st.st_atim,

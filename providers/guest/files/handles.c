@@ -68,7 +68,7 @@ int serve_close(struct request *request)
     drop_locks(handle);
     if (close(handle->fd) < 0)
         return -1;
-    report_events(true);
+    report_own_close();
     return 0;
 }
 

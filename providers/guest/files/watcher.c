@@ -5,6 +5,7 @@
  * change that is made through a hard link elsewhere.
  */
 #include "providers/guest/files/worker.h"
+#include "providers/guest/mappings.h"
 
 #include <poll.h>
 #include <sys/inotify.h>
@@ -49,6 +50,7 @@ static struct {
     struct event *events;
     bool has_overflowed;
     bool is_mid_move;
+    bool is_own_close;
     uint32_t move_cookie;
     struct key moved;
 } watcher;
@@ -79,6 +81,8 @@ uint32_t watch_add(int dir, const char *name, bool is_folder)
     if (watch > watcher.newest) {
         watcher.newest = watch;
         watcher.count++;
+        if (is_folder) /* a file in it may have been mapped and closed unseen */
+            mappings_forget_if_old();
     }
     return (uint32_t)MAX(watch, 0);
 }
@@ -93,6 +97,8 @@ static void note_event(const struct inotify_event *raw)
 {
     if (raw->mask & IN_IGNORED && watcher.count)
         watcher.count--;
+    if (raw->mask & (IN_CLOSE_WRITE | IN_Q_OVERFLOW) && !watcher.is_own_close)
+        mappings_forget();
     watcher.has_overflowed |= raw->mask & IN_Q_OVERFLOW || HASH_COUNT(watcher.events) >= EVENTS_MAX;
     if (watcher.has_overflowed && !(raw->mask & IN_IGNORED))
         return;
@@ -176,4 +182,11 @@ void report_events(bool are_own)
         answer_end();
     }
     watcher.has_overflowed = false;
+}
+
+void report_own_close(void)
+{
+    watcher.is_own_close = true;
+    report_events(true);
+    watcher.is_own_close = false;
 }

@@ -78,6 +78,8 @@ uint32_t watch_add(int dir, const char *name, bool is_folder);
 void collect_events(void);
 bool has_events(void);
 void report_events(bool are_own);
+/* The same after the worker has closed a file, which it had not mapped. */
+void report_own_close(void);
 request_fn serve_unwatch;
 
 /* listing.c */
