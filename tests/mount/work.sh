@@ -40,21 +40,6 @@ test_without_a_terminal_it_keeps() {
     assert_file file new
 }
 
-test_without_a_terminal_it_destroys_what_has_nothing() {
-    in_project
-    assert_eq "$(sbxfs work -- cat file 2>../err)" old
-    assert_eq "$(sandboxes)" ''
-    assert_lacks "$(cat ../err)" 'sbxfs apply'
-    for script in 'exit 3' 'echo new >file' 'echo new >screen; echo screen >.git/info/exclude' \
-        'git branch idea' 'sleep 600 >&- 2>&- &'; do
-        sbxfs work -- sh -c "$script" || :
-        assert_file "$MNT/local/$(sandboxes)/status" running
-        sbxfs rm "local/$(sandboxes)"
-    done
-    sbxfs work --keep -- true
-    assert_file "$MNT/local/$(sandboxes)/status" running
-}
-
 test_a_failure_or_a_conflict_loses_nothing() {
     in_project
     assert_status 3 sbxfs work --apply -- sh -c 'echo half >file; exit 3'

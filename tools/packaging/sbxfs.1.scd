@@ -50,8 +50,7 @@ Every command takes *--help*, and *sbxfs --version* prints the version.
 Makes a sandbox with a copy of the current directory, runs _COMMAND_ or a shell
 there, shows what changed, and asks whether to apply, pick, keep or discard it.
 It mounts ~/sbx if nothing is mounted. Without a terminal, and after a signal or
-a conflict, it keeps the sandbox and says how to go on. If the command succeeded
-and left neither a change nor a process, the sandbox is destroyed.
+a conflict, it keeps the sandbox and says how to go on.
 
 *-o*, *--option* _KEY_=_VALUE_
 	An option for the sandbox, such as *allow=*_HOST_ or *secret.*_NAME_=_HOST_.

@@ -184,12 +184,6 @@ static void end_leftovers(const struct work_session *work)
     }
 }
 
-static bool may_have_leftovers(const struct work_session *work)
-{
-    json_auto_t *info = read_json(work->sandbox.path, "info", &(struct error){ 0 });
-    return !info || json_array_size(dig(info, "runs.lingering")) > 0;
-}
-
 static void print_history(const struct work_session *work, const char *heading)
 {
     if (work->history.len)
@@ -278,8 +272,6 @@ static bool conclude(struct work_session *work, int *status)
     bool applies = work->applies && *status == 0;
     if (asks || applies)
         end_leftovers(work);
-    /* With nobody to ask, what the command left running goes on, and may yet make changes. */
-    bool is_finished = *status == 0 && !work->keeps && (asks || !may_have_leftovers(work));
     struct error err;
     int changed = has_changes(work, &err);
     if (changed < 0 || ignored_files_find(&work->sandbox, &work->ignored, &err) < 0) {
@@ -300,7 +292,7 @@ static bool conclude(struct work_session *work, int *status)
         return false;
     }
     bool has_news = changed || work->history.len || work->ignored.tops.count;
-    if (applies || (is_finished && !has_news))
+    if (applies || (asks && !has_news && *status == 0))
         return destroy_after_apply(work);
     if (work->applies)
         say("nothing was applied, since the command exited with %d", *status);
