@@ -40,6 +40,67 @@ test_without_a_terminal_it_keeps() {
     assert_file file new
 }
 
+test_without_a_terminal_it_keeps_output_outside_the_workspace() {
+    in_project
+    sbxfs work -- sh -c 'echo report >~/report.md'
+    assert_eq "$(sbxfs run "local/$(sandboxes)" -- sh -c 'cat ~/report.md')" report
+}
+
+# usage: assert_asks SCRIPT LINE. The script leaves the files as they were, and LINE names its work.
+assert_asks() {
+    open_terminal sbxfs work -- sh -ec "$1"
+    wait_until screen_has 'What now\|restored'
+    assert screen_has 'no changes to apply'
+    assert screen_has "$2"
+    assert_file "$MNT/local/$(sandboxes)/status" running
+}
+
+test_it_destroys_unasked_what_git_only_looked_at() {
+    in_project
+    open_terminal sbxfs work -- sh -ec 'touch file; git status; git --no-pager log'
+    wait_until screen_has 'restored 0'
+    assert_eq "$(sandboxes)" ''
+}
+
+test_it_asks_about_a_repository_in_a_plain_directory() {
+    in_project
+    git clone -q . ../multi/app
+    cd ../multi
+    assert_asks 'cd app; echo work >>file; git -c user.name=a -c user.email=a@b stash -q' \
+        'objects in app/.git,'
+}
+
+test_it_asks_about_a_new_repository() {
+    in_project
+    assert_asks 'git init -q sub
+        git -C sub -c user.name=a -c user.email=a@b commit -qm new --allow-empty' 'objects in sub/.git,'
+}
+
+test_it_asks_about_a_linked_worktree() {
+    in_project
+    assert_asks 'git worktree add -q --detach /tmp/wt; cd /tmp/wt; echo work >>file
+        git commit -qam aside' 'commit .* aside'
+}
+
+test_it_asks_about_what_is_only_staged() {
+    in_project
+    assert_asks 'echo work >>file; git add file; git show HEAD:file >file' 'objects in .git,'
+}
+
+test_it_names_the_commits_of_a_submodule() {
+    in_project
+    git clone -q . ../library
+    git -c protocol.file.allow=always submodule -q add "$SCRATCH/library" vendor/lib
+    git commit -qm library
+    sbxfs work --apply -- sh -ec 'cd vendor/lib; git checkout -qb fix
+        git commit -qm below --allow-empty; git checkout -q main' >../out 2>../err
+    assert_contains "$(cat ../out)" 'objects in vendor/lib/.git,'
+    fetch=$(sed -n 's|.*to get the commits of vendor/lib, in that repository: ||p' ../err)
+    cd vendor/lib
+    eval "$fetch"
+    assert_contains "$(git log --all --format=%s)" below
+}
+
 test_a_failure_or_a_conflict_loses_nothing() {
     in_project
     assert_status 3 sbxfs work --apply -- sh -c 'echo half >file; exit 3'

@@ -37,6 +37,7 @@ static void session_free(struct work_session *work)
     buf_free(&work->refs);
     buf_free(&work->history);
     words_free(&work->ignored.tops);
+    words_free(&work->ignored.git_dirs);
 }
 
 static void read_arguments(int argc, char **argv, struct work_session *work)
@@ -280,6 +281,7 @@ static bool conclude(struct work_session *work, int *status)
         return false;
     }
     history_describe(&work->sandbox, buf_string(&work->refs), &work->history);
+    history_add_objects(&work->ignored.git_dirs, &work->history);
     if (!changed)
         say("there are no changes to apply");
     else if (!applies)

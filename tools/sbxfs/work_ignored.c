@@ -40,6 +40,21 @@ static void note_new_path(const struct mount_place *sandbox, const char *path, s
         words_add(tops, top);
 }
 
+/* Whatever git is given to keep becomes an object, even if no branch or file shows it. */
+static void note_new_object(const char *path, struct words *git_dirs)
+{
+    cleanup_free char *rooted = xasprintf("/%s", path + (*path == '"'));
+    char *git_dir = strstr(rooted, "/.git/");
+    for (char *at = git_dir; at && (at = strstr(at, "/objects/")); at++) {
+        if (fnmatch("/objects/@(pack|[0-9a-f][0-9a-f])/*", at, FNM_EXTMATCH | FNM_PATHNAME) != 0)
+            continue;
+        *at = '\0';
+        if (!git_dirs->count || !streq(git_dirs->word[git_dirs->count - 1], rooted + 1))
+            words_add(git_dirs, rooted + 1);
+        return;
+    }
+}
+
 int ignored_files_find(const struct mount_place *sandbox, struct ignored_files *ignored,
                        struct error *err)
 {
@@ -63,8 +78,10 @@ int ignored_files_find(const struct mount_place *sandbox, struct ignored_files *
          (line = strsep(&rest, "\n")) && strlen(line) > 2;) {
         const char *path = line + 2;
         ignored->have_rules_changed |= is_rule_file(path);
-        if (*line == 'A' && !json_object_get(in_diff, path))
-            note_new_path(sandbox, path, &ignored->tops);
+        if (*line != 'A' || json_object_get(in_diff, path))
+            continue;
+        note_new_path(sandbox, path, &ignored->tops);
+        note_new_object(path, &ignored->git_dirs);
     }
     return 0;
 }

@@ -9,6 +9,7 @@
 
 enum {
     HOSTS_SHOWN = 10,
+    REPOSITORIES_SHOWN = 20,
     REFS_MAX = 100 * KIB, /* they go back in as one argument */
 };
 
@@ -37,7 +38,8 @@ void history_describe(const struct mount_place *sandbox, const char *refs, struc
     static const char script[] =
         "command -v git >/dev/null && [ -e .git ] || exit 0\n"
         "printf %s \"$1\" | sed 's/ .*//; s/^/^/' | git log -50 --no-show-signature "
-        "--ignore-missing --format='commit %h %s' HEAD --branches --tags --stdin --not --remotes\n"
+        "--ignore-missing --format='commit %h %s' --exclude=refs/stash --exclude='refs/notes/*' "
+        "--all --stdin --not --remotes\n"
         "git for-each-ref --format='%(refname)' refs/heads refs/tags | while read -r ref; do\n"
         "    case $1 in *\" $ref\n\"*) ;; *) echo \"$ref\" ;; esac\n"
         "done | sed 's,^refs/heads/,branch ,; s,^refs/tags/,tag ,; 50q'\n"
@@ -51,6 +53,21 @@ void history_describe(const struct mount_place *sandbox, const char *refs, struc
         add_visible_text(lines, line);
         buf_putc(lines, '\n');
     }
+}
+
+void history_add_objects(const struct words *git_dirs, struct buf *lines)
+{
+    const bool is_top_described = lines->len > 0;
+    for (size_t i = 0; i < MIN(git_dirs->count, REPOSITORIES_SHOWN); i++) {
+        if (is_top_described && streq(git_dirs->word[i], ".git"))
+            continue;
+        buf_puts(lines, "  objects in ");
+        add_visible_text(lines, span_of(git_dirs->word[i]));
+        buf_puts(lines, ", from a commit, a stash, a fetch or 'git add'\n");
+    }
+    if (git_dirs->count > REPOSITORIES_SHOWN)
+        buf_printf(lines, "  objects in %zu more repositories\n",
+                   git_dirs->count - REPOSITORIES_SHOWN);
 }
 
 /* The sandbox chose the name, and the user may paste it into a shell. */
@@ -143,14 +160,50 @@ static bool has_contents(const char *path)
     return stat(path, &st) == 0 && st.st_size > 0;
 }
 
+/* The sandbox may have chosen the repository's path, which is part of the bundle's name. */
+static void say_how_to_fetch(const struct mount_place *sandbox, const char *journal,
+                             const char *name)
+{
+    cleanup_free char *path = xasprintf("%s/%s", journal, name);
+    cleanup_buf struct buf line = { 0 };
+    cleanup_buf struct buf visible = { 0 };
+    const char *place = after_prefix(name, "commits.");
+    buf_puts(&line, place ? "to get the commits of " : "to get its commits");
+    while (place && *place) {
+        const char *slash = after_prefix(place, "%2F"), *percent = after_prefix(place, "%25");
+        buf_putc(&line, slash ? '/' : *place);
+        place = slash ?: percent ?: place + 1;
+    }
+    buf_puts(&line, place ? ", in that repository: git fetch " : ": git fetch ");
+    buf_quote(&line, path);
+    buf_printf(&line, " 'refs/*:refs/%s/*'", strchr(sandbox->in_mount, '/') + 1);
+    add_visible_text(&visible, buf_span(&line));
+    say("%s", buf_string(&visible));
+}
+
+static int is_bundle(const struct dirent *entry)
+{
+    return streq(entry->d_name, "commits") || after_prefix(entry->d_name, "commits.");
+}
+
+static void say_bundles(const struct mount_place *sandbox, const char *journal)
+{
+    struct dirent **bundles = NULL;
+    const int count = scandir(journal, &bundles, is_bundle, alphasort);
+    for (int i = 0; i < count; i++) {
+        if (i < REPOSITORIES_SHOWN)
+            say_how_to_fetch(sandbox, journal, bundles[i]->d_name);
+        free(bundles[i]);
+    }
+    free(bundles);
+    if (count > REPOSITORIES_SHOWN)
+        say("%s has the commits of %d more repositories", journal, count - REPOSITORIES_SHOWN);
+}
+
 void say_what_is_saved(const struct mount_place *sandbox, bool was_applied)
 {
     cleanup_free char *diff =
         xasprintf("%s/journal/%s/diff", sandbox->mount.path, sandbox->in_mount);
-    cleanup_free char *commits =
-        xasprintf("%s/journal/%s/commits", sandbox->mount.path, sandbox->in_mount);
-    cleanup_buf struct buf quoted = { 0 };
-    buf_quote(&quoted, commits);
     say("destroyed %s", sandbox->in_mount);
     cleanup_free char *journal = xasprintf("%s/journal/%s", sandbox->mount.path, sandbox->in_mount);
     cleanup_json json_t *info = read_json(journal, "info", &(struct error){ 0 });
@@ -158,7 +211,5 @@ void say_what_is_saved(const struct mount_place *sandbox, bool was_applied)
         say("its copy of your files stays in %s, where it ran", dig_text(info, "workspace"));
     if (!was_applied && has_contents(diff))
         say("its changes are saved as %s until that is pruned", diff);
-    if (has_contents(commits))
-        say("to get its commits: git fetch %s 'refs/*:refs/%s/*'", buf_string(&quoted),
-            strchr(sandbox->in_mount, '/') + 1);
+    say_bundles(sandbox, journal);
 }

@@ -1,13 +1,15 @@
 /* What `sbxfs work` tells of a sandbox, besides its diff. */
 #pragma once
 
-#include "common/buf.h"
+#include "common/text.h"
 #include "tools/sbxfs/tree.h"
 
 /* Notes where the workspace's git refs point, to compare with later. Empty without git. */
 void history_note(const struct mount_place *sandbox, struct buf *refs);
 /* Adds a line for each commit, branch, tag and stash that is new since then. */
 void history_describe(const struct mount_place *sandbox, const char *refs, struct buf *lines);
+/* Adds a line for each of these directories with new objects that `lines` does not explain. */
+void history_add_objects(const struct words *git_dirs, struct buf *lines);
 
 /* Says which connections the gateway refused, and how to allow them. */
 void say_refused_connections(const struct mount_place *sandbox);
