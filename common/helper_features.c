@@ -18,6 +18,8 @@ static const struct feature_row {
     [FEATURE_RUN_USER] = { "run-user", "run a command as another user" },
     [FEATURE_SAFE_RESTORE] = { "safe-restore", "restore a checkpoint safely" },
     [FEATURE_RUN_CHECKPOINTS] = { "run-checkpoints", "take a checkpoint for each run" },
+    [FEATURE_NESTED_REPOSITORIES] = { "nested-repositories",
+                                      "find new repositories and worktrees" },
 };
 
 _Static_assert(HELPER_FEATURES < 64, "a feature_set has a bit for each feature");

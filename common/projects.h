@@ -20,10 +20,11 @@
 #define SERVICE_PROJECT "project"
 
 /*
- * string checkpoint, string a later checkpoint, or "" for the workspace. The host decides what is
- * ignored, so the helper enters a new directory only when it is asked to:
+ * string checkpoint, string a later checkpoint, or "" for the workspace, u32 whether to name the
+ * workspace's repositories, which an older helper never does. The host decides what is ignored, so
+ * the helper enters a new directory only when it is asked to:
  *
- *     helper   (CHANGE | RULES)... END
+ *     helper   (CHANGE | RULES | REPOSITORY)... END
  *     host     EXPAND               answered as above, any number of times
  *     host     FETCH
  *     helper   DATA... VERSION      twice for each change: as it was, and as it is
@@ -45,12 +46,16 @@ enum project_message {
     PROJECT_DATA,    /* bytes of a file, or the target of a link */
     PROJECT_VERSION, /* u32 the mode of the file that the data came from */
     /* string directory, string a prefix of names to leave out or "", then a list of names in that
-     * directory. It asks for every regular file at or below those names. */
+     * directory. It asks for every regular file at or below those names. One step of a name, but
+     * not the first or last, may be "*", for which an older helper finds nothing. */
     PROJECT_READ,
     PROJECT_FILE, /* string path from that directory */
     PROJECT_END, /* after BYTES: u64 the size of the file, which may have shrunk or end in a hole */
     PROJECT_ITEM,  /* as in common/transfer/item.h */
     PROJECT_BYTES, /* u64 offset; the rest is data */
+    /* string a directory below the top that has a .git, ending in a slash; string the text of that
+     * .git if it is a file, or else "". */
+    PROJECT_REPOSITORY,
 };
 
 enum {

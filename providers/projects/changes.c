@@ -20,9 +20,10 @@ struct change_survey {
     const struct change_reader *reader;
     struct ignore_rules rules;
     struct words paths;
-    struct buf notes;  /* an array of struct change_note, one for each path */
-    struct buf wanted; /* the numbers of the changes to fetch, packed */
-    size_t heard;      /* bytes */
+    struct buf notes;          /* an array of struct change_note, one for each path */
+    struct buf wanted;         /* the numbers of the changes to fetch, packed */
+    struct words repositories; /* two words for each */
+    size_t heard;              /* bytes */
 };
 
 static const struct change_note *note_at(const struct change_survey *survey, size_t number)
@@ -62,13 +63,27 @@ static int take_change(struct change_survey *survey, struct reader *in, struct e
     return 0;
 }
 
+static bool is_patchable_directory(const char *path)
+{
+    const size_t len = strlen(path);
+    return len && path[len - 1] == '/' && is_patchable((struct span){ path, len - 1 });
+}
+
+static int take_repository(struct change_survey *survey, struct reader *in, struct error *err)
+{
+    const char *place = get_string(in), *dot_git = get_string(in);
+    if (in->bad || !survey->reader->take_repositories || !is_patchable_directory(place))
+        return nonsense(err);
+    words_add(&survey->repositories, place);
+    words_add(&survey->repositories, dot_git);
+    return 0;
+}
+
 static int take_rules(struct change_survey *survey, struct reader *in, struct error *err)
 {
     const char *directory = get_string(in);
     struct span text = get_bytes(in);
-    size_t len = strlen(directory);
-    if (in->bad ||
-        (len && (directory[len - 1] != '/' || !is_patchable((struct span){ directory, len - 1 }))))
+    if (in->bad || (*directory && !is_patchable_directory(directory)))
         return nonsense(err);
     return ignore_add(&survey->rules, directory, text, err);
 }
@@ -78,15 +93,16 @@ static int hear_round(struct change_survey *survey, struct error *err)
     for (struct message message; wire_next(survey->reader->wire, &message, err) == 0;) {
         if (message.type == PROJECT_END)
             return 0;
-        /* Each set of rules becomes a file here, which takes a block however short it is. */
-        survey->heard += message.body.rest.len + (message.type == PROJECT_RULES ? 4 * KIB : 0);
+        /* Rules become a file here and a repository a directory, and each takes a block. */
+        survey->heard += message.body.rest.len + (message.type == PROJECT_CHANGE ? 0 : 4 * KIB);
         if (survey->heard > SURVEY_BYTES_MAX)
             return error_set(err, EFBIG,
                              "the changed paths and their ignore rules are over %zu MiB",
                              SURVEY_BYTES_MAX / MIB);
-        if ((message.type == PROJECT_CHANGE  ? take_change(survey, &message.body, err)
-             : message.type == PROJECT_RULES ? take_rules(survey, &message.body, err)
-                                             : nonsense(err)) < 0)
+        if ((message.type == PROJECT_CHANGE       ? take_change(survey, &message.body, err)
+             : message.type == PROJECT_RULES      ? take_rules(survey, &message.body, err)
+             : message.type == PROJECT_REPOSITORY ? take_repository(survey, &message.body, err)
+                                                  : nonsense(err)) < 0)
             return -1;
     }
     return -1;
@@ -151,6 +167,29 @@ static int survey_changes(struct change_survey *survey, struct error *err)
         if (ask(survey->reader->wire, PROJECT_EXPAND, buf_span(&to_expand), err) < 0)
             return -1;
     }
+}
+
+static int judge_repositories(const struct change_survey *survey, struct error *err)
+{
+    const struct change_reader *reader = survey->reader;
+    const struct words *named = &survey->repositories;
+    cleanup_words struct words paths = { 0 };
+    cleanup_words struct words found = { 0 };
+    if (!reader->take_repositories)
+        return 0;
+    for (size_t i = 0; i < named->count; i += 2) {
+        cleanup_free char *path = xstrndup(named->word[i], strlen(named->word[i]) - 1);
+        words_add(&paths, path);
+        if (ignore_note_directory(&survey->rules, path, err) < 0)
+            return -1;
+    }
+    cleanup_free bool *is_ignored = xcalloc(paths.count + 1, sizeof *is_ignored);
+    if (ignore_check(&survey->rules, paths.word, paths.count, is_ignored, err) < 0)
+        return -1;
+    for (size_t i = 0; i < named->count; i++)
+        if (!is_ignored[i / 2])
+            words_add(&found, named->word[i]);
+    return reader->take_repositories(reader->kept, &found, err);
 }
 
 static int too_large(const char *path, struct error *err)
@@ -247,7 +286,10 @@ static int fetch_changes(const struct change_survey *survey, struct error *err)
 int read_changes(const struct change_reader *reader, struct error *err)
 {
     struct change_survey survey = { reader, .rules.tree = "rules" };
-    int result = survey_changes(&survey, err) < 0 ? -1 : fetch_changes(&survey, err);
+    int result = survey_changes(&survey, err) < 0 || judge_repositories(&survey, err) < 0
+                     ? -1
+                     : fetch_changes(&survey, err);
+    words_free(&survey.repositories);
     words_free(&survey.paths);
     buf_free(&survey.notes);
     buf_free(&survey.wanted);

@@ -22,6 +22,10 @@ struct change_reader {
     bool is_from_base; /* and so every old side is checked against the manifest */
     int (*take)(void *context, const struct changed_file *file, struct error *err);
     void *context;
+    /* If the helper was asked for them: gets the repositories that are not ignored, before `take`.
+     * Each is two words, as PROJECT_REPOSITORY has them. */
+    int (*take_repositories)(const char *kept, const struct words *found, struct error *err);
+    const char *kept;
 };
 
 /* Calls `take` for each file that has changed and is not ignored. */

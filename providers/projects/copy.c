@@ -27,6 +27,13 @@ struct staging {
     struct staging_outcome *outcome;
 };
 
+/* It lasts as long as the worker's process. */
+static struct {
+    struct project_source source;
+    struct selection selection;
+    struct fingerprint fingerprint;
+} chosen;
+
 /* With no `stage`, it only takes the history's fingerprint. */
 static int staging_start(struct staging *staging, const struct selection *selection,
                          const char *stage, const struct work *work, struct error *err)
@@ -42,7 +49,8 @@ static int staging_start(struct staging *staging, const struct selection *select
         struct fingerprint *fingerprint = &staging->outcome->fingerprint;
         err = &staging->outcome->error;
         fingerprint_begin(fingerprint);
-        _exit((stage ? stage_histories(selection, stage, work->kept, fingerprint, err)
+        _exit((stage ? stage_histories(selection, chosen.source.path, stage, work->kept,
+                                       fingerprint, err)
                      : fingerprint_histories(selection, fingerprint, err)) < 0);
     }
     return 0;
@@ -93,13 +101,6 @@ static void describe(struct buf *out, const struct project_sender *sender,
     }
     buf_add_json(out, about, false);
 }
-
-/* It lasts as long as the worker's process. */
-static struct {
-    struct project_source source;
-    struct selection selection;
-    struct fingerprint fingerprint;
-} chosen;
 
 static int choose_files(const struct sandbox *sandbox, struct error *err)
 {

@@ -2,6 +2,7 @@
 
 #include "common/projects.h"
 #include "journal/state.h"
+#include "providers/projects/nested.h"
 #include "providers/projects/patch.h"
 #include "providers/projects/worker.h"
 #include "providers/sandbox/helper.h"
@@ -35,6 +36,10 @@ static int write_diff(struct work *work, int output, struct error *err)
             return -1;
         reader.manifest = &manifest;
         reader.is_from_base = streq(request->from, PROJECT_BASE);
+    }
+    if (request->path) {
+        reader.take_repositories = nested_record_found;
+        reader.kept = work->kept;
     }
     return (request->form == DIFF_PATCH ? write_patch : write_versions)(reader, output, err);
 }
@@ -89,6 +94,7 @@ static void on_flushed(void *context, const struct error *err, struct span resul
     cleanup_buf struct buf args = { 0 };
     put_string(&args, request->from);
     put_string(&args, request->to);
+    put_u32(&args, request->path != NULL);
     const struct worker_spec spec = {
         .service = SERVICE_COMPARE,
         .args = buf_span(&args),

@@ -15,7 +15,9 @@ enum diff_form {
 void diff_open(struct sandbox *sandbox, const char *from, const char *to, enum diff_form form,
                struct op *op);
 
-/* The same, but the patch replaces `path` in the state directory. A failure leaves that as it was.
+/*
+ * The same, but the patch replaces `path` in the state directory. A failure leaves that as it was.
+ * It also brings the project's FOUND_FILE up to date, which spares a save a second walk.
  */
 void diff_write(struct sandbox *sandbox, const char *from, const char *to, const char *path,
                 struct op *op);

@@ -17,10 +17,9 @@ struct file_sink {
     int (*add)(struct file_sink *sink, struct span data, struct error *err);
 };
 
-static int fetch_files(struct wire *wire, const char *place, const char *left_out,
+static int fetch_files(struct wire *wire, const char *directory, const char *left_out,
                        const char *const *names, struct file_sink *sink, struct error *err)
 {
-    cleanup_free char *directory = xasprintf("%s.git", place);
     size_t mark = message_begin(&wire->out, PROJECT_READ);
     put_string(&wire->out, directory);
     put_string(&wire->out, left_out);
@@ -58,10 +57,11 @@ struct ref_sink {
 static int begin_ref_file(struct file_sink *sink, const char *path, struct error *err)
 {
     struct ref_sink *own = container_of(sink, struct ref_sink, sink);
-    int result = own->path ? refs_take_file(own->refs, own->path, buf_span(&own->text), err) : 0;
+    if (own->path)
+        refs_take_file(own->refs, own->path, buf_span(&own->text));
     set_string(&own->path, path);
     buf_clear(&own->text);
-    return result;
+    return 0;
 }
 
 static int add_ref_data(struct file_sink *sink, struct span data, struct error *err)
@@ -70,10 +70,12 @@ static int add_ref_data(struct file_sink *sink, struct span data, struct error *
     return 0;
 }
 
-int fetch_refs(struct wire *wire, const char *place, struct sandbox_refs *refs, struct error *err)
+int fetch_refs(struct wire *wire, const char *directory, struct sandbox_refs *refs,
+               struct error *err)
 {
     struct ref_sink own = { { "refs", REF_BYTES_MAX, begin_ref_file, add_ref_data }, refs };
-    int result = fetch_files(wire, place, "", (const char *[]){ REF_FILES, NULL }, &own.sink, err);
+    int result =
+        fetch_files(wire, directory, "", (const char *[]){ REF_FILES, NULL }, &own.sink, err);
     free(own.path);
     buf_free(&own.text);
     return result;
@@ -120,15 +122,15 @@ static int add_object_data(struct file_sink *sink, struct span data, struct erro
     return 0;
 }
 
-int fetch_objects(struct wire *wire, const char *place, const char *known_pack, const char *git_dir,
-                  struct error *err)
+int fetch_objects(struct wire *wire, const char *directory, const char *known_pack,
+                  const char *git_dir, struct error *err)
 {
     struct object_sink own = { { "objects", OBJECT_BYTES_MAX, begin_object_file, add_object_data },
                                git_dir,
                                -1 };
     cleanup_free char *left_out = *known_pack ? xasprintf("pack-%s.", known_pack) : xstrdup("");
     int result =
-        fetch_files(wire, place, left_out, (const char *[]){ "objects", NULL }, &own.sink, err);
+        fetch_files(wire, directory, left_out, (const char *[]){ "objects", NULL }, &own.sink, err);
     close_at(&own.fd);
     return result;
 }

@@ -4,8 +4,9 @@
 #include "common/transfer/wire.h"
 #include "providers/projects/refs.h"
 
-/* `place` is as in struct checkout. A repository that is not there has no refs. */
-int fetch_refs(struct wire *wire, const char *place, struct sandbox_refs *refs, struct error *err);
+/* `directory` is git's own, such as "lib/.git". A repository that is not there has no refs. */
+int fetch_refs(struct wire *wire, const char *directory, struct sandbox_refs *refs,
+               struct error *err);
 /* Adds them to the repository `git_dir`, less the pack with the hash `known_pack`, unless "". */
-int fetch_objects(struct wire *wire, const char *place, const char *known_pack, const char *git_dir,
-                  struct error *err);
+int fetch_objects(struct wire *wire, const char *directory, const char *known_pack,
+                  const char *git_dir, struct error *err);

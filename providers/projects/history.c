@@ -3,6 +3,7 @@
 #include "common/json.h"
 #include "providers/projects/facts.h"
 #include "providers/projects/index.h"
+#include "providers/projects/nested.h"
 #include "providers/projects/subdirectory.h"
 
 #include <utlist.h>
@@ -161,8 +162,8 @@ static int stage_history(const struct selection *selection, const struct checkou
     return is_made ? 0 : error_prefix(err, "cannot copy the history of %s", checkout->dir);
 }
 
-int stage_histories(const struct selection *selection, const char *stage, const char *kept,
-                    struct fingerprint *fingerprint, struct error *err)
+int stage_histories(const struct selection *selection, const char *source, const char *stage,
+                    const char *kept, struct fingerprint *fingerprint, struct error *err)
 {
     cleanup_json json_t *records = json_array();
     cleanup_buf struct buf text = { 0 };
@@ -175,6 +176,7 @@ int stage_histories(const struct selection *selection, const char *stage, const 
     /* A project that starts with no repository may be given one inside. */
     if (!selection->checkouts || *selection->checkouts->place)
         json_array_append_new(records, json_pack("{s:s}", "place", ""));
+    nested_record_copied(selection, source, records);
     buf_add_json(&text, records, false);
     return write_in(kept, REPOSITORIES_FILE, buf_span(&text), err);
 }

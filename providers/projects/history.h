@@ -10,16 +10,21 @@
  * In the directory that keeps a project: a JSON array with an object for each repository.
  *
  *     place     where it is in the workspace, as in struct checkout
+ *     git_dir   where git's own directory is in the workspace; absent if that is PLACE.git
  *     objects   the host's object directory; absent if the host does not have the same commits
  *     sha256    its object format
- *     pack      the hash in the name of the one pack that it started with
+ *     pack      the hash in the name of the largest pack that it started with
+ *     reftable  what struct sandbox_refs had under that name at the start, in hexadecimal
  *     tips      the ids that its refs started with
  */
 #define REPOSITORIES_FILE "repositories"
 
-/* Makes STAGE/PLACE/.git for each of the selection's checkouts, and KEPT/REPOSITORIES_FILE. */
-int stage_histories(const struct selection *selection, const char *stage, const char *kept,
-                    struct fingerprint *fingerprint, struct error *err);
+/*
+ * Makes STAGE/PLACE/.git for each of the selection's checkouts, and KEPT/REPOSITORIES_FILE.
+ * `source` is the host's directory.
+ */
+int stage_histories(const struct selection *selection, const char *source, const char *stage,
+                    const char *kept, struct fingerprint *fingerprint, struct error *err);
 /* Adds to the fingerprint just what that would, and makes nothing. */
 int fingerprint_histories(const struct selection *selection, struct fingerprint *fingerprint,
                           struct error *err);

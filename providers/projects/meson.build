@@ -12,6 +12,7 @@ daemon_sources += files(
   'ignore.c',
   'index.c',
   'manifest.c',
+  'nested.c',
   'part.c',
   'patch.c',
   'refs.c',

@@ -1,5 +1,7 @@
 #include "providers/projects/refs.h"
 
+#include "common/hash.h"
+
 #define HEX_DIGITS "0123456789abcdef"
 
 const char *refs_find(const struct sandbox_refs *refs, const char *name)
@@ -9,9 +11,12 @@ const char *refs_find(const struct sandbox_refs *refs, const char *name)
 }
 
 /* The id that `text` starts with, or NULL. A reflog writes zeros where there is none. */
-static char *id_at(const struct sandbox_refs *refs, const char *text)
+static char *id_at(struct sandbox_refs *refs, const char *text)
 {
-    bool is_id = strspn(text, HEX_DIGITS) == refs->id_len && strspn(text, "0") < refs->id_len;
+    const size_t len = strspn(text, HEX_DIGITS);
+    if (!refs->id_len && (len == 40 || len == 64))
+        refs->id_len = len;
+    bool is_id = len == refs->id_len && strspn(text, "0") < len;
     return is_id ? xstrndup(text, refs->id_len) : NULL;
 }
 
@@ -54,12 +59,15 @@ static void take_line(struct sandbox_refs *refs, const char *path, const char *l
                       size_t from_end)
 {
     const char *space = strchr(line, ' '), *second = space ? space + 1 : "";
-    cleanup_free char *id = id_at(refs, after_prefix(path, "logs/") ? second : line);
+    const char *worktree = after_prefix(path, "worktrees/");
+    const bool is_log =
+        after_prefix(worktree ? strchrnul(worktree, '/') : path, worktree ? "/logs/" : "logs/");
+    cleanup_free char *id = id_at(refs, is_log ? second : line);
     if (streq(path, "HEAD")) {
         take_head(refs, line);
     } else if (!id) {
         return;
-    } else if (streq(path, "logs/HEAD")) {
+    } else if (worktree || streq(path, "logs/HEAD")) {
         words_add(&refs->visited, id);
     } else if (streq(path, "logs/refs/stash")) {
         cleanup_free char *name = xasprintf("refs/stashes/%zu", from_end);
@@ -71,10 +79,12 @@ static void take_line(struct sandbox_refs *refs, const char *path, const char *l
     }
 }
 
-int refs_take_file(struct sandbox_refs *refs, const char *path, struct span text, struct error *err)
+void refs_take_file(struct sandbox_refs *refs, const char *path, struct span text)
 {
-    if (after_prefix(path, "reftable/"))
-        return error_set(err, EOPNOTSUPP, "its refs are in the reftable format");
+    if (after_prefix(path, "reftable/")) {
+        refs->reftable += XXH3_64bits(text.data, text.len);
+        return;
+    }
     size_t left = 0;
     struct span line;
     for (struct span rest = text; text_next_line(&rest, &line);)
@@ -83,7 +93,6 @@ int refs_take_file(struct sandbox_refs *refs, const char *path, struct span text
         cleanup_free char *copy = xstrndup(line.data, line.len);
         take_line(refs, path, copy, --left);
     }
-    return 0;
 }
 
 void refs_free(struct sandbox_refs *refs)

@@ -91,6 +91,24 @@ static void on_saved(void *context, const struct error *err, struct span result)
     sandbox_unref(sandbox);
 }
 
+struct diff_step {
+    struct sandbox *sandbox;
+    char *journal;
+    struct op *diff, *commits; /* parts of the save */
+};
+
+/* The diff's walk finds the new repositories, even if the diff then proves too large. */
+static void on_diff_written(void *context, const struct error *err, struct span result)
+{
+    cleanup_free struct diff_step *step = context;
+    cleanup_free char *journal = step->journal;
+    op_finish(step->diff, err);
+    if (step->sandbox->is_listed)
+        commits_save_found(step->sandbox, journal, step->commits);
+    else
+        op_finish(step->commits, ERROR(ENODEV, "%s is gone", step->sandbox->path));
+}
+
 static void on_flushed(void *context, const struct error *err, struct span result)
 {
     struct project *project = context;
@@ -107,7 +125,11 @@ static void on_flushed(void *context, const struct error *err, struct span resul
     }
     cleanup_free char *diff = xasprintf("%s/diff", journal->dir);
     struct gather *gather = gather_begin(op_then(on_saved, project));
-    diff_write(sandbox, PROJECT_BASE, NULL, diff, gather_part(gather));
+    struct diff_step *step = NEW(struct diff_step);
+    *step = (struct diff_step){ sandbox, xstrdup(journal->dir) };
+    step->diff = gather_part(gather);
+    step->commits = gather_part(gather);
+    diff_write(sandbox, PROJECT_BASE, NULL, diff, op_then(on_diff_written, step));
     commits_save(sandbox, journal->dir, gather_part(gather));
     gather_end(gather);
 }

@@ -67,10 +67,9 @@ static void read_as_refs(struct span input)
     static const char *const files[] = { REF_FILES };
     cleanup_free char *name = xasprintf("refs/%.*s", (int)input.len, input.data);
     struct sandbox_refs refs = { .id_len = 4 };
-    struct error err;
-    check(refs_take_file(&refs, name, span_of("abcd\n"), &err) == 0);
+    refs_take_file(&refs, name, span_of("abcd\n"));
     for_each_row (file, files)
-        check(refs_take_file(&refs, *file, input, &err) == 0);
+        refs_take_file(&refs, *file, input);
     for (size_t i = 0; i < refs.names.count; i++) {
         check(!strpbrk(refs.names.word[i], " \n") && !strstr(refs.names.word[i], ".."));
         check(strspn(refs_find(&refs, refs.names.word[i]), "0123456789abcdef") == refs.id_len);

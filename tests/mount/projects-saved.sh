@@ -248,6 +248,115 @@ test_repository_made_inside_a_plain_directory() {
     assert_file rescued/file plain/file
 }
 
+# Prints the names of the journal's bundles on one line.
+bundles() {
+    find "$JOURNAL" -name 'commits*' -printf '%P\n' | LC_ALL=C sort | paste -sd ' '
+}
+
+# A repository that is made in the sandbox does not have the user's name.
+AS_USER='git config --global user.name a; git config --global user.email a@b'
+
+test_commits_of_linked_worktrees() {
+    open_app
+    run 'set -e
+        git worktree add -q --detach /tmp/wt && cd /tmp/wt
+        git commit -qm abandoned --allow-empty && git checkout -q --detach main 2>/dev/null
+        git -c core.logAllRefUpdates=false worktree add -q --detach /tmp/unlogged
+        git -c core.logAllRefUpdates=false -C /tmp/unlogged commit -qm current --allow-empty'
+    destroy
+    assert_eq "$(fetch_saved app)" unnamed=abandoned,unnamed=current
+}
+
+test_repositories_of_a_plain_directory() {
+    make_checkout library
+    make_checkout plain/app
+    head -c 3000000 /dev/urandom >plain/app/large
+    git -C plain/app submodule -q add "$SCRATCH/library" lib
+    commit_all plain/app
+    git -C plain/app gc -q
+    make_checkout plain/untouched
+    echo mine >>plain/untouched/README
+    git -C plain/untouched stash -q
+    open_linked plain
+    (
+        cd "$REMOTE/app"
+        git checkout -qb fix && git commit -qm fixed --allow-empty && git checkout -q main
+        echo more >>README && git stash push -qm aside
+        git -C lib commit -qm below --allow-empty
+    )
+    destroy
+    assert_eq "$(bundles)" 'commits.app commits.app%2Flib'
+    assert_eq "$(fetch_saved plain/app commits.app)" \
+        'heads/fix=fixed,stash=On main: aside,stashes/0=On main: aside'
+    assert_eq "$(fetch_saved plain/app/lib commits.app%2Flib)" heads/main=below
+    assert test "$(json_field "$MNT/stats" bytes_in)" -lt 200000
+}
+
+test_repositories_that_were_made_inside() {
+    open_app
+    long=$(printf '%0200d/%0200d' 0 0)
+    run "set -e; $AS_USER"'
+        new() { git init -q -b main $2 "$1"; git -C "$1" commit -qm new --allow-empty; }
+        new "deep/a%
+b"; new build/ignored; new wide --object-format=sha256; new '"$long"'
+        git tag old HEAD~; git clone -q . untouched; git clone -q . clone
+        git -C clone commit -qm cloned --allow-empty
+        git -c protocol.file.allow=always submodule -q add "$PWD/untouched" added
+        git -C added commit -qm added --allow-empty; git tag -d old'
+    destroy
+    assert_eq "$(bundles | sed 's/0\{192\}~[0-9a-f]\{16\}/LONG/')" \
+        'commits.LONG commits.added commits.clone commits.deep%2Fa%25%0Ab commits.wide'
+    git init -q empty
+    assert_eq "$(fetch_saved empty commits.deep%2Fa%25%0Ab)" heads/main=new
+    assert_fails prerequisite git -C empty fetch "$JOURNAL/commits.clone"
+    assert_eq "$(fetch_saved app commits.clone)" heads/main=cloned
+    assert_eq "$(fetch_saved app commits.added)" heads/main=added
+    git init -q --object-format=sha256 wide
+    assert_eq "$(fetch_saved wide commits.wide)" heads/main=new
+}
+
+test_a_damaged_repository_does_not_cost_the_others() {
+    open_app
+    run "$AS_USER"'
+        for name in bad good; do git init -q -b main $name; git -C $name commit -qm $name --allow-empty; done
+        rm -rf bad/.git/objects/??'
+    refute ctl "$SB/ctl/destroy" destroy
+    assert_error "$SB" 'cannot save the commits of bad/.git'
+    destroy force
+    assert_eq "$(fetch_saved app commits.good)" heads/main=good
+}
+
+test_too_many_new_repositories_refuse_a_destroy() {
+    open_app
+    run 'for i in $(seq 257); do mkdir -p many/$i/.git; done'
+    refute ctl "$SB/ctl/destroy" destroy
+    assert_error "$SB" 'over 256 repositories were made in the workspace'
+    echo many >>"$SB/workspace/.gitignore"
+    destroy
+}
+
+test_bundles_of_new_repositories_are_bounded() {
+    open_app
+    for i in $(seq 256); do : >"$JOURNAL/commits.earlier$i"; done
+    run "$AS_USER; git init -q sub; git -C sub commit -qm new --allow-empty"
+    refute ctl "$SB/ctl/destroy" destroy
+    assert_error "$SB" 'sub/.git: the journal would have over 256 bundles'
+    rm "$JOURNAL/commits.earlier1"
+    destroy
+    assert test -s "$JOURNAL/commits.sub"
+}
+
+test_reftable_refuses_a_destroy_only_once_it_has_changed() {
+    put plain/app/.git/HEAD 'ref: refs/heads/.invalid'
+    put plain/app/.git/reftable/tables.list first
+    open_linked plain
+    put "$REMOTE/app/.git/reftable/tables.list" second
+    refute ctl "$SB/ctl/destroy" destroy
+    assert_error "$SB" 'app/.git: its refs are in the reftable format'
+    put "$REMOTE/app/.git/reftable/tables.list" first
+    destroy
+}
+
 test_sandboxs_repository_configures_nothing() {
     check_guest
     make_checkout app

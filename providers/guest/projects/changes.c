@@ -197,7 +197,7 @@ static int compare_children(struct comparison *comparison, const struct folder *
 {
     cleanup_spare struct buf old_listing = spare_take();
     cleanup_spare struct buf new_listing = spare_take();
-    const size_t sent = change_count(comparison);
+    const size_t sent = change_count(comparison) + comparison->repositories;
     if (load_listing(&comparison->store, old, &old_listing, err) < 0 ||
         load_listing(&comparison->store, new, &new_listing, err) < 0)
         return -1;
@@ -206,7 +206,7 @@ static int compare_children(struct comparison *comparison, const struct folder *
              : compare_listings(comparison, folder, buf_span(&old_listing), buf_span(&new_listing),
                                 err)) < 0)
         return -1;
-    return change_count(comparison) == sent
+    return change_count(comparison) + comparison->repositories == sent
                ? 0
                : send_rules(comparison, folder, buf_span(&new_listing), err);
 }
@@ -231,11 +231,30 @@ static int compare_directory(struct comparison *comparison, const struct compare
     return result;
 }
 
+static int send_repository(struct comparison *comparison, const struct compared_name *each,
+                           struct error *err)
+{
+    if (!comparison->names_repositories || !comparison->path.len || !each->live ||
+        !streq(each->name, ".git"))
+        return 0;
+    cleanup_buf struct buf text = { 0 };
+    /* A file that cannot be read, or is too long for a path, leads git nowhere either. */
+    if (!S_ISDIR(each->live->st_mode) &&
+        (read_live_file(each->parent, each->name, PATH_MAX, &text, err) < 0 || !text.len))
+        return 0;
+    size_t mark = message_begin(&comparison->wire.out, PROJECT_REPOSITORY);
+    put_string(&comparison->wire.out, buf_string(&comparison->path));
+    put_string(&comparison->wire.out, buf_string(&text));
+    message_end(&comparison->wire.out, mark);
+    comparison->repositories++;
+    return wire_pace(&comparison->wire, err);
+}
+
 static int compare_name(struct comparison *comparison, const struct compared_name *each,
                         struct error *err)
 {
     if (is_dot_git(each->name))
-        return 0;
+        return send_repository(comparison, each, err);
     const mode_t old = git_mode(old_mode(each)), new = git_mode(new_mode(each));
     int is_same = old == new;
     if (is_same && old)

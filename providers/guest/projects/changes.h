@@ -20,7 +20,8 @@ struct comparison {
     struct wire wire;
     struct store store;
     struct folder workspace; /* not open if the later tree is a checkpoint too */
-    bool is_live;
+    bool is_live, names_repositories;
+    size_t repositories; /* how many it has named */
     struct tracked_tree old_tree, new_tree;
     struct buf changes; /* an array of struct found_change, in the order in which they were sent */
     struct buf path;    /* of the directory in hand, ending in a slash or empty */

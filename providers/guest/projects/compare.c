@@ -93,6 +93,7 @@ static int begin(struct comparison *comparison, struct reader *args, struct erro
         return -1;
     const char *to = get_string(args);
     comparison->is_live = !*to;
+    comparison->names_repositories = args->rest.len && get_u32(args);
     comparison->workspace = folder_at(&comparison->store.origin, guest.workspace);
     if (*to ? checkpoint_load(&comparison->store, to, &new, err) < 0
             : folder_open(&comparison->workspace, ACCESS_READ, err) < 0 && err->code != ENOENT)

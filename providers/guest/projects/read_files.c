@@ -49,13 +49,37 @@ static int send_below(const struct file_request *request, const struct folder *p
     return send_file_data(request->wire, fd, (uint64_t)st.st_size, path, err);
 }
 
+/* Sends `rest` from each directory in the one that the first `len` bytes of `pattern` name. */
+static int send_from_each(const struct file_request *request, const struct folder *parent,
+                          const char *pattern, size_t len, struct error *err)
+{
+    cleanup_free char *name = xstrndup(pattern, len);
+    cleanup_free char *prefix = xasprintf("%s/", name);
+    cleanup_folder struct folder folder = folder_at(parent, name);
+    cleanup_scan struct scan scan = { 0 };
+    if (folder_open(&folder, ACCESS_READ, err) < 0)
+        return err->code == ENOENT || err->code == ENOTDIR ? 0 : -1;
+    if (scan_first(&scan, &folder, err) < 0)
+        return -1;
+    while (scan.name) {
+        cleanup_free char *below = xasprintf("%s%s", scan.name, pattern + len + strlen("/*"));
+        if ((S_ISDIR(scan.st.st_mode) && send_below(request, &folder, prefix, below, err) < 0) ||
+            scan_next(&scan, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 static int send_names(void *context, const struct folder *directory, const char *unused,
                       struct error *err)
 {
     struct file_request *request = context;
-    for (const char *name; directory->fd >= 0 && (name = list_next(&request->names));)
-        if (send_below(request, directory, "", name, err) < 0)
+    for (const char *name; directory->fd >= 0 && (name = list_next(&request->names));) {
+        const char *star = strstr(name, "/*/");
+        if ((star ? send_from_each(request, directory, name, (size_t)(star - name), err)
+                  : send_below(request, directory, "", name, err)) < 0)
             return -1;
+    }
     return 0;
 }
 
