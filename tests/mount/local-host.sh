@@ -111,6 +111,41 @@ test_generated_settings_are_fresh_at_each_start() {
     done
 }
 
+test_nested_sandbox_has_hosts_and_resolver() {
+    use_private_etc test_nested_sandbox_has_hosts_and_resolver
+    assert_real_names() {
+        assert_eq "$(run 'bwrap --unshare-user --ro-bind /usr /usr --ro-bind /etc /etc \
+            --ro-bind-try /lib /lib --ro-bind-try /lib64 /lib64 \
+            /usr/bin/tail -qn 1 /etc/hosts /etc/resolv.conf')" \
+            "$(echo "127.0.1.1 ${SB##*/}" && run 'tail -n 1 /etc/resolv.conf')"
+    }
+    create local/a profile=development
+    assert_real_names
+    ship /etc/demo/new shipped
+    echo mine >mine
+    create local/b profile=development "volume=$SCRATCH/mine:/etc/demo/mine:ro"
+    assert_real_names
+    create local/c profile=development "volume=$SCRATCH/mine:/etc/hosts:ro"
+    assert_eq "$(run 'cat /etc/hosts')" mine
+    SB=$MNT/local/a # whose copy the others have refreshed
+    assert_eq "$(run 'cat /etc/demo/new')" shipped
+    assert_real_names
+}
+
+test_new_file_among_the_hosts_certificates_is_refused() {
+    use_private_etc test_new_file_among_the_hosts_certificates_is_refused
+    mkdir -p /etc/ssl/certs certs
+    echo host >/etc/ssl/certs/old.pem
+    echo mine | tee mine >certs/my.pem
+    mount_sbxfs
+    assert_errno EINVAL ctl "$MNT/ctl/create" local/a "volume=$SCRATCH/mine:/etc/ssl/certs/my.pem:ro"
+    assert_error "$MNT" "cannot add /etc/ssl/certs/my.pem, since /etc/ssl/certs is the host's own"
+    create local/b "volume=$SCRATCH/mine:/etc/ssl/certs/old.pem:ro"
+    assert_eq "$(run 'cat /etc/ssl/certs/old.pem')" mine
+    create local/c "volume=$SCRATCH/certs:/etc/ssl/certs:ro" "volume=$SCRATCH/mine:/etc/ssl/certs/my.pem:ro"
+    assert_eq "$(run 'cat /etc/ssl/certs/*')" mine
+}
+
 test_running_sandbox_sees_new_certificates_and_alternatives() {
     use_private_etc test_running_sandbox_sees_new_certificates_and_alternatives
     mkdir -p /etc/ssl/certs /etc/alternatives

@@ -62,19 +62,46 @@ static bool takes_part_of_etc(const struct words *taken)
     return false;
 }
 
-int settings_show(struct jail *jail, struct words *taken, struct error *err)
+/* The host's directories are read-only, so no mount point can be made in one. */
+static int check_mount_points(const struct words *taken, const struct words *found,
+                              struct error *err)
+{
+    for (size_t i = 0; i < taken->count; i++) {
+        const char *path = taken->word[i], *around = NULL;
+        for (size_t j = 0; j < found->count; j++)
+            around = is_within(path, found->word[j]) ? found->word[j] : around;
+        for (size_t j = 0; around && j < taken->count; j++)
+            if (is_within(path, taken->word[j]) && !streq(path, taken->word[j]))
+                around = NULL;
+        if (around && lstat(path, &(struct stat){ 0 }) < 0 && errno == ENOENT)
+            return error_set(err, EINVAL,
+                             "cannot add %.200s, since %s is the host's own directory and is "
+                             "read-only: choose another path, or give a volume for all of %s",
+                             path, around, around);
+    }
+    return 0;
+}
+
+int settings_show(struct jail *jail, struct words *taken, bool has_real_names, struct error *err)
 {
     bool is_linked = takes_part_of_etc(taken);
     cleanup_words struct words found = { 0 };
     cleanup_words struct words in_etc = { 0 };
     find_mounted(&found);
+    if (check_mount_points(taken, &found, err) < 0)
+        return -1;
+    if (has_real_names) {
+        words_add(taken, "/etc/hosts");
+        words_add(taken, "/etc/resolv.conf");
+    }
     for (size_t i = 0; i < found.count; i++) {
         words_add(taken, found.word[i]);
         if (is_within(found.word[i], "/etc"))
             words_add(&in_etc, found.word[i]);
     }
-    cleanup_free char *copy = xasprintf("%s/local/.etc", mount_state_path());
-    if (settings_copy_refresh(copy, &in_etc, err) < 0 ||
+    cleanup_free char *copy =
+        xasprintf("%s/local/.etc%s", mount_state_path(), has_real_names ? "-real-names" : "");
+    if (settings_copy_refresh(copy, &in_etc, has_real_names, err) < 0 ||
         jail_bind(jail, "--ro-bind", copy, is_linked ? INSIDE_COPY : "/etc", err) < 0)
         return -1;
     jail_add(jail, "--dir", "/etc", "--dir", "/var", "--symlink", "../tmp", "/var/tmp");

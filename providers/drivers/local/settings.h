@@ -12,11 +12,16 @@
 /* The copy's `hosts` and `resolv.conf` are links into this directory, which the caller fills. */
 #define INSIDE_OWN_SETTINGS INSIDE_OURS "/etc"
 
-/* settings.c. `taken` has the paths at which the caller will put something else. */
-int settings_show(struct jail *jail, struct words *taken, struct error *err);
+/*
+ * settings.c. `taken` has the paths at which the caller will put something else. With
+ * `has_real_names`, the caller puts `hosts` and `resolv.conf` in /etc itself: as files if anything
+ * in /etc is taken, and otherwise as mounts.
+ */
+int settings_show(struct jail *jail, struct words *taken, bool has_real_names, struct error *err);
 
 /* settings_copy.c: brings `copy` up to date, with a directory for each path in `mounted`. */
-int settings_copy_refresh(const char *copy, const struct words *mounted, struct error *err);
+int settings_copy_refresh(const char *copy, const struct words *mounted, bool has_real_names,
+                          struct error *err);
 /* Whether `path` is a link. The copy may be mounted elsewhere, so the target is made absolute. */
 bool link_target(const char *path, char target[PATH_MAX]);
 /* These three follow no link in the copy. They give -1 or NULL, with errno. */

@@ -56,18 +56,26 @@ DIR *put_parents(int copy, const char *path)
     return dir;
 }
 
-static int put_own_files(int copy)
+/* One that exists must stay, since replacing it would undo the mounts of running sandboxes. */
+static int put_mount_point(int copy, const char *name)
+{
+    return mknodat(copy, name, S_IFREG | 0644, 0) < 0 && errno != EEXIST ? -1 : 0;
+}
+
+static int put_own_files(int copy, bool has_real_names)
 {
     for_each_row (file, own_files) {
         cleanup_free char *target = xasprintf(INSIDE_OWN_SETTINGS "/%s", file->name);
-        if ((file->text ? swap_file(copy, file->name, span_of(file->text), 0644)
-                        : put_link(copy, file->name, target)) < 0)
+        if ((file->text       ? swap_file(copy, file->name, span_of(file->text), 0644)
+             : has_real_names ? put_mount_point(copy, file->name)
+                              : put_link(copy, file->name, target)) < 0)
             return -1;
     }
     return 0;
 }
 
-static int fill(int copy, const struct words *generated, const struct words *mounted)
+static int fill(int copy, const struct words *generated, const struct words *mounted,
+                bool has_real_names)
 {
     cleanup_words struct words reserved = { 0 };
     for_each_row (file, own_files) {
@@ -86,7 +94,7 @@ static int fill(int copy, const struct words *generated, const struct words *mou
         if (!place)
             return -1;
     }
-    return put_own_files(copy) < 0 ? -1 : shipped_settings_copy(copy, &reserved);
+    return put_own_files(copy, has_real_names) < 0 ? -1 : shipped_settings_copy(copy, &reserved);
 }
 
 /* The files are not synced, so they are written again after a restart of the machine. */
@@ -104,7 +112,8 @@ static char *describe_sources(const struct words *generated, const struct words 
     return xasprintf("%s%s\n", boot_id(), MD5Data((const uint8_t *)facts.data, facts.len, sum));
 }
 
-int settings_copy_refresh(const char *copy, const struct words *mounted, struct error *err)
+int settings_copy_refresh(const char *copy, const struct words *mounted, bool has_real_names,
+                          struct error *err)
 {
     cleanup_dir DIR *dir = make_dirs(AT_FDCWD, copy, 0755) < 0 ? NULL : open_dir(AT_FDCWD, copy);
     if (!dir || flock(dirfd(dir), LOCK_EX) < 0)
@@ -116,7 +125,7 @@ int settings_copy_refresh(const char *copy, const struct words *mounted, struct 
     if (read_file(dirfd(dir), STAMP, KIB, &last) == 0 && streq(buf_string(&last), stamp))
         return 0;
     unlinkat(dirfd(dir), STAMP, 0);
-    if (fill(dirfd(dir), &generated, mounted) < 0 ||
+    if (fill(dirfd(dir), &generated, mounted, has_real_names) < 0 ||
         swap_file(dirfd(dir), STAMP, span_of(stamp), 0644) < 0)
         return error_errno(err, "cannot write in %s", copy);
     return 0;

@@ -45,6 +45,15 @@ static int write_in_upper(const struct box_view *view, const char *name, struct 
     return fd < 0 || write_all(fd, text) < 0 ? -1 : give_to(view->jail->uid, dirfd(etc), name);
 }
 
+/*
+ * Without a filter a sandbox can nest another, which may get /etc and nothing that links there lead
+ * to. Real files cost two mounts, so other sandboxes have links.
+ */
+static bool has_real_names(const struct box_view *view)
+{
+    return !(filter_parts(view->box->options) & FILTER_STANDARD);
+}
+
 static int write_etc(const struct box_view *view, const char *name, const char *text,
                      struct error *err)
 {
@@ -52,10 +61,12 @@ static int write_etc(const struct box_view *view, const char *name, const char *
         return write_in_upper(view, name, span_of(text)) < 0
                    ? error_errno(err, "cannot write the sandbox's /etc/%s", name)
                    : 0;
-    cleanup_free char *path = xasprintf(INSIDE_OWN_SETTINGS "/%s", name);
+    cleanup_free char *path =
+        xasprintf("%s/%s", has_real_names(view) ? "/etc" : INSIDE_OWN_SETTINGS, name);
+    const bool is_mounted = has_real_names(view) && !view_covers(view, "/etc");
     const char *fd = jail_data(span_of(text), err);
     if (fd)
-        jail_add(view->jail, "--perms", "0644", "--file", fd, path);
+        jail_add(view->jail, "--perms", "0644", is_mounted ? "--ro-bind-data" : "--file", fd, path);
     return fd ? 0 : -1;
 }
 
@@ -86,7 +97,7 @@ static int show_host(const struct box_view *view, struct error *err)
     cleanup_words struct words taken = { 0 };
     for (size_t i = 0; i < view->count; i++)
         words_add(&taken, view->binds[i].inside);
-    return settings_show(jail, &taken, err);
+    return settings_show(jail, &taken, has_real_names(view), err);
 }
 
 static int show_image(const struct box_view *view, struct error *err)
