@@ -52,6 +52,8 @@ assert_asks() {
     wait_until screen_has 'What now\|restored'
     assert screen_has 'no changes to apply'
     assert screen_has "$2"
+    type_line keep
+    wait_until screen_has 'restored 0'
     assert_file "$MNT/local/$(sandboxes)/status" running
 }
 
