@@ -68,7 +68,9 @@ test_the_last_hundred_are_kept() { # timeout: 120
     refute test -e "$SB/runs/2/diff"
     assert_file "$SB/checkpoints/run-3/count" 2
     assert_contains "$(cat "$SB/runs/3/diff")" +3
-    refute grep -rqx 1 "$REMOTE.guest/sbxfs-checkpoints"
+    # The listings are binary, and a time in one can look like that line.
+    assert grep -rIqx 2 "$REMOTE.guest/sbxfs-checkpoints"
+    refute grep -rIqx 1 "$REMOTE.guest/sbxfs-checkpoints"
 }
 
 start_named() {
