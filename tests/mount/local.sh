@@ -88,10 +88,19 @@ test_dead_supervisor_is_stopped_and_starts_again() {
     assert_eq "$(run 'cat file')" kept
 }
 
+# usage: remove_cgroups LIST. It fails while one is still busy.
+remove_cgroups() {
+    # shellcheck disable=SC2016
+    xargs -0 -r -n 1 -a "$1" sh -c '[ ! -d "$0" ] || find "$0" -depth -type d -delete'
+}
+
 test_gone_with_its_files() {
     create local/a
     pid=$(supervisor)
     unmount_sbxfs
+    # The list of its cgroups goes with its files, so only this case can remove them.
+    cat "$(box)/cgroups" >groups 2>/dev/null || :
+    defer wait_until remove_cgroups "$SCRATCH/groups"
     rm -rf "$(box)"
     mount_sbxfs
     wait_for "$SB/status" gone
