@@ -30,6 +30,12 @@ repository() {
     git -C "$1" commit -qm first
 }
 
+# It fails only if git lost its directory, as it can while the making of that is replayed for inotify.
+use_on_host() {
+    (cd "$W" && eval "$1") >use.log 2>&1 </dev/null || :
+    ! grep -qi 'unable to .* current working directory' use.log
+}
+
 # usage: assert_guarded SETUP USE. USE starts the mark with trust=git, and not before or after.
 assert_guarded() {
     previous=none
@@ -37,7 +43,7 @@ assert_guarded() {
         [ "$previous" = git ] || inside "find . -mindepth 1 -delete; repository .; $1"
         previous=$trust
         ctl "$SB/ctl/set" "trust=$trust"
-        (cd "$W" && eval "$2") >use.log 2>&1 </dev/null || :
+        wait_until use_on_host "$2"
         if [ "$trust" = git ]; then
             rm ran || fail "it proves nothing: $1: $(cat use.log)"
         elif [ -e ran ]; then
