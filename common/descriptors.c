@@ -1,7 +1,5 @@
 #include "common/descriptors.h"
 
-#include <sys/socket.h>
-
 #define CONTROL_SIZE CMSG_SPACE(DESCRIPTORS_MAX * sizeof(int))
 
 ssize_t send_with_descriptors(int socket, struct span bytes, const int *fds, size_t count)

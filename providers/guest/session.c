@@ -238,9 +238,8 @@ static void on_relay_gone(struct guest_watch *watch, uint32_t events)
 /* Room for a whole frame, whether this is a pipe or a socket; best effort. */
 static void widen(int fd)
 {
-    const int size = MIB;
-    if (fcntl(fd, F_SETPIPE_SZ, size) < 0)
-        setsockopt(fd, SOL_SOCKET, SO_SNDBUF, &size, sizeof size);
+    if (fcntl(fd, F_SETPIPE_SZ, (int)MIB) < 0)
+        widen_socket(fd);
 }
 
 /* The first byte brings the two ends of a stream with it; without them the socket is the stream. */

@@ -1,4 +1,5 @@
 /* Work that may block is done by a worker, a process of its own, and never by the supervisor. */
+#include "common/descriptors.h"
 #include "common/file.h"
 #include "providers/guest/bridge.h"
 #include "providers/guest/guest.h"
@@ -151,7 +152,7 @@ static int make_data_pair(int *ours, int *theirs)
 {
     int ends[2] = { -1, -1 }, result = make_pair(ends);
     for_each_row (end, ends)
-        setsockopt(*end, SOL_SOCKET, SO_SNDBUF, &(int){ MIB }, sizeof(int));
+        widen_socket(*end);
     *ours = ends[OURS];
     *theirs = ends[THEIRS];
     return result;

@@ -1,4 +1,5 @@
 /* A child as a stream. */
+#include "common/descriptors.h"
 #include "providers/io/process.h"
 
 #include <sys/socket.h>
@@ -106,7 +107,7 @@ struct stream *child_stream(const struct child_spec *spec)
     int in[2] = { -1, -1 }, out[2] = { -1, -1 };
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, in) == 0 &&
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, out) == 0)
-        setsockopt(out[1], SOL_SOCKET, SO_SNDBUF, &(int){ MIB }, sizeof(int));
+        widen_socket(out[1]);
     self->process = process_start(spec, in[0], out[1], on_exited, self);
     if (out[0] < 0) {
         close_at(&in[1]);

@@ -110,7 +110,7 @@ struct stream *stream_from_fds(int in, int out)
     self->in = in;
     self->out = out;
     self->enclosed = -1;
-    setsockopt(out, SOL_SOCKET, SO_SNDBUF, &(int){ MIB }, sizeof(int));
+    widen_socket(out);
     watch_start(&self->reading, in, UV_READABLE, on_reading);
     if (out != in)
         watch_start(&self->writing, out, 0, on_writing);

@@ -1,6 +1,7 @@
 /* A socket is offered with each opening, as common/protocol.h describes. */
 #include "providers/link/bypass.h"
 
+#include "common/descriptors.h"
 #include "providers/link/internal.h"
 
 #include <sys/socket.h>
@@ -127,7 +128,7 @@ static void offer_socket(struct bypass *bypass)
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return;
     for_each_row (end, ends)
-        setsockopt(*end, SOL_SOCKET, SO_SNDBUF, &(int){ MIB }, sizeof(int));
+        widen_socket(*end);
     bypass->socket = ends[0];
     send(bypass->socket, &(uint32_t){ htole32(bypass->channel->id) }, sizeof(uint32_t), 0);
     watch_start(&bypass->watch, bypass->socket, UV_READABLE, on_socket);

@@ -1,6 +1,7 @@
 #include "providers/projects/worker.h"
 
 #include "common/conduit.h"
+#include "common/descriptors.h"
 #include "journal/journal.h"
 #include "journal/state.h"
 #include "providers/sandbox/records.h"
@@ -231,7 +232,7 @@ static int start_process(struct project_worker *worker, const struct worker_spec
     if (worker->report != MAP_FAILED && pipe2(lifeline, O_CLOEXEC) == 0 &&
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) == 0) {
         for_each_row (end, sockets)
-            setsockopt(*end, SOL_SOCKET, SO_SNDBUF, &(int){ MIB }, sizeof(int));
+            widen_socket(*end);
         sigset_t all, before;
         sigfillset(&all);
         pthread_sigmask(SIG_SETMASK, &all, &before);
